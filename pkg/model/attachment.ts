@@ -1,0 +1,58 @@
+import { parseRecord, type AttachmentRecord } from './attachment-record.ts';
+import { attachmentName, csiDiskName, parseCsiDisk, type DiskName } from './disk.ts';
+import { metaOf, timeOf, type Meta } from './meta.ts';
+import { ATTACHMENT_RECORD, SAFE_TO_DETACH } from './names.ts';
+import { shareList, shareText } from './share.ts';
+import type { WireAttachment } from './wire.ts';
+
+/** A VolumeAttachment. */
+export interface Attachment extends Meta {
+  readonly createdAt: number;
+  readonly deletedAt: number | undefined;
+  readonly finalizers: readonly string[];
+  readonly driver: string;
+  readonly nodeName: string;
+  /** The PersistentVolume; empty for an inline volume. */
+  readonly volumeName: string;
+  /** The disk, if the object says so itself: through its inline spec or its record. */
+  readonly disk: DiskName | undefined;
+  readonly record: AttachmentRecord | undefined;
+  /** An operator has declared that its node no longer uses the disk. */
+  readonly safeToDetach: boolean;
+  readonly attached: boolean;
+  readonly attachError: string | undefined;
+  readonly detachError: string | undefined;
+}
+
+/** Whether this is the name that Kubernetes gives to the attachment of `disk` to the node. */
+export function isNamedFor(attachment: Pick<Attachment, 'name' | 'nodeName'>, disk: DiskName): boolean {
+  const csi = parseCsiDisk(disk);
+  return csi !== undefined && attachmentName(csi, attachment.nodeName) === attachment.name;
+}
+
+export function projectAttachment(wire: WireAttachment): Attachment {
+  const { metadata = {}, spec, status } = wire;
+  const { name, uid, resourceVersion } = metaOf(wire);
+  const inline = spec.source.inlineVolumeSpec?.csi;
+  const stored = parseRecord(metadata.annotations?.[ATTACHMENT_RECORD]);
+  // A record that was copied from another object says nothing about this one.
+  const record = stored && isNamedFor({ name, nodeName: spec.nodeName }, stored.disk) ? stored : undefined;
+  return {
+    name,
+    namespace: '',
+    uid,
+    resourceVersion,
+    createdAt: timeOf(metadata.creationTimestamp) ?? 0,
+    deletedAt: timeOf(metadata.deletionTimestamp),
+    finalizers: shareList(metadata.finalizers),
+    driver: shareText(spec.attacher),
+    nodeName: shareText(spec.nodeName),
+    volumeName: spec.source.persistentVolumeName ?? '',
+    disk: record?.disk ?? (inline && csiDiskName(inline.driver, inline.volumeHandle)),
+    record,
+    safeToDetach: metadata.annotations?.[SAFE_TO_DETACH] === 'true',
+    attached: status?.attached ?? false,
+    attachError: status?.attachError && (status.attachError.message ?? ''),
+    detachError: status?.detachError && (status.detachError.message ?? ''),
+  };
+}

@@ -1,0 +1,70 @@
+import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
+import { BETA_STORAGE_CLASS } from './names.ts';
+import { storageOf, ZERO, type Quantity } from './quantity.ts';
+import { NONE, shareList, shareText, shareValue } from './share.ts';
+import type { Volume } from './volume.ts';
+import type { LabelSelector, StringMap, WireClaim, WireClaimCondition } from './wire.ts';
+
+/** A PersistentVolumeClaim. */
+export interface Claim extends Meta {
+  readonly createdAt: number;
+  readonly deletedAt: number | undefined;
+  readonly finalizers: readonly string[];
+  readonly annotations: StringMap;
+  /** The UID of its controlling owner, which is the pod for a generic ephemeral volume. */
+  readonly ownerUid: string | undefined;
+  readonly request: Quantity;
+  readonly accessModes: readonly string[];
+  /** Undefined leaves the class to the cluster's default; the empty string asks for none. */
+  readonly className: string | undefined;
+  readonly attributesClass: string;
+  readonly volumeMode: string;
+  readonly selector: LabelSelector | undefined;
+  readonly volumeName: string;
+  readonly phase: string;
+  readonly capacity: Quantity | undefined;
+  readonly boundModes: readonly string[];
+  readonly currentAttributesClass: string;
+  readonly allocated: Quantity | undefined;
+  readonly resizeStatus: string | undefined;
+  readonly modifyStatus: { readonly target: string; readonly status: string } | undefined;
+  readonly conditions: readonly WireClaimCondition[];
+}
+
+export function projectClaim(wire: WireClaim): Claim {
+  const { metadata = {}, spec = {}, status = {} } = wire;
+  const { name, namespace, uid, resourceVersion } = metaOf(wire);
+  const className = metadata.annotations?.[BETA_STORAGE_CLASS] ?? spec.storageClassName;
+  const modify = status.modifyVolumeStatus;
+  return {
+    name,
+    namespace: shareText(namespace),
+    uid,
+    resourceVersion,
+    createdAt: timeOf(metadata.creationTimestamp) ?? 0,
+    deletedAt: timeOf(metadata.deletionTimestamp),
+    finalizers: shareList(metadata.finalizers),
+    annotations: volumeAnnotations(wire),
+    ownerUid: metadata.ownerReferences?.find((owner) => owner.controller)?.uid,
+    request: storageOf(spec.resources?.requests) ?? ZERO,
+    accessModes: shareList(spec.accessModes),
+    className: className && shareText(className),
+    attributesClass: shareText(spec.volumeAttributesClassName ?? ''),
+    volumeMode: spec.volumeMode ?? 'Filesystem',
+    selector: spec.selector && shareValue(spec.selector),
+    volumeName: spec.volumeName ?? '',
+    phase: status.phase ?? 'Pending',
+    capacity: storageOf(status.capacity),
+    boundModes: shareList(status.accessModes),
+    currentAttributesClass: shareText(status.currentVolumeAttributesClassName ?? ''),
+    allocated: storageOf(status.allocatedResources),
+    resizeStatus: status.allocatedResourceStatuses?.storage,
+    modifyStatus: modify && { target: modify.targetVolumeAttributesClassName ?? '', status: modify.status },
+    conditions: status.conditions ?? NONE,
+  };
+}
+
+/** Whether the claim is Bound and both objects name each other. */
+export function areBound(claim: Claim, volume: Volume): boolean {
+  return claim.phase === 'Bound' && claim.volumeName === volume.name && volume.claimRef?.uid === claim.uid;
+}

@@ -1,0 +1,30 @@
+/** Annotations, finalizers and taints that other parts of Kubernetes read or write. */
+export const BIND_COMPLETED = 'pv.kubernetes.io/bind-completed';
+export const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';
+export const PROVISIONED_BY = 'pv.kubernetes.io/provisioned-by';
+export const MIGRATED_TO = 'pv.kubernetes.io/migrated-to';
+export const STORAGE_PROVISIONER = 'volume.kubernetes.io/storage-provisioner';
+export const BETA_STORAGE_PROVISIONER = 'volume.beta.kubernetes.io/storage-provisioner';
+export const BETA_STORAGE_CLASS = 'volume.beta.kubernetes.io/storage-class';
+export const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
+export const STORAGE_RESIZER = 'volume.kubernetes.io/storage-resizer';
+export const PRE_RESIZE_CAPACITY = 'volume.alpha.kubernetes.io/pre-resize-capacity';
+export const NODE_EXPANSION_NOT_REQUIRED = 'volume.kubernetes.io/node-expansion-not-required';
+export const IS_DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
+export const BETA_IS_DEFAULT_CLASS = 'storageclass.beta.kubernetes.io/is-default-class';
+export const CONTROLLER_MANAGED = 'volumes.kubernetes.io/controller-managed-attach-detach';
+export const OUT_OF_SERVICE = 'node.kubernetes.io/out-of-service';
+export const IN_TREE_DELETION_FINALIZER = 'kubernetes.io/pv-controller';
+export const EXTERNAL_DELETION_FINALIZER = 'external-provisioner.volume.kubernetes.io/finalizer';
+export const IN_TREE_PREFIX = 'kubernetes.io/';
+export const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
+
+/** This project's own annotations. Their formats are part of its interface: see docs/architecture.md. */
+export const FORCE_DETACH_AFTER = 'volume-controllers/force-detach-after';
+export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
+export const ATTACHMENT_RECORD = 'volume-controllers/attachment';
+export const NODE_RECORDS = 'volume-controllers/attachments';
+export const RECYCLES = 'volume-controllers/recycles';
+
+/** The field manager and user agent of every write. */
+export const PRODUCT = 'volume-controllers';

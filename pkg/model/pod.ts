@@ -1,0 +1,103 @@
+import { allowsManyNodes, csiDiskName, directDiskName, type DiskName } from './disk.ts';
+import { messageOf } from './error-text.ts';
+import { inlineCsiSpecOf } from './in-tree.ts';
+import { keyOf, metaOf, timeOf, type Meta } from './meta.ts';
+import { RECYCLES } from './names.ts';
+import { shareText, trimmed } from './share.ts';
+import type { WirePod, WirePodVolume, WireVolumeSpec } from './wire.ts';
+
+export const RECYCLER_PREFIX = 'recycler-for-';
+
+/** An attachable volume that is written in the pod itself. */
+export interface InlineDisk {
+  readonly name: string;
+  readonly disk: DiskName;
+  readonly manyNodes: boolean;
+  /** Its CSI translation, unless it is iSCSI or Fibre Channel. */
+  readonly spec?: WireVolumeSpec;
+}
+
+export interface Pod extends Meta {
+  readonly createdAt: number;
+  readonly deletedAt: number | undefined;
+  /** Deleted with no grace period: only finalizers keep the object. */
+  readonly shutDown: boolean;
+  readonly nodeName: string;
+  readonly phase: string;
+  /** Finished for good, or being deleted with no container running. It needs no volume any more. */
+  readonly terminated: boolean;
+  /** The keys of all claims that it uses. */
+  readonly claims: readonly string[];
+  /** Those among `claims` that are generic ephemeral volumes, and count only if the pod owns them. */
+  readonly ephemeralClaims: readonly string[];
+  readonly inline: readonly InlineDisk[];
+  readonly unsupported: readonly { readonly name: string; readonly why: string }[];
+  /** Set on a pod that is named like a recycler. `job` is empty unless this project made it. */
+  readonly recycler: { readonly job: string; readonly message: string } | undefined;
+}
+
+export const FLEX_UNSUPPORTED = 'flexVolume is not supported; replace its driver with a CSI driver';
+
+export function isTerminated({ metadata, status = {} }: WirePod): boolean {
+  if (status.phase === 'Succeeded' || status.phase === 'Failed') return true;
+  if (!metadata?.deletionTimestamp) return false;
+  const containers = [status.initContainerStatuses, status.containerStatuses, status.ephemeralContainerStatuses].flatMap((list) => list ?? []);
+  return containers.every(({ state }) => state?.waiting ?? state?.terminated);
+}
+
+/** The name of the claim behind a pod's volume, if it has one. */
+export function claimNameOf(podName: string, volume: WirePodVolume): string | undefined {
+  return volume.ephemeral ? `${podName}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
+}
+
+function inlineDiskOf(volume: WirePodVolume, namespace: string): InlineDisk | undefined {
+  if (volume.flexVolume) throw new Error(FLEX_UNSUPPORTED);
+  const direct = directDiskName(volume);
+  if (direct) return { name: volume.name, disk: direct, manyNodes: true };
+  const spec = inlineCsiSpecOf(volume, namespace);
+  return spec && { name: volume.name, disk: csiDiskName(spec.csi.driver, spec.csi.volumeHandle), manyNodes: allowsManyNodes(spec.accessModes ?? []), spec };
+}
+
+/** Undefined for a pod that has no volume of interest, which in most clusters is most pods. */
+export function projectPod(wire: WirePod): Pod | undefined {
+  const { metadata = {}, spec, status } = wire;
+  const { name, namespace, uid, resourceVersion } = metaOf(wire);
+  const claims: string[] = [];
+  const ephemeralClaims: string[] = [];
+  const inline: InlineDisk[] = [];
+  const unsupported: Pod['unsupported'][number][] = [];
+  for (const volume of spec?.volumes ?? []) {
+    const claimName = claimNameOf(name, volume);
+    if (claimName !== undefined) {
+      const key = keyOf({ namespace, name: claimName });
+      claims.push(key);
+      if (volume.ephemeral) ephemeralClaims.push(key);
+      continue;
+    }
+    try {
+      const disk = inlineDiskOf(volume, namespace);
+      if (disk) inline.push(disk);
+    } catch (error) {
+      unsupported.push({ name: volume.name, why: messageOf(error) });
+    }
+  }
+  const isRecycler = name.startsWith(RECYCLER_PREFIX);
+  if (!isRecycler && claims.length + inline.length + unsupported.length === 0) return undefined;
+  return {
+    name,
+    namespace: shareText(namespace),
+    uid,
+    resourceVersion,
+    createdAt: timeOf(metadata.creationTimestamp) ?? 0,
+    deletedAt: timeOf(metadata.deletionTimestamp),
+    shutDown: metadata.deletionTimestamp !== undefined && metadata.deletionGracePeriodSeconds === 0,
+    nodeName: shareText(spec?.nodeName ?? ''),
+    phase: status?.phase ?? 'Pending',
+    terminated: isTerminated(wire),
+    claims: trimmed(claims),
+    ephemeralClaims: trimmed(ephemeralClaims),
+    inline: trimmed(inline),
+    unsupported: trimmed(unsupported),
+    recycler: isRecycler ? { job: metadata.annotations?.[RECYCLES] ?? '', message: status?.message ?? '' } : undefined,
+  };
+}

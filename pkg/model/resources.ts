@@ -1,0 +1,24 @@
+/** A collection in the Kubernetes API. */
+export interface Resource {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+}
+
+const resource = (apiVersion: string, kind: string, plural: string): Resource => ({ apiVersion, kind, plural });
+const STORAGE = 'storage.k8s.io/v1';
+
+export const PERSISTENT_VOLUMES = resource('v1', 'PersistentVolume', 'persistentvolumes');
+export const PERSISTENT_VOLUME_CLAIMS = resource('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims');
+export const PODS = resource('v1', 'Pod', 'pods');
+export const NODES = resource('v1', 'Node', 'nodes');
+export const EVENTS = resource('v1', 'Event', 'events');
+export const SECRETS = resource('v1', 'Secret', 'secrets');
+export const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
+export const SERVICE_ACCOUNTS = resource('v1', 'ServiceAccount', 'serviceaccounts');
+export const LEASES = resource('coordination.k8s.io/v1', 'Lease', 'leases');
+export const VOLUME_ATTACHMENTS = resource(STORAGE, 'VolumeAttachment', 'volumeattachments');
+export const STORAGE_CLASSES = resource(STORAGE, 'StorageClass', 'storageclasses');
+export const CSI_DRIVERS = resource(STORAGE, 'CSIDriver', 'csidrivers');
+export const CSI_NODES = resource(STORAGE, 'CSINode', 'csinodes');
+export const VOLUME_ATTRIBUTES_CLASSES = resource(STORAGE, 'VolumeAttributesClass', 'volumeattributesclasses');

@@ -1,0 +1,23 @@
+import { metaOf, timeOf, type Meta } from './meta.ts';
+import { BETA_IS_DEFAULT_CLASS, FORCE_DETACH_AFTER, IS_DEFAULT_CLASS } from './names.ts';
+import type { WireStorageClass } from './wire.ts';
+
+export interface StorageClass extends Meta {
+  readonly createdAt: number;
+  readonly provisioner: string;
+  readonly waitsForConsumer: boolean;
+  readonly isDefault: boolean;
+  readonly forceDetachAfter: string | undefined;
+}
+
+export function projectStorageClass(wire: WireStorageClass): StorageClass {
+  const annotations = wire.metadata?.annotations ?? {};
+  return {
+    ...metaOf(wire),
+    createdAt: timeOf(wire.metadata?.creationTimestamp) ?? 0,
+    provisioner: wire.provisioner,
+    waitsForConsumer: wire.volumeBindingMode === 'WaitForFirstConsumer',
+    isDefault: annotations[IS_DEFAULT_CLASS] === 'true' || annotations[BETA_IS_DEFAULT_CLASS] === 'true',
+    forceDetachAfter: annotations[FORCE_DETACH_AFTER],
+  };
+}

@@ -1,0 +1,94 @@
+import { allowsManyNodes, csiDiskName, directDiskName, type DiskName } from './disk.ts';
+import { messageOf } from './error-text.ts';
+import { csiSpecOf, MIGRATED_TYPES } from './in-tree.ts';
+import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
+import { BETA_STORAGE_CLASS } from './names.ts';
+import { storageOf, ZERO, type Quantity } from './quantity.ts';
+import { shareList, shareMap, shareText, shareValue } from './share.ts';
+import type { NodeSelector, StringMap, WireVolume } from './wire.ts';
+
+export interface ClaimRef {
+  readonly namespace: string;
+  readonly name: string;
+  /** Empty while the volume is only reserved for a claim of this name. */
+  readonly uid: string;
+}
+
+export interface VolumeSource {
+  /** The source's field in the spec: `csi`, `nfs`, `awsElasticBlockStore` and so on. */
+  readonly type: string;
+  /** The CSI driver that serves it, natively or through migration. */
+  readonly driver?: string;
+  readonly manyNodes: boolean;
+  /** Why a migrated source cannot be translated. */
+  readonly error?: string;
+}
+
+/** A PersistentVolume. */
+export interface Volume extends Meta {
+  readonly deletedAt: number | undefined;
+  readonly finalizers: readonly string[];
+  readonly labels: StringMap;
+  readonly annotations: StringMap;
+  readonly capacity: Quantity;
+  readonly accessModes: readonly string[];
+  readonly className: string;
+  readonly attributesClass: string;
+  readonly volumeMode: string;
+  readonly reclaimPolicy: string;
+  readonly nodeAffinity: NodeSelector | undefined;
+  readonly claimRef: ClaimRef | undefined;
+  readonly source: VolumeSource;
+  /** Set if the volume is of a type that gets attached. */
+  readonly disk: DiskName | undefined;
+  readonly phase: string;
+  readonly phaseSince: number | undefined;
+  readonly message: string;
+}
+
+const SOURCE_TYPES = [
+  ...['csi', 'nfs', 'hostPath', 'local', 'iscsi', 'fc', 'flexVolume', ...Object.keys(MIGRATED_TYPES)],
+  ...['cephfs', 'rbd', 'glusterfs', 'flocker', 'quobyte', 'scaleIO', 'storageos', 'photonPersistentDisk'],
+];
+
+function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName } {
+  const spec = wire.spec ?? {};
+  const type = SOURCE_TYPES.find((candidate) => candidate in spec) ?? 'unknown';
+  try {
+    const translated = csiSpecOf(wire);
+    const source = { type, driver: translated?.csi.driver, manyNodes: allowsManyNodes((translated ?? spec).accessModes ?? []) };
+    return { source, disk: translated ? csiDiskName(translated.csi.driver, translated.csi.volumeHandle) : directDiskName(spec) };
+  } catch (error) {
+    return { source: { type, manyNodes: false, error: messageOf(error) } };
+  }
+}
+
+export function projectVolume(wire: WireVolume): Volume {
+  const { metadata = {}, spec = {}, status = {} } = wire;
+  const { name, uid, resourceVersion } = metaOf(wire);
+  const { source, disk } = readSource(wire);
+  const { claimRef } = spec;
+  return {
+    name,
+    namespace: '',
+    uid,
+    resourceVersion,
+    deletedAt: timeOf(metadata.deletionTimestamp),
+    finalizers: shareList(metadata.finalizers),
+    labels: shareMap(metadata.labels),
+    annotations: volumeAnnotations(wire),
+    capacity: storageOf(spec.capacity) ?? ZERO,
+    accessModes: shareList(spec.accessModes),
+    className: shareText(metadata.annotations?.[BETA_STORAGE_CLASS] ?? spec.storageClassName ?? ''),
+    attributesClass: shareText(spec.volumeAttributesClassName ?? ''),
+    volumeMode: spec.volumeMode ?? 'Filesystem',
+    reclaimPolicy: spec.persistentVolumeReclaimPolicy ?? 'Retain',
+    nodeAffinity: spec.nodeAffinity?.required && shareValue(spec.nodeAffinity.required),
+    claimRef: claimRef && { namespace: shareText(claimRef.namespace ?? ''), name: claimRef.name ?? '', uid: claimRef.uid ?? '' },
+    source: shareValue(source),
+    disk,
+    phase: status.phase ?? 'Pending',
+    phaseSince: timeOf(status.lastPhaseTransitionTime),
+    message: status.message ?? '',
+  };
+}

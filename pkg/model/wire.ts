@@ -1,0 +1,29 @@
+import type * as k8s from '@kubernetes/client-node';
+
+/** An API type as it travels in JSON: the generated types, with times as strings. */
+export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
+
+export interface WireObject {
+  apiVersion?: string;
+  kind?: string;
+  metadata?: Wire<k8s.V1ObjectMeta>;
+}
+
+export type WireVolume = Wire<k8s.V1PersistentVolume>;
+export type WireVolumeSpec = Wire<k8s.V1PersistentVolumeSpec>;
+export type WireClaim = Wire<k8s.V1PersistentVolumeClaim>;
+export type WireClaimCondition = Wire<k8s.V1PersistentVolumeClaimCondition>;
+export type WirePod = Wire<k8s.V1Pod>;
+export type WirePodVolume = Wire<k8s.V1Volume>;
+export type WireNode = Wire<k8s.V1Node>;
+export type WireAttachment = Wire<k8s.V1VolumeAttachment>;
+export type WireStorageClass = Wire<k8s.V1StorageClass>;
+export type WireCsiDriver = Wire<k8s.V1CSIDriver>;
+export type WireCsiNode = Wire<k8s.V1CSINode>;
+export type WireLease = Wire<k8s.V1Lease>;
+export type WireEvent = Wire<k8s.CoreV1Event>;
+export type WireSecret = Wire<k8s.V1Secret>;
+export type LabelSelector = Wire<k8s.V1LabelSelector>;
+export type NodeSelector = Wire<k8s.V1NodeSelector>;
+
+export type StringMap = Readonly<Record<string, string>>;
