@@ -1,0 +1,252 @@
+import { messageOf } from '../model/error-text.ts';
+import { keyOf, type Named } from '../model/meta.ts';
+import { PRODUCT } from '../model/names.ts';
+import { LEASES, type Resource } from '../model/resources.ts';
+import type { WireObject } from '../model/wire.ts';
+import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
+import type { Clock } from '../time/clock.ts';
+import { sleep } from '../time/waiting.ts';
+import { ApiError, errorFromStatus, isNotFound, NotSentError } from './errors.ts';
+import { Throttle, type Priority } from './throttle.ts';
+import type { Reply, Request, Transport } from './transport.ts';
+import { watchParser, type WatchEvent } from './watch-stream.ts';
+
+/** The server is told the same deadline, so a write with no reply cannot begin to take effect later than this. */
+export const WRITE_TIMEOUT_MS = 20_000;
+const READ_TIMEOUT_MS = 60_000;
+const THROTTLED_RETRIES = 4;
+const MAX_RETRY_AFTER_MS = 10_000;
+const PAGE_SIZE = 500;
+const LATENCY_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60];
+
+export interface Scope {
+  readonly namespace?: string;
+  readonly fieldSelector?: string;
+  readonly labelSelector?: string;
+}
+
+export interface Page<W> {
+  readonly items: W[];
+  readonly resourceVersion: string;
+}
+
+export interface ClientOptions {
+  readonly transport: Transport;
+  readonly clock: Clock;
+  readonly metrics: Metrics;
+  /** The `host` label of the request metrics. */
+  readonly host: string;
+  readonly qps: number;
+  readonly burst: number;
+}
+
+/** How one user of the shared connection sends its requests. */
+export interface Manner {
+  readonly signal?: AbortSignal;
+  readonly priority?: Priority;
+  readonly timeoutMs?: number;
+  /** Runs just before each write leaves the process, and stops it by throwing. */
+  readonly guard?: () => void;
+}
+
+interface Shared extends ClientOptions {
+  readonly throttle: Throttle;
+  readonly requests: Counter;
+  readonly latency: Histogram;
+  readonly throttled: Histogram;
+}
+
+interface Call extends Pick<Request, 'method' | 'contentType' | 'stream'> {
+  readonly verb: string;
+  readonly resource: Resource;
+  readonly target: Partial<Named>;
+  readonly subresource?: string;
+  readonly query?: Readonly<Record<string, string | undefined>>;
+  readonly body?: object;
+  readonly timeoutMs?: number;
+}
+
+function pathOf({ resource, target: { namespace, name }, subresource, query }: Call, timeoutMs: number | undefined): string {
+  const segments = [...(namespace ? ['namespaces', namespace] : []), resource.plural, name, subresource].filter((part) => part !== undefined);
+  // Some references, such as a claimRef, are not validated. They must not be able to name another path.
+  if (segments.some((part) => /^\.{0,2}$|[/%]/.test(part))) throw new ApiError(`no ${resource.kind} can have that name`, { status: 404, uncertain: false });
+  const all = timeoutMs === undefined ? query : { ...query, fieldManager: PRODUCT, timeout: `${Math.ceil(timeoutMs)}ms` };
+  const pairs = Object.entries(all ?? {}).flatMap(([key, value]) => (value ? `${key}=${encodeURIComponent(value)}` : []));
+  const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
+  return `${root}/${resource.apiVersion}/${segments.map(encodeURIComponent).join('/')}${pairs.length ? '?' : ''}${pairs.join('&')}`;
+}
+
+function describe({ verb, resource, subresource, target: { namespace, name } }: Call): string {
+  const object = name === undefined ? '' : ` ${keyOf({ namespace, name })}`;
+  return `${verb} ${resource.plural}${subresource ? `/${subresource}` : ''}${object}`;
+}
+
+function parseBody(body: string): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Requests to the Kubernetes API in plain JSON. Every failure is an ApiError. */
+export class Client {
+  readonly #shared: Shared;
+  readonly #manner: Manner;
+
+  private constructor(shared: Shared, manner: Manner) {
+    this.#shared = shared;
+    this.#manner = manner;
+  }
+
+  static create(options: ClientOptions): Client {
+    const { metrics, clock, qps, burst } = options;
+    const shared = {
+      ...options,
+      throttle: new Throttle(clock, qps, burst),
+      requests: metrics.counter('rest_client_requests_total', 'Requests to the API server.', ['code', 'method', 'host']),
+      latency: metrics.histogram('rest_client_request_duration_seconds', 'Time the API server took to answer.', ['verb', 'host'], LATENCY_BUCKETS),
+      throttled: metrics.histogram('rest_client_rate_limiter_duration_seconds', 'Time requests waited in the client.', ['verb', 'host'], LATENCY_BUCKETS),
+    };
+    return new Client(shared, {});
+  }
+
+  /** A client on the same connection and rate limit. */
+  with(manner: Manner): Client {
+    return new Client(this.#shared, { ...this.#manner, ...manner });
+  }
+
+  /** A live read. Undefined if the object does not exist. */
+  async get<W extends WireObject>(resource: Resource, target: Named): Promise<W | undefined> {
+    try {
+      return await this.#json<W>({ verb: 'get', method: 'GET', resource, target });
+    } catch (error) {
+      if (isNotFound(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** One consistent snapshot, a page at a time. */
+  async *pages<W extends WireObject>(resource: Resource, { namespace, fieldSelector, labelSelector }: Scope = {}): AsyncGenerator<Page<W>> {
+    let next: string | undefined;
+    do {
+      const query = { limit: String(PAGE_SIZE), fieldSelector, labelSelector, continue: next };
+      const { items, metadata } = await this.#json<{ items: W[] | null; metadata: { resourceVersion: string; continue?: string } }>({
+        verb: 'list',
+        method: 'GET',
+        resource,
+        target: { namespace },
+        query,
+      });
+      next = metadata.continue;
+      yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
+    } while (next);
+  }
+
+  async list<W extends WireObject>(resource: Resource, scope?: Scope): Promise<W[]> {
+    const all: W[] = [];
+    for await (const { items } of this.pages<W>(resource, scope)) all.push(...items);
+    return all;
+  }
+
+  /** Follows changes after a version. Resolves when the server ends the watch, as it does every few minutes. */
+  async watch(resource: Resource, scope: Scope, resourceVersion: string, on: { open(): void; event(event: WatchEvent): void }): Promise<void> {
+    const { namespace, fieldSelector, labelSelector } = scope;
+    const seconds = Math.round(300 * (1 + this.#shared.clock.random()));
+    const data = watchParser((event) => {
+      if (event.type !== 'ERROR') return on.event(event);
+      throw errorFromStatus(`watch ${resource.plural}`, 'code' in event.object ? Number(event.object.code) : 500, event.object);
+    });
+    await this.#call({
+      verb: 'watch',
+      method: 'GET',
+      resource,
+      target: { namespace },
+      query: { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: String(seconds), fieldSelector, labelSelector },
+      timeoutMs: (seconds + 30) * 1000,
+      stream: { open: () => on.open(), data },
+    });
+  }
+
+  create<W extends WireObject>(resource: Resource, object: W): Promise<W> {
+    const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
+    return this.#json({ verb: 'create', method: 'POST', resource, target: { namespace: object.metadata?.namespace }, body });
+  }
+
+  /** Replaces a whole object. Only for one that was read whole. */
+  update<W extends WireObject>(resource: Resource, target: Named, object: W): Promise<W> {
+    return this.#json({ verb: 'update', method: 'PUT', resource, target, body: { ...object, apiVersion: resource.apiVersion, kind: resource.kind } });
+  }
+
+  /** A JSON merge patch: null removes a field, and a list is replaced whole. */
+  patch<W extends WireObject>(resource: Resource, target: Named, patch: object, subresource?: 'status'): Promise<W> {
+    return this.#json({ verb: 'patch', method: 'PATCH', resource, target, subresource, body: patch, contentType: 'application/merge-patch+json' });
+  }
+
+  /** Deletes this incarnation of an object and no later one. The reply is the object or a Status. */
+  delete(resource: Resource, target: Named & { uid: string }, options: { resourceVersion?: string; gracePeriodSeconds?: number } = {}): Promise<WireObject> {
+    const { resourceVersion, gracePeriodSeconds } = options;
+    const body = { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid: target.uid, resourceVersion }, gracePeriodSeconds };
+    return this.#json({ verb: 'delete', method: 'DELETE', resource, target, body });
+  }
+
+  async #json<T>(call: Call): Promise<T> {
+    const body = parseBody((await this.#call(call)).body);
+    if (typeof body === 'object' && body !== null) return body as T;
+    throw new ApiError(`${describe(call)}: the reply is not a JSON object`, { status: 0, uncertain: true });
+  }
+
+  async #call(call: Call): Promise<Reply> {
+    const isControl = call.stream !== undefined || call.resource === LEASES;
+    for (let retries = 0; ; retries++) {
+      const reply = await this.#send(call, isControl);
+      if (reply.status >= 200 && reply.status < 300) return reply;
+      const error = errorFromStatus(describe(call), reply.status, parseBody(reply.body), reply.retryAfter);
+      // Watches and Leases have retry schedules of their own.
+      if (reply.status !== 429 || isControl || retries === THROTTLED_RETRIES) throw error;
+      const { clock } = this.#shared;
+      await sleep(clock, Math.min(error.retryAfterMs ?? 1000, MAX_RETRY_AFTER_MS) * (1 + clock.random() / 4), this.#manner.signal);
+    }
+  }
+
+  async #send(call: Call, isControl: boolean): Promise<Reply> {
+    const { transport, throttle, clock, host, requests, latency, throttled } = this.#shared;
+    const { signal, guard, priority = 'normal' } = this.#manner;
+    const { method, stream, body } = call;
+    const isWrite = method !== 'GET';
+    const timeoutMs = call.timeoutMs ?? this.#manner.timeoutMs ?? (isWrite ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS);
+    const request: Request = {
+      lane: isControl ? 'control' : 'work',
+      method,
+      path: pathOf(call, isWrite ? timeoutMs : undefined),
+      contentType: body && (call.contentType ?? 'application/json'),
+      body: body && JSON.stringify(body),
+      beforeSend: isWrite ? guard : undefined,
+      timeoutMs,
+      signal,
+      stream: stream && {
+        open() {
+          requests.inc({ code: '200', method, host });
+          stream.open();
+        },
+        data: (chunk) => stream.data(chunk),
+      },
+    };
+    const queuedAt = clock.monotonic();
+    if (!isControl) await throttle.enter(priority);
+    const sentAt = clock.monotonic();
+    if (!isControl) throttled.observe({ verb: method, host }, (sentAt - queuedAt) / 1000);
+    try {
+      const reply = await transport.send(request);
+      if (!stream || reply.status !== 200) requests.inc({ code: String(reply.status), method, host });
+      if (!stream) latency.observe({ verb: method, host }, (clock.monotonic() - sentAt) / 1000);
+      return reply;
+    } catch (cause) {
+      if (cause instanceof ApiError) throw cause;
+      if (!signal?.aborted) requests.inc({ code: '<error>', method, host });
+      throw new ApiError(`${describe(call)}: ${messageOf(cause)}`, { status: 0, uncertain: !(cause instanceof NotSentError), cause });
+    } finally {
+      if (!isControl) throttle.leave();
+    }
+  }
+}

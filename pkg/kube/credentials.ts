@@ -1,0 +1,168 @@
+import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import type { RequestOptions } from 'node:https';
+import { createSecureContext, type SecureContextOptions } from 'node:tls';
+// The package's index would bring in every generated client, which costs 60 MiB.
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { messageOf } from '../model/error-text.ts';
+import type { Clock } from '../time/clock.ts';
+import { finishesWithin } from '../time/waiting.ts';
+import { ConfigError } from './errors.ts';
+import { decodeText, isFields, podNamespace, selectContext, type Fields, type KubeconfigChoice, type SelectedContext } from './kubeconfig.ts';
+import { proxyFor } from './proxy.ts';
+
+/** What one connection and its requests authenticate with. */
+export interface Identity {
+  readonly tls: Pick<SecureContextOptions, 'ca' | 'cert' | 'key'>;
+  readonly headers: Readonly<Record<string, string | string[]>>;
+}
+
+export interface ClusterAccess {
+  readonly server: URL;
+  readonly serverName: string | undefined;
+  readonly insecure: boolean;
+  readonly proxy: URL | undefined;
+  /** The context's namespace, or the pod's. */
+  readonly namespace: string | undefined;
+  readonly credentials: Credentials;
+}
+
+const REREAD_AFTER_MS = 60_000;
+const PLUGIN_TIMEOUT_MS = 60_000;
+
+/** Keeps an identity current, with one refresh at a time. */
+export class Credentials {
+  readonly #clock: Clock;
+  readonly #load: (discardCached: boolean) => Promise<Identity>;
+  #identity: Identity | undefined;
+  #loadedAt = 0;
+  #refresh: Promise<Identity> | undefined;
+
+  constructor(clock: Clock, load: (discardCached: boolean) => Promise<Identity>) {
+    this.#clock = clock;
+    this.#load = load;
+  }
+
+  /** The identity in hand, if any. An old one is renewed in the background, so that no request waits for a plugin. */
+  peek(): Identity | undefined {
+    if (this.#identity && this.#clock.monotonic() - this.#loadedAt > REREAD_AFTER_MS) {
+      // If this fails the old identity serves until the server rejects it, and then the failure is reported.
+      this.load().catch(() => undefined);
+    }
+    return this.#identity;
+  }
+
+  load(): Promise<Identity> {
+    this.#loadedAt = this.#clock.monotonic();
+    return (this.#refresh ??= this.#load(!this.#identity)
+      .then((identity) => (this.#identity = identity))
+      .finally(() => (this.#refresh = undefined)));
+  }
+
+  /** The server answered 401 to this identity. */
+  reject(identity: Identity): void {
+    if (this.#identity === identity) this.#identity = undefined;
+  }
+}
+
+const textOf = (value: unknown): string | undefined => (typeof value === 'string' && value ? value : undefined);
+
+/** Gives an exec plugin the KUBERNETES_EXEC_INFO variable, which the library leaves out. */
+function withExecInfo(exec: Fields, cluster: Fields): Fields {
+  const caFile = textOf(cluster['certificate-authority']);
+  const { server, 'tls-server-name': name, 'insecure-skip-tls-verify': insecure, 'proxy-url': proxy } = cluster;
+  const authority = caFile ? readFileSync(caFile, 'base64') : cluster['certificate-authority-data'];
+  const extensions: unknown[] = Array.isArray(cluster.extensions) ? cluster.extensions : [];
+  const config = extensions.filter(isFields).find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
+  const about = { server, 'tls-server-name': name, 'insecure-skip-tls-verify': insecure, 'certificate-authority-data': authority, 'proxy-url': proxy, config };
+  const spec = { interactive: false, cluster: exec.provideClusterInfo === true ? about : undefined };
+  const info = { name: 'KUBERNETES_EXEC_INFO', value: JSON.stringify({ kind: 'ExecCredential', apiVersion: exec.apiVersion, spec }) };
+  const env: unknown[] = Array.isArray(exec.env) ? exec.env : [];
+  return { ...exec, args: exec.args ?? [], env: [...env, info] };
+}
+
+/** A KubeConfig that holds only the selected context, so that a fault in an unused one does no harm. */
+function libraryConfig(selected: SelectedContext | 'in-cluster'): KubeConfig {
+  const config = new KubeConfig();
+  if (selected === 'in-cluster') {
+    config.loadFromCluster();
+    return config;
+  }
+  const { cluster, user } = selected;
+  config.loadFromString(
+    JSON.stringify({
+      'current-context': 'selected',
+      contexts: [{ name: 'selected', context: { cluster: 'selected', user: 'selected' } }],
+      // The library also builds an HTTP agent. It goes unused, so it is told nothing that could make it fail.
+      clusters: [{ name: 'selected', cluster: { ...cluster, server: 'https://unused.invalid', 'proxy-url': undefined } }],
+      users: [{ name: 'selected', user: { ...user, exec: isFields(user.exec) ? withExecInfo(user.exec, cluster) : undefined } }],
+    }),
+  );
+  return config;
+}
+
+function headersFor(user: Fields, options: RequestOptions): Identity['headers'] {
+  const tokenFile = textOf(user.tokenFile);
+  const fromLibrary = isFields(options.headers) ? textOf(options.headers.Authorization) : undefined;
+  const basic = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : undefined;
+  const authorization = (tokenFile ? `Bearer ${decodeText(readFileSync(tokenFile)).trim()}` : (fromLibrary ?? basic))?.trim();
+  if (authorization && /[^\x20-\x7e]/.test(authorization)) throw new Error('the token holds a line break or another character that a header cannot carry');
+  const headers = { authorization, 'impersonate-user': textOf(user.as), 'impersonate-uid': textOf(user['as-uid']) };
+  const groups = user['as-groups'];
+  return {
+    ...Object.fromEntries(Object.entries(headers).flatMap(([name, value]) => (value ? [[name, value] as const] : []))),
+    ...(Array.isArray(groups) && groups.length > 0 && { 'impersonate-group': groups.map(String) }),
+  };
+}
+
+async function identityFrom(config: KubeConfig, user: Fields, clock: Clock): Promise<Identity> {
+  const options: RequestOptions = {};
+  const applied = config.applyToHTTPSOptions(options).catch((error: unknown) => {
+    if (!isFields(user.exec)) throw error;
+    // A JSON parser's message quotes its input, which here may be a token.
+    const why = error instanceof SyntaxError || error instanceof TypeError ? 'its output is not an ExecCredential' : messageOf(error).trim();
+    throw new Error(`credential plugin ${String(user.exec.command)} failed: ${why || 'it exited with an error'}`);
+  });
+  if (!(await finishesWithin(clock, PLUGIN_TIMEOUT_MS, applied))) throw new Error('the credential plugin did not answer within a minute');
+  const tls = { ca: options.ca, cert: options.cert, key: options.key };
+  try {
+    if (Buffer.isBuffer(tls.ca)) new X509Certificate(tls.ca);
+  } catch (cause) {
+    throw new Error('the certificate authority is not a PEM certificate', { cause });
+  }
+  if (!tls.cert !== !tls.key) throw new Error('a client certificate and its key must be given together');
+  try {
+    if (tls.cert) createSecureContext(tls);
+  } catch (cause) {
+    throw new Error(`the client certificate or key is unusable: ${messageOf(cause)}`, { cause });
+  }
+  return { tls, headers: headersFor(user, options) };
+}
+
+function serverUrl(value: unknown): URL {
+  const text = textOf(value)?.trim();
+  if (!text) throw new Error('the cluster has no server');
+  const url = URL.parse(text.includes('://') ? text : `https://${text}`);
+  if (url?.protocol !== 'https:' && url?.protocol !== 'http:') throw new Error('the server is not an http or https URL');
+  return url;
+}
+
+/** Finds the cluster and proves that its credentials can be read. Every failure is a ConfigError. */
+export async function loadClusterAccess(choice: KubeconfigChoice, clock: Clock, env: NodeJS.ProcessEnv = process.env): Promise<ClusterAccess> {
+  const selected = selectContext(choice, env);
+  try {
+    let config = libraryConfig(selected);
+    const { cluster, user, namespace }: Omit<SelectedContext, 'origin'> =
+      selected === 'in-cluster' ? { cluster: { server: config.getCurrentCluster()?.server }, user: {}, namespace: podNamespace(env) } : selected;
+    const server = serverUrl(cluster.server);
+    const proxy = proxyFor(server, textOf(cluster['proxy-url']), env);
+    const credentials = new Credentials(clock, async (discardCached) => {
+      if (discardCached) config = libraryConfig(selected);
+      return identityFrom(config, user, clock);
+    });
+    await credentials.load();
+    return { server, serverName: textOf(cluster['tls-server-name']), insecure: cluster['insecure-skip-tls-verify'] === true, proxy, namespace, credentials };
+  } catch (cause) {
+    throw new ConfigError(`${selected === 'in-cluster' ? 'the service account' : selected.origin}: ${messageOf(cause)}`, { cause });
+  }
+}

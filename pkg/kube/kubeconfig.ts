@@ -1,0 +1,103 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import yaml from 'js-yaml';
+import { messageOf } from '../model/error-text.ts';
+import { ConfigError } from './errors.ts';
+
+export type Fields = Record<string, unknown>;
+
+/** The cluster and user of one context, in the file's own spelling, with every path made absolute. */
+export interface SelectedContext {
+  /** Names the context and its file, for error messages. */
+  readonly origin: string;
+  readonly cluster: Fields;
+  readonly user: Fields;
+  readonly namespace: string | undefined;
+}
+
+export interface KubeconfigChoice {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
+const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
+
+export const isFields = (value: unknown): value is Fields => typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** Decodes a file that a person saved: UTF-8, or UTF-16 as Windows PowerShell writes it, with or without a BOM. */
+export function decodeText(bytes: Buffer): string {
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder('utf-16le').decode(Buffer.from(bytes).swap16());
+  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
+}
+
+function readDocument(file: string): Fields {
+  let document: unknown;
+  try {
+    [document] = yaml.loadAll(decodeText(readFileSync(file)), null, { json: true, schema: yaml.CORE_SCHEMA });
+  } catch (error) {
+    // The parser's own message quotes the file, tokens included.
+    const why = error instanceof yaml.YAMLException ? `line ${error.mark.line + 1} is not valid YAML` : messageOf(error);
+    throw new ConfigError(`cannot read kubeconfig ${file}: ${why}`);
+  }
+  if (document === undefined || document === null) return {};
+  if (!isFields(document)) throw new ConfigError(`${file} is not a kubeconfig: expected a mapping with clusters, users and contexts`);
+  return document;
+}
+
+function withAbsolutePaths(fields: Fields, folder: string): Fields {
+  const result = { ...fields };
+  for (const key of PATH_FIELDS) {
+    const path = result[key];
+    if (typeof path === 'string' && path) result[key] = resolve(folder, path);
+  }
+  const { exec } = result;
+  if (isFields(exec) && typeof exec.command === 'string' && exec.command.includes('/')) result.exec = { ...exec, command: resolve(folder, exec.command) };
+  return result;
+}
+
+const nameOf = (value: unknown): string => (typeof value === 'string' || typeof value === 'number' ? String(value) : '');
+
+/** Merges files by kubectl's rule: the first to set a value, or to define a name, wins. */
+function selectFrom(files: readonly string[], contextName: string | undefined): SelectedContext {
+  const documents = files.map((file) => ({ file, document: readDocument(file) }));
+  const where = `kubeconfig ${files.join(delimiter)}`;
+  const find = (section: 'context' | 'cluster' | 'user', name: string): Fields => {
+    for (const { file, document } of documents) {
+      const entries = document[`${section}s`];
+      const entry: unknown = Array.isArray(entries) && entries.find((candidate) => isFields(candidate) && nameOf(candidate.name) === name);
+      if (isFields(entry)) return isFields(entry[section]) ? withAbsolutePaths(entry[section], dirname(resolve(file))) : {};
+    }
+    throw new ConfigError(`${where} has no ${section} named ${JSON.stringify(name)}`);
+  };
+  const name = contextName || documents.map(({ document }) => nameOf(document['current-context'])).find(Boolean);
+  if (!name) throw new ConfigError(`${where} sets no current-context; choose one with --context`);
+  const context = find('context', name);
+  return {
+    origin: `context ${JSON.stringify(name)} of ${where}`,
+    cluster: find('cluster', nameOf(context.cluster)),
+    user: nameOf(context.user) ? find('user', nameOf(context.user)) : {},
+    namespace: nameOf(context.namespace) || undefined,
+  };
+}
+
+/** Looks at `--kubeconfig`, then KUBECONFIG, then the pod's service account, then ~/.kube/config. */
+export function selectContext({ kubeconfig, context }: KubeconfigChoice, env: NodeJS.ProcessEnv): SelectedContext | 'in-cluster' {
+  if (kubeconfig) return selectFrom([kubeconfig], context);
+  if (env.KUBECONFIG) {
+    const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
+    if (files.length === 0) throw new ConfigError(`no file in KUBECONFIG exists: ${env.KUBECONFIG}`);
+    return selectFrom(files, context);
+  }
+  if (!context && env.KUBERNETES_SERVICE_HOST && existsSync(join(SERVICE_ACCOUNT_FOLDER, 'token'))) return 'in-cluster';
+  const usual = join(env.HOME ?? homedir(), '.kube', 'config');
+  if (existsSync(usual)) return selectFrom([usual], context);
+  throw new ConfigError(`no cluster to connect to: give --kubeconfig, set KUBECONFIG, run in a pod with a service account token, or create ${usual}`);
+}
+
+/** The namespace of the pod that this process runs in, if it does. */
+export function podNamespace(env: NodeJS.ProcessEnv): string | undefined {
+  const file = join(SERVICE_ACCOUNT_FOLDER, 'namespace');
+  return env.POD_NAMESPACE || (existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined);
+}

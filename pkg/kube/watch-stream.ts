@@ -1,0 +1,49 @@
+import type { WireObject } from '../model/wire.ts';
+
+export interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
+  readonly object: WireObject;
+}
+
+/** etcd stores no object above 1.5 MiB by default; JSON escapes can make it six times as long. */
+export const MAX_WATCH_LINE_BYTES = 16 * 1024 * 1024;
+
+const TYPES = new Set<unknown>(['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK', 'ERROR']);
+const NEWLINE = 0x0a;
+
+/** The stream cannot be read on from here; only a fresh list can show what was missed. */
+export class WatchStreamError extends Error {}
+
+function parseEvent(line: string): WatchEvent {
+  let event: Partial<Record<keyof WatchEvent, unknown>> | null;
+  try {
+    event = JSON.parse(line) as typeof event;
+  } catch {
+    // The parser's message would quote the object.
+    throw new WatchStreamError('a line of the watch is not JSON');
+  }
+  if (!TYPES.has(event?.type) || typeof event?.object !== 'object' || !event.object) throw new WatchStreamError('a line of the watch is not a watch event');
+  return event as WatchEvent;
+}
+
+/** Returns a function that takes the chunks of a watch, cut anywhere, and calls back for each whole event. */
+export function watchParser(onEvent: (event: WatchEvent) => void, maxLineBytes = MAX_WATCH_LINE_BYTES): (chunk: Buffer) => void {
+  let pieces: Buffer[] = [];
+  let length = 0;
+  return (chunk) => {
+    for (let start = 0; start < chunk.length; ) {
+      const newline = chunk.indexOf(NEWLINE, start);
+      length += (newline < 0 ? chunk.length : newline) - start;
+      if (length > maxLineBytes) throw new WatchStreamError(`a line of the watch is longer than the limit of ${maxLineBytes} bytes`);
+      if (newline < 0) {
+        pieces.push(chunk.subarray(start));
+        return;
+      }
+      const line = pieces.length ? Buffer.concat([...pieces, chunk.subarray(start, newline)]).toString() : chunk.toString('utf8', start, newline);
+      pieces = [];
+      length = 0;
+      start = newline + 1;
+      if (line.trim()) onEvent(parseEvent(line));
+    }
+  };
+}
