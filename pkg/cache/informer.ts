@@ -1,0 +1,170 @@
+import type { Client } from '../kube/client.ts';
+import { ApiError, isExpired, isNotFound } from '../kube/errors.ts';
+import { WatchStreamError, type WatchEvent } from '../kube/watch-stream.ts';
+import { messageOf } from '../model/error-text.ts';
+import type { Kind } from '../model/kinds.ts';
+import { keyOf, metaOf, type Meta } from '../model/meta.ts';
+import type { WireObject } from '../model/wire.ts';
+import type { Logger } from '../observability/log.ts';
+import type { Counter, Metrics } from '../observability/metrics.ts';
+import { backoffDelay } from '../time/backoff.ts';
+import type { Clock } from '../time/clock.ts';
+import { childController, Monitor, sleep } from '../time/waiting.ts';
+import { Mirror } from './mirror.ts';
+
+export interface InformerServices {
+  readonly client: Client;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+}
+
+const RECONNECT = { initialMs: 100, maxMs: 5000 };
+/** A watch that lasted this long was a working one, however it ended. */
+const STABLE_AFTER_MS = 1000;
+const RECHECK_MISSING_API_MS = 300_000;
+
+/** Whether watching on from the same version can never work. */
+function needsList(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return true;
+  return isExpired(error) || isNotFound(error) || error.cause instanceof WatchStreamError || /too large resource version/i.test(error.message);
+}
+
+/** Keeps a mirror of one kind current: a paged list, then a watch, and again whenever either fails. */
+export class Informer<T extends Meta> {
+  readonly kind: Kind<T>;
+  readonly mirror: Mirror<T>;
+  readonly #services: InformerServices;
+  readonly #malformed: Counter;
+  readonly #progress = new Monitor();
+  /** Lists are numbered as they begin. One is due while `#listed` is below `#wanted`. */
+  #begun = 0;
+  #listed = 0;
+  #wanted = 1;
+  #watching = false;
+  #problem: string | undefined;
+  #attempt: AbortController | undefined;
+
+  constructor(kind: Kind<T>, services: InformerServices) {
+    this.kind = kind;
+    this.mirror = new Mirror(services.clock, kind.remembersDeleted);
+    this.#services = services;
+    this.#problem = `${kind.resource.plural} are not listed yet`;
+    this.#malformed = services.metrics.counter('volume_controllers_malformed_objects_total', 'Objects that could not be read.', ['resource']);
+  }
+
+  /** Why the mirror cannot be kept current, if it cannot. */
+  get problem(): string | undefined {
+    return this.#problem;
+  }
+
+  /** Whether changes are arriving as they happen. */
+  get watching(): boolean {
+    return this.#watching;
+  }
+
+  synced(signal: AbortSignal): Promise<void> {
+    return this.#progress.until(() => this.#watching, signal);
+  }
+
+  /**
+   * Resolves once the mirror holds every change that was made before this call. It lists again, because a watch
+   * cannot tell a quiet resource from a late one.
+   */
+  catchUp(signal: AbortSignal): Promise<void> {
+    const list = (this.#wanted = this.#begun + 1);
+    if (this.#watching) this.#attempt?.abort();
+    return this.#progress.until(() => this.#listed >= list && this.#watching, signal);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.#services;
+    for (let failures = 0; !signal.aborted; ) {
+      const attempt = (this.#attempt = childController(signal));
+      const began = clock.monotonic();
+      let retryAfterMs = 0;
+      try {
+        await this.#follow(attempt.signal);
+      } catch (error) {
+        if (!attempt.signal.aborted) {
+          if (needsList(error)) this.#wanted = this.#begun + 1;
+          if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
+          if (!isExpired(error)) this.#problem = messageOf(error);
+          log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', { resource: this.kind.resource.plural, error: messageOf(error) });
+        }
+      }
+      const wasHealthy = attempt.signal.aborted || (this.#watching && clock.monotonic() - began > STABLE_AFTER_MS);
+      attempt.abort();
+      this.#watching = false;
+      failures = wasHealthy ? 0 : failures + 1;
+      if (failures) await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, failures, clock.random())), signal);
+    }
+  }
+
+  /** Throws if the object is malformed. */
+  project(wire: WireObject): T | undefined {
+    return this.kind.project(wire as never);
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
+    const client = this.#services.client.with({ signal });
+    let served = true;
+    while (this.#listed < this.#wanted) {
+      const number = ++this.#begun;
+      served = await this.#list(client);
+      this.#listed = number;
+    }
+    if (!served) {
+      this.#opened();
+      await sleep(this.#services.clock, RECHECK_MISSING_API_MS, signal);
+      this.#wanted = this.#begun + 1;
+      return;
+    }
+    await client.watch(this.kind.resource, this.kind, this.mirror.position, { open: () => this.#opened(), event: (event) => this.#apply(event) });
+  }
+
+  #opened(): void {
+    if (this.#listed < this.#wanted) return this.#attempt?.abort();
+    this.#watching = true;
+    this.#problem = undefined;
+    this.#progress.changed();
+  }
+
+  /** False if the server does not have this optional API. */
+  async #list(client: Client): Promise<boolean> {
+    let list: ReturnType<Mirror<T>['beginList']> | undefined;
+    try {
+      for await (const { items, resourceVersion } of client.pages(this.kind.resource, this.kind)) {
+        list ??= this.mirror.beginList(resourceVersion);
+        for (const wire of items) list.item(metaOf(wire), () => this.#projectOrReport(wire));
+      }
+    } catch (error) {
+      if (!this.kind.optional || !isNotFound(error)) throw error;
+      if (this.#listed === 0) this.#services.log.info('the server does not have this API; doing without', { resource: this.kind.resource.plural });
+      this.mirror.beginList('').end();
+      return false;
+    }
+    list?.end();
+    return true;
+  }
+
+  #apply({ type, object }: WatchEvent): void {
+    const item = type === 'BOOKMARK' ? undefined : this.#projectOrReport(object);
+    if (type === 'DELETED') this.mirror.observeDeletion(metaOf(object), item);
+    else if (item) this.mirror.observe(item);
+    if (object.metadata?.resourceVersion) this.mirror.advance(object.metadata.resourceVersion);
+  }
+
+  /** A malformed object leaves its last good version in the store. */
+  #projectOrReport(wire: WireObject): T | undefined {
+    try {
+      return this.project(wire);
+    } catch (error) {
+      const resource = this.kind.resource.plural;
+      const key = keyOf({ namespace: wire.metadata?.namespace, name: wire.metadata?.name ?? '' });
+      this.#malformed.inc({ resource });
+      this.#services.log.warn('skipping a malformed object', { resource, key, error: messageOf(error) });
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import type { Collection } from '../cache/collection.ts';
+import type { Client } from '../kube/client.ts';
+import type { Action, Notice } from '../model/decision.ts';
+import type { Kind } from '../model/kinds.ts';
+import type { Meta } from '../model/meta.ts';
+import type { Logger } from '../observability/log.ts';
+import type { Metrics } from '../observability/metrics.ts';
+import type { Clock } from '../time/clock.ts';
+import type { Loop, LoopSpec } from './loop.ts';
+
+/** What a controller is given for one term as leader. Nothing made from it outlives the term. */
+export interface Context {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  /** Aborted when the controller must wind down. Long calls that are not API requests end on it. */
+  readonly signal: AbortSignal;
+  /** For objects that are not cached. Its writes stop with the Lease. */
+  readonly client: Client;
+  readonly dryRun: boolean;
+  /** Throws unless this process may write now. Call it just before any effect outside the API, such as a CSI call. */
+  readonly assertLeading: () => void;
+  readonly record: (notice: Notice) => void;
+  /** The cache of one of the controller's `watches`. */
+  collection<T extends Meta>(kind: Kind<T>): Collection<T>;
+  loop<A extends Action>(spec: LoopSpec<A>): Loop<A>;
+}
+
+export interface Controller {
+  readonly name: string;
+  readonly leaseName: string;
+  /** Holds its Lease even where leader election is off, because nothing else keeps two of it apart. */
+  readonly alwaysElects?: boolean;
+  /** The component that its events name. */
+  readonly eventSource: string;
+  readonly watches: readonly Kind<Meta>[];
+  /** Called at the start of each term with current caches. It makes its loops, subscribes, and adds its backlog. */
+  start(context: Context): void;
+  /** Why it cannot work now, for `/readyz`. */
+  problem?(): string | undefined;
+}
+
+export const ownLease = (controller: string): string => `volume-controllers-${controller}`;

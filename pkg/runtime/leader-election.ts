@@ -1,0 +1,209 @@
+import { Collection } from '../cache/collection.ts';
+import { Informer, type InformerServices } from '../cache/informer.ts';
+import { isConflict, isNotFound } from '../kube/errors.ts';
+import { messageOf } from '../model/error-text.ts';
+import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
+import { LEASES } from '../model/resources.ts';
+import type { WireLease } from '../model/wire.ts';
+import { childController, onAbort, sleep } from '../time/waiting.ts';
+
+export interface ElectionSettings {
+  /** Unique to this process. */
+  readonly identity: string;
+  readonly namespace: string;
+  readonly leaseDurationMs: number;
+  readonly renewDeadlineMs: number;
+  readonly retryPeriodMs: number;
+}
+
+/** One unbroken period of leadership. */
+export interface Term {
+  /** Aborted when leadership is lost or given up. */
+  readonly signal: AbortSignal;
+  /** Throws unless the Lease is held at this instant. It reads the clock, so it is right even just after a pause. */
+  readonly assertHeld: () => void;
+  readonly lease?: Meta;
+}
+
+interface Lease extends Meta {
+  readonly holder: string;
+  readonly wire: WireLease;
+}
+
+const RELEASE_TIMEOUT_MS = 3000;
+const UNHEALTHY_AFTER_EXPIRY_MS = 20_000;
+
+const microTime = (time: number): string => new Date(time).toISOString().replace('Z', '000Z');
+
+/**
+ * Leader election on a Lease, by client-go's rules. The Lease's own timestamps are never compared with the local
+ * clock: a candidate waits out the Lease's duration from the moment it last saw the Lease change.
+ */
+export class Elector {
+  readonly #settings: ElectionSettings;
+  readonly #services: InformerServices;
+  readonly #target: Named;
+  readonly #informer: Informer<Lease>;
+  /** The last Lease that was seen, kept after a deletion because its holder may still be at work. */
+  #seen: { lease: Lease; at: number } | undefined;
+  #heldUntil: number | undefined;
+  #problem: string | undefined;
+
+  constructor(name: string, settings: ElectionSettings, services: InformerServices) {
+    const { namespace } = settings;
+    this.#settings = settings;
+    this.#target = { namespace, name };
+    this.#services = { ...services, log: services.log.with({ lease: keyOf(this.#target) }) };
+    const project = (wire: WireLease): Lease => ({ ...metaOf(wire), holder: wire.spec?.holderIdentity ?? '', wire });
+    this.#informer = new Informer({ resource: LEASES, namespace, fieldSelector: `metadata.name=${name}`, project }, this.#services);
+    this.#informer.mirror.store.subscribe((before, lease) => {
+      if (!lease) return;
+      const unchanged = this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
+      this.#seen = { lease, at: unchanged?.at ?? services.clock.monotonic() };
+    });
+    services.metrics.gauge('leader_election_master_status', '1 if this process holds the Lease, else 0.', ['name'], () => [[{ name }, Number(this.#holds())]]);
+  }
+
+  /** Why this process could not take the Lease if it were free. */
+  get problem(): string | undefined {
+    return this.#informer.problem ?? this.#problem;
+  }
+
+  /** True if a term should have ended long ago and has not. */
+  get wedged(): boolean {
+    return this.#heldUntil !== undefined && this.#services.clock.monotonic() > this.#heldUntil + this.#settings.leaseDurationMs + UNHEALTHY_AFTER_EXPIRY_MS;
+  }
+
+  /** Follows the Lease until the signal is aborted. */
+  watch(signal: AbortSignal): Promise<void> {
+    return this.#informer.run(signal);
+  }
+
+  /**
+   * Calls `lead` for each term until `stopping` is aborted. `lead` returns when it has stopped, with whether all of
+   * its writes have ended. Only then is the Lease released; otherwise it is left to expire.
+   */
+  async campaign(stopping: AbortSignal, lead: (term: Term) => Promise<boolean>): Promise<void> {
+    const { log } = this.#services;
+    await this.#informer.synced(stopping);
+    while (await this.#acquire(stopping)) {
+      log.info('became the leader', { identity: this.#settings.identity });
+      const term = childController();
+      const assertHeld = (): void => {
+        if (term.signal.aborted || !this.#holds()) throw new Error(`this process does not hold Lease ${keyOf(this.#target)}`);
+      };
+      const renewing = this.#keep(term);
+      try {
+        const quiet = await lead({ signal: term.signal, assertHeld, lease: this.#seen?.lease });
+        const mayRelease = quiet && !term.signal.aborted;
+        term.abort();
+        await renewing;
+        if (mayRelease) await this.#release();
+      } finally {
+        term.abort();
+        this.#heldUntil = undefined;
+      }
+    }
+  }
+
+  #holds(): boolean {
+    return this.#heldUntil !== undefined && this.#services.clock.monotonic() < this.#heldUntil;
+  }
+
+  /** How long the holder that was last seen may still act. */
+  #remainingMs(): number {
+    const { lease, at = 0 } = this.#seen ?? {};
+    if (!lease?.holder || lease.holder === this.#settings.identity) return 0;
+    return at + (lease.wire.spec?.leaseDurationSeconds ?? 0) * 1000 - this.#services.clock.monotonic();
+  }
+
+  /** False if stopped first. */
+  async #acquire(stopping: AbortSignal): Promise<boolean> {
+    const { clock, log } = this.#services;
+    while (!stopping.aborted) {
+      let pauseMs = this.#remainingMs();
+      if (pauseMs <= 0) {
+        try {
+          await this.#claim(this.#settings.renewDeadlineMs);
+          if (this.#holds()) return true;
+        } catch (error) {
+          if (!isConflict(error)) log.warn('cannot acquire the Lease', { error: (this.#problem = messageOf(error)) });
+        }
+        pauseMs = this.#settings.retryPeriodMs * (1 + 1.2 * clock.random());
+      } else {
+        this.#problem = undefined;
+      }
+      const changed = childController(stopping);
+      onAbort(changed.signal, this.#informer.mirror.store.subscribe(() => changed.abort()));
+      await sleep(clock, pauseMs, changed.signal);
+      changed.abort();
+    }
+    return false;
+  }
+
+  /** Renews until the term ends, and ends it when the Lease is lost. */
+  async #keep(term: AbortController): Promise<void> {
+    const { clock, log } = this.#services;
+    const lose = (why: string): void => {
+      if (!term.signal.aborted) log.error('lost the Lease; writing has stopped', { why });
+      term.abort();
+    };
+    const leftMs = (): number => (this.#heldUntil ?? 0) - clock.monotonic();
+    const checkHolder = (): void => {
+      if (this.#seen?.lease.holder !== this.#settings.identity) lose('it has another holder');
+    };
+    onAbort(term.signal, this.#informer.mirror.store.subscribe(checkHolder));
+    checkHolder();
+    void (async () => {
+      while (leftMs() > 0 && !term.signal.aborted) await sleep(clock, leftMs(), term.signal);
+      lose('it was not renewed in time');
+    })();
+    for (;;) {
+      await sleep(clock, this.#settings.retryPeriodMs, term.signal);
+      if (leftMs() <= 0) lose('it was not renewed in time');
+      if (term.signal.aborted) return;
+      await this.#claim(leftMs()).catch((error: unknown) => log.warn('cannot renew the Lease', { error: messageOf(error) }));
+    }
+  }
+
+  /** Takes or renews the Lease. It counts as held from before the request was sent. */
+  async #claim(timeoutMs: number): Promise<void> {
+    const { clock } = this.#services;
+    const { identity, leaseDurationMs, renewDeadlineMs } = this.#settings;
+    const sentAt = clock.monotonic();
+    const now = microTime(clock.now());
+    const current = this.#informer.mirror.store.get(keyOf(this.#target));
+    const transitions = current ? (current.wire.spec?.leaseTransitions ?? 0) + 1 : 0;
+    const takeover = current?.holder === identity ? {} : { holderIdentity: identity, acquireTime: now, leaseTransitions: transitions };
+    await this.#write(current, { ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000) }, timeoutMs);
+    this.#heldUntil = sentAt + renewDeadlineMs;
+    this.#problem = undefined;
+  }
+
+  async #release(): Promise<void> {
+    const { clock, log } = this.#services;
+    // The resourceVersion of this reading guards the write, so a successor's Lease is never cleared.
+    const current = this.#informer.mirror.store.get(keyOf(this.#target));
+    if (current?.holder !== this.#settings.identity) return;
+    const now = microTime(clock.now());
+    this.#heldUntil = undefined;
+    await this.#write(current, { holderIdentity: '', leaseDurationSeconds: 1, acquireTime: now, renewTime: now }, RELEASE_TIMEOUT_MS).then(
+      () => log.info('released the Lease'),
+      (error: unknown) => log.warn('cannot release the Lease; it will expire', { error: messageOf(error) }),
+    );
+  }
+
+  async #write(current: Lease | undefined, spec: WireLease['spec'], timeoutMs: number): Promise<void> {
+    const client = this.#services.client.with({ timeoutMs });
+    try {
+      const reply = await (current
+        ? client.update(LEASES, current, { ...current.wire, spec: { ...current.wire.spec, ...spec } })
+        : client.create<WireLease>(LEASES, { metadata: this.#target, spec }));
+      const lease = this.#informer.project(reply);
+      if (lease) this.#informer.mirror.learn(lease);
+    } catch (error) {
+      if (isConflict(error) || isNotFound(error)) await new Collection(this.#informer, client, AbortSignal.abort()).refresh(keyOf(this.#target));
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,183 @@
+import { ApiError, isConflict, isNotFound } from '../kube/errors.ts';
+import type { Action, Decision, Notice } from '../model/decision.ts';
+import { messageOf } from '../model/error-text.ts';
+import type { Logger } from '../observability/log.ts';
+import type { Metrics } from '../observability/metrics.ts';
+import { backoffDelay, type BackoffPolicy } from '../time/backoff.ts';
+import type { Clock } from '../time/clock.ts';
+import { Divergences } from './divergences.ts';
+import { Waits } from './waits.ts';
+import { WorkQueue, type Urgency } from './work-queue.ts';
+
+export interface LoopSpec<A extends Action> {
+  /** The `name` label of the work queue's metrics. */
+  readonly name: string;
+  readonly workers?: number;
+  readonly backoff?: BackoffPolicy;
+  /** Reads only caches. */
+  decide(key: string, now: number): Decision<A>;
+  /**
+   * Starts in the same tick as the decision, so it can reserve before its first `await`.
+   * After a live read it calls `decideAgain`, and goes on only if the answer still allows the step.
+   */
+  apply(action: A, decideAgain: () => A | undefined): Promise<void>;
+}
+
+export interface LoopServices {
+  readonly controller: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly signal: AbortSignal;
+  readonly backoff: BackoffPolicy;
+  readonly record: (notice: Notice) => void;
+  /** Set in a dry run, which decides and never applies. */
+  readonly dryRunGraceMs: number | undefined;
+}
+
+interface Failure {
+  /** The action that is held back, or ANY_ACTION. */
+  readonly id: string;
+  readonly count: number;
+  readonly since: number;
+  readonly retryAt: number;
+  readonly error: string;
+}
+
+const DEFAULT_WORKERS = 64;
+/** A key that takes more steps than this in a row is being undone by someone, and backs off. */
+const MAX_STEPS = 16;
+const ANY_ACTION = '*';
+
+const idOf = ({ kind, intent = '' }: Action): string => `${kind} ${intent}`;
+const noticeId = ({ about, reason, message }: Notice): string => `${about.uid} ${reason} ${message}`;
+
+/** Drives keys to their settled state: decide, apply one action, and decide again. */
+export class Loop<A extends Action> {
+  readonly #spec: LoopSpec<A>;
+  readonly #services: LoopServices;
+  readonly #queue: WorkQueue;
+  readonly #waits: Waits;
+  readonly #divergences: Divergences | undefined;
+  readonly #retries: { inc(): void };
+  readonly #failures = new Map<string, Failure>();
+  readonly #announced = new Map<string, readonly string[]>();
+
+  constructor(spec: LoopSpec<A>, services: LoopServices) {
+    const { name, workers = DEFAULT_WORKERS } = spec;
+    const { controller, metrics, dryRunGraceMs } = services;
+    this.#spec = spec;
+    this.#services = services;
+    this.#queue = new WorkQueue({ ...services, name, workers, process: (key) => this.#process(key) });
+    this.#waits = new Waits(services, { controller, queue: name });
+    this.#divergences = dryRunGraceMs === undefined ? undefined : new Divergences(services, controller, dryRunGraceMs);
+    this.#retries = metrics.counter('workqueue_retries_total', 'Failed attempts that will be retried.', ['name']).labels(name);
+  }
+
+  add(key: string, urgency?: Urgency): void {
+    this.#queue.add(key, urgency);
+  }
+
+  addBacklog(keys: Iterable<string>): void {
+    for (const key of keys) this.#queue.add(key, 'backlog');
+  }
+
+  /** Adds every key whose wait names this topic. */
+  wake(topic: string): void {
+    for (const key of this.#waits.on(topic)) this.#queue.add(key);
+  }
+
+  /** Adds a key and ends its backoff, for when the cause of its failure is known to be gone. */
+  retryNow(key: string): void {
+    this.#failures.delete(key);
+    this.#queue.add(key);
+  }
+
+  drained(): Promise<void> {
+    return this.#queue.drained();
+  }
+
+  #process(key: string): Promise<void> | undefined {
+    const action = this.#next(key);
+    return action && this.#act(key, action);
+  }
+
+  async #act(key: string, first: A): Promise<void> {
+    const { log, clock, signal } = this.#services;
+    let steps = 0;
+    for (let action: A | undefined = first; action; action = signal.aborted ? undefined : this.#next(key)) {
+      if (++steps > MAX_STEPS) {
+        this.#fail(key, ANY_ACTION, new Error(`${action.kind} does not take effect: something else keeps changing the object`));
+        continue;
+      }
+      const fields = { key, action: action.kind, intent: action.intent };
+      log[action.bookkeeping ? 'debug' : 'info']('acting', fields);
+      try {
+        await this.#spec.apply(action, () => this.#spec.decide(key, clock.now()).action);
+        if (this.#failures.get(key)?.id === idOf(action)) this.#failures.delete(key);
+      } catch (error) {
+        // The write refreshed its stale object, so a new decision is worth a try at once.
+        if ((isConflict(error) || isNotFound(error)) && steps <= MAX_STEPS / 2) log.debug('the object had changed', fields);
+        else if (!signal.aborted) this.#fail(key, idOf(action), error);
+      }
+    }
+  }
+
+  /** Decides, publishes the decision, and returns its action if that is due. */
+  #next(key: string): A | undefined {
+    const { clock } = this.#services;
+    const now = clock.now();
+    const { action, wait, notices } = this.#decide(key, now);
+    const untilMs = wait?.until === undefined ? undefined : wait.until - now;
+    this.#announce(key, notices, action !== undefined);
+    const graceMs = this.#divergences?.note(key, action);
+    if (!action || this.#divergences) {
+      this.#failures.delete(key);
+      this.#waits.set(key, wait);
+      this.#queue.addAfter(key, graceMs ?? untilMs);
+      return undefined;
+    }
+    const failure = this.#failures.get(key);
+    const pauseMs = failure && (failure.id === ANY_ACTION || failure.id === idOf(action)) ? failure.retryAt - clock.monotonic() : 0;
+    if (!failure || pauseMs <= 0) {
+      if (wait || !failure) this.#waits.set(key, wait);
+      return action;
+    }
+    this.#waits.set(key, wait ?? { reason: 'RetryingAfterError', message: failure.error, since: failure.since, routine: true });
+    this.#queue.addAfter(key, Math.min(pauseMs, untilMs ?? Infinity));
+    return undefined;
+  }
+
+  #decide(key: string, now: number): Decision<A> {
+    try {
+      return this.#spec.decide(key, now);
+    } catch (error) {
+      this.#services.log.error('cannot decide', { key, error: messageOf(error), stack: error instanceof Error ? error.stack : undefined });
+      return { wait: { reason: 'InternalError', message: messageOf(error), until: now + this.#services.backoff.maxMs } };
+    }
+  }
+
+  /** Writes each notice once for as long as decisions keep repeating it. A step in between does not reset that. */
+  #announce(key: string, notices: readonly Notice[] | undefined, inPassing: boolean): void {
+    if (!notices?.length) {
+      if (!inPassing) this.#announced.delete(key);
+      return;
+    }
+    const before = new Set(this.#announced.get(key));
+    for (const notice of notices) if (!before.has(noticeId(notice))) this.#services.record(notice);
+    this.#announced.set(key, notices.map(noticeId));
+  }
+
+  #fail(key: string, id: string, error: unknown): void {
+    const { clock, log, backoff } = this.#services;
+    const last = this.#failures.get(key);
+    const previous = last?.id === id ? last : undefined;
+    const count = (previous?.count ?? 0) + 1;
+    const policy = this.#spec.backoff ?? backoff;
+    const askedMs = error instanceof ApiError ? Math.min(error.retryAfterMs ?? 0, policy.maxMs) : 0;
+    const delayMs = Math.max(askedMs, backoffDelay(policy, count, clock.random()));
+    this.#failures.set(key, { id, count, since: previous?.since ?? clock.now(), retryAt: clock.monotonic() + delayMs, error: messageOf(error) });
+    this.#retries.inc();
+    log.warn('an action failed', { key, action: id.trim(), error: messageOf(error), failures: count, retryInMs: Math.round(delayMs) });
+  }
+}
