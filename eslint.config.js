@@ -7,7 +7,11 @@ const upwards = (folders) => ({
   regex: `^(\\.\\./)+(pkg/)?(${folders.join('|')})/`,
   message: 'Imports point one way; see docs/architecture.md.',
 });
-const CLIENT_NODE = { regex: '^@kubernetes/client-node', allowTypeImports: true, message: 'Only pkg/kube/credentials.ts loads this library.' };
+const CLIENT_NODE = {
+  regex: '^@kubernetes/client-node',
+  allowTypeImports: true,
+  message: 'Only pkg/kube/credentials.ts loads this library.',
+};
 const RETRY = { regex: '^ts-retry-promise', message: 'Use pkg/time/retry.ts.' };
 const SIBLING_CONTROLLER = { regex: '^\\.\\./[a-z-]+/', message: 'Controllers do not import each other.' };
 const IMPURE = {
@@ -15,7 +19,10 @@ const IMPURE = {
   message: 'Decisions are pure: they import only pkg/model and each other.',
 };
 const OUTSIDE_PKG = ['cmd', 'controllers', 'hack', 'test'];
-const forbid = (files, ...patterns) => ({ files, rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] } });
+const forbid = (files, ...patterns) => ({
+  files,
+  rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+});
 const layer = (folder, above) => forbid([`pkg/${folder}/**`], upwards([...OUTSIDE_PKG, ...above]), CLIENT_NODE, RETRY);
 
 export default defineConfig(
@@ -27,7 +34,7 @@ export default defineConfig(
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
-      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true, ignoreVoidReturningFunctions: true }],
+      '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
@@ -36,7 +43,13 @@ export default defineConfig(
 
   forbid(['cmd/**'], upwards(['hack', 'test']), CLIENT_NODE, RETRY),
   forbid(['controllers/*/**'], upwards(['cmd', 'hack', 'test']), SIBLING_CONTROLLER, CLIENT_NODE, RETRY),
-  forbid(['controllers/*/{decide*,match,view,demand,node-status,failover}.ts'], IMPURE, SIBLING_CONTROLLER, CLIENT_NODE, RETRY),
+  forbid(
+    ['controllers/*/{decide*,match,view,demand,node-status,failover}.ts'],
+    IMPURE,
+    SIBLING_CONTROLLER,
+    CLIENT_NODE,
+    RETRY,
+  ),
   layer('*', []),
   layer('model', ['time', 'kube', 'cache', 'runtime', 'observability', 'csi']),
   layer('kube', ['cache', 'runtime', 'csi']),

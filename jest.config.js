@@ -1,12 +1,18 @@
 const shared = {
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2023', experimental: { keepImportAttributes: true } } }] },
+  transform: {
+    '\\.ts$': [
+      '@swc/jest',
+      { jsc: { parser: { syntax: 'typescript' }, target: 'es2023', experimental: { keepImportAttributes: true } } },
+    ],
+  },
 };
 
 export default {
   testTimeout: 90_000,
   // Integration tests mostly wait, but each file runs an API server that takes a core to start.
   maxWorkers: 3,
+  maxConcurrency: 12,
   projects: [
     { ...shared, displayName: 'unit', testMatch: ['<rootDir>/test/{unit,simulation}/**/*.test.ts'] },
     {

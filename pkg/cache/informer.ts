@@ -27,7 +27,12 @@ const RECHECK_MISSING_API_MS = 300_000;
 /** Whether watching on from the same version can never work. */
 function needsList(error: unknown): boolean {
   if (!(error instanceof ApiError)) return true;
-  return isExpired(error) || isNotFound(error) || error.cause instanceof WatchStreamError || /too large resource version/i.test(error.message);
+  return (
+    isExpired(error) ||
+    isNotFound(error) ||
+    error.cause instanceof WatchStreamError ||
+    /too large resource version/i.test(error.message)
+  );
 }
 
 /** Keeps a mirror of one kind current: a paged list, then a watch, and again whenever either fails. */
@@ -50,7 +55,11 @@ export class Informer<T extends Meta> {
     this.mirror = new Mirror(services.clock, kind.remembersDeleted);
     this.#services = services;
     this.#problem = `${kind.resource.plural} are not listed yet`;
-    this.#malformed = services.metrics.counter('volume_controllers_malformed_objects_total', 'Objects that could not be read.', ['resource']);
+    this.#malformed = services.metrics.counter(
+      'volume_controllers_malformed_objects_total',
+      'Objects that could not be read.',
+      ['resource'],
+    );
   }
 
   /** Why the mirror cannot be kept current, if it cannot. */
@@ -79,7 +88,7 @@ export class Informer<T extends Meta> {
 
   async run(signal: AbortSignal): Promise<void> {
     const { clock, log } = this.#services;
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       const attempt = (this.#attempt = childController(signal));
       const began = clock.monotonic();
       let retryAfterMs = 0;
@@ -90,14 +99,18 @@ export class Informer<T extends Meta> {
           if (needsList(error)) this.#wanted = this.#begun + 1;
           if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
           if (!isExpired(error)) this.#problem = messageOf(error);
-          log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', { resource: this.kind.resource.plural, error: messageOf(error) });
+          log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', {
+            resource: this.kind.resource.plural,
+            error: messageOf(error),
+          });
         }
       }
       const wasHealthy = attempt.signal.aborted || (this.#watching && clock.monotonic() - began > STABLE_AFTER_MS);
       attempt.abort();
       this.#watching = false;
       failures = wasHealthy ? 0 : failures + 1;
-      if (failures) await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, failures, clock.random())), signal);
+      if (failures)
+        await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, failures, clock.random())), signal);
     }
   }
 
@@ -120,7 +133,10 @@ export class Informer<T extends Meta> {
       this.#wanted = this.#begun + 1;
       return;
     }
-    await client.watch(this.kind.resource, this.kind, this.mirror.position, { open: () => this.#opened(), event: (event) => this.#apply(event) });
+    await client.watch(this.kind.resource, this.kind, this.mirror.position, {
+      open: () => this.#opened(),
+      event: (event) => this.#apply(event),
+    });
   }
 
   #opened(): void {
@@ -140,7 +156,10 @@ export class Informer<T extends Meta> {
       }
     } catch (error) {
       if (!this.kind.optional || !isNotFound(error)) throw error;
-      if (this.#listed === 0) this.#services.log.info('the server does not have this API; doing without', { resource: this.kind.resource.plural });
+      if (this.#listed === 0)
+        this.#services.log.info('the server does not have this API; doing without', {
+          resource: this.kind.resource.plural,
+        });
       this.mirror.beginList('').end();
       return false;
     }

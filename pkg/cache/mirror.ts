@@ -79,7 +79,8 @@ export class Mirror<T extends Meta> {
     // Versions go backwards when etcd is restored from a backup. Then nothing that we knew outranks the list.
     const rewound = isNewer(this.#position, version);
     if (rewound) this.#tombstones.clear();
-    const outranksList = ({ resourceVersion }: Pick<Meta, 'resourceVersion'>): boolean => !rewound && isNewer(resourceVersion, version);
+    const outranksList = ({ resourceVersion }: Pick<Meta, 'resourceVersion'>): boolean =>
+      !rewound && isNewer(resourceVersion, version);
     const unseen = (this.#unseen = new Set(this.store.keys()));
     const obsoleteTombstones = new Map(this.#tombstones);
     return {

@@ -11,9 +11,12 @@ export class MultiMap {
     else if (known !== member) this.#entries.set(key, new Set([known, member]));
   }
 
-  delete(key: string, member: string): void {
+  /** Whether it was a member. */
+  delete(key: string, member: string): boolean {
     const known = this.#entries.get(key);
-    if (known === member || (typeof known === 'object' && known.delete(member) && known.size === 0)) this.#entries.delete(key);
+    const found = typeof known === 'object' ? known.delete(member) : known === member;
+    if (found && (typeof known !== 'object' || known.size === 0)) this.#entries.delete(key);
+    return found;
   }
 
   get(key: string): Iterable<string> {

@@ -58,17 +58,27 @@ function exchange(request: Request, start: (exchange: Exchange) => () => void): 
         body.on('end', () => {
           if (!whole()) return fail(new Error('the connection closed in the middle of the reply'));
           settle();
-          resolve({ status, retryAfter, body: (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks)).toString() });
+          resolve({
+            status,
+            retryAfter,
+            body: (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks)).toString(),
+          });
         });
       },
     });
-    const timer = setTimeout(() => fail(new Error(`no reply within ${Math.round(request.timeoutMs / 1000)} s`)), request.timeoutMs);
+    const timer = setTimeout(
+      () => fail(new Error(`no reply within ${Math.round(request.timeoutMs / 1000)} s`)),
+      request.timeoutMs,
+    );
     unlink = onAbort(request.signal, () => fail(new Error('the request was abandoned')));
   });
 }
 
 export function http2Channel(server: URL, socket: Socket): Channel {
-  const session = http2Connect(server.origin, { createConnection: () => socket, settings: { enablePush: false, initialWindowSize: WINDOW_BYTES } });
+  const session = http2Connect(server.origin, {
+    createConnection: () => socket,
+    settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
+  });
   let failure: Error | undefined;
   session.on('error', (error: Error) => (failure = error));
   session.on('connect', () => session.setLocalWindowSize(4 * WINDOW_BYTES));
@@ -98,11 +108,17 @@ export function http2Channel(server: URL, socket: Socket): Channel {
     destroy,
     exchange: (request, path, headers) =>
       exchange(request, ({ respond, fail }) => {
-        const stream = session.request({ ...headers, ':method': request.method, ':path': path }, { endStream: request.body === undefined });
-        stream.on('response', (reply) => respond(reply[':status'] ?? 0, reply['retry-after'], stream, () => !stream.rstCode && !failure));
+        const stream = session.request(
+          { ...headers, ':method': request.method, ':path': path },
+          { endStream: request.body === undefined },
+        );
+        stream.on('response', (reply) =>
+          respond(reply[':status'] ?? 0, reply['retry-after'], stream, () => !stream.rstCode && !failure),
+        );
         stream.on('error', fail);
         stream.on('close', () => {
-          if (!stream.readableEnded || !stream.listenerCount('end')) fail(failure ?? new Error('the connection closed before the reply'));
+          if (!stream.readableEnded || !stream.listenerCount('end'))
+            fail(failure ?? new Error('the connection closed before the reply'));
         });
         if (request.body !== undefined) stream.end(request.body);
         return () => stream.close(constants.NGHTTP2_CANCEL);
@@ -134,10 +150,13 @@ export function http1Channel(server: URL, first: Socket, dialAnother: () => Prom
     exchange: (request, path, headers) =>
       exchange(request, ({ respond, fail }) => {
         const length = request.body === undefined ? {} : { 'content-length': Buffer.byteLength(request.body) };
-        const outgoing = http1Request({ agent, method: request.method, path, headers: { ...headers, ...length, host: server.host } }, (reply) => {
-          reply.on('error', fail);
-          respond(reply.statusCode ?? 0, reply.headers['retry-after'], reply, () => reply.complete);
-        });
+        const outgoing = http1Request(
+          { agent, method: request.method, path, headers: { ...headers, ...length, host: server.host } },
+          (reply) => {
+            reply.on('error', fail);
+            respond(reply.statusCode ?? 0, reply.headers['retry-after'], reply, () => reply.complete);
+          },
+        );
         outgoing.on('error', fail).end(request.body);
         return () => outgoing.destroy();
       }),

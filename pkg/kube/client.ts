@@ -2,7 +2,7 @@ import { messageOf } from '../model/error-text.ts';
 import { keyOf, type Named } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
 import { LEASES, type Resource } from '../model/resources.ts';
-import type { WireObject } from '../model/wire.ts';
+import { isFields, parseJson, type WireObject } from '../model/wire.ts';
 import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
@@ -66,12 +66,21 @@ interface Call extends Pick<Request, 'method' | 'contentType' | 'stream'> {
   readonly timeoutMs?: number;
 }
 
-function pathOf({ resource, target: { namespace, name }, subresource, query }: Call, timeoutMs: number | undefined): string {
-  const segments = [...(namespace ? ['namespaces', namespace] : []), resource.plural, name, subresource].filter((part) => part !== undefined);
+function pathOf(
+  { resource, target: { namespace, name }, subresource, query }: Call,
+  timeoutMs: number | undefined,
+): string {
+  const segments = [...(namespace ? ['namespaces', namespace] : []), resource.plural, name, subresource].filter(
+    (part) => part !== undefined,
+  );
   // Some references, such as a claimRef, are not validated. They must not be able to name another path.
-  if (segments.some((part) => /^\.{0,2}$|[/%]/.test(part))) throw new ApiError(`no ${resource.kind} can have that name`, { status: 404, uncertain: false });
-  const all = timeoutMs === undefined ? query : { ...query, fieldManager: PRODUCT, timeout: `${Math.ceil(timeoutMs)}ms` };
-  const pairs = Object.entries(all ?? {}).flatMap(([key, value]) => (value ? `${key}=${encodeURIComponent(value)}` : []));
+  if (segments.some((part) => /^\.{0,2}$|[/%]/.test(part)))
+    throw new ApiError(`no ${resource.kind} can have that name`, { status: 404, uncertain: false });
+  const all =
+    timeoutMs === undefined ? query : { ...query, fieldManager: PRODUCT, timeout: `${Math.ceil(timeoutMs)}ms` };
+  const pairs = Object.entries(all ?? {}).flatMap(([key, value]) =>
+    value ? `${key}=${encodeURIComponent(value)}` : [],
+  );
   const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
   return `${root}/${resource.apiVersion}/${segments.map(encodeURIComponent).join('/')}${pairs.length ? '?' : ''}${pairs.join('&')}`;
 }
@@ -79,14 +88,6 @@ function pathOf({ resource, target: { namespace, name }, subresource, query }: C
 function describe({ verb, resource, subresource, target: { namespace, name } }: Call): string {
   const object = name === undefined ? '' : ` ${keyOf({ namespace, name })}`;
   return `${verb} ${resource.plural}${subresource ? `/${subresource}` : ''}${object}`;
-}
-
-function parseBody(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Requests to the Kubernetes API in plain JSON. Every failure is an ApiError. */
@@ -104,9 +105,23 @@ export class Client {
     const shared = {
       ...options,
       throttle: new Throttle(clock, qps, burst),
-      requests: metrics.counter('rest_client_requests_total', 'Requests to the API server.', ['code', 'method', 'host']),
-      latency: metrics.histogram('rest_client_request_duration_seconds', 'Time the API server took to answer.', ['verb', 'host'], LATENCY_BUCKETS),
-      throttled: metrics.histogram('rest_client_rate_limiter_duration_seconds', 'Time requests waited in the client.', ['verb', 'host'], LATENCY_BUCKETS),
+      requests: metrics.counter('rest_client_requests_total', 'Requests to the API server.', [
+        'code',
+        'method',
+        'host',
+      ]),
+      latency: metrics.histogram(
+        'rest_client_request_duration_seconds',
+        'Time the API server took to answer.',
+        ['verb', 'host'],
+        LATENCY_BUCKETS,
+      ),
+      throttled: metrics.histogram(
+        'rest_client_rate_limiter_duration_seconds',
+        'Time requests waited in the client.',
+        ['verb', 'host'],
+        LATENCY_BUCKETS,
+      ),
     };
     return new Client(shared, {});
   }
@@ -127,11 +142,17 @@ export class Client {
   }
 
   /** One consistent snapshot, a page at a time. */
-  async *pages<W extends WireObject>(resource: Resource, { namespace, fieldSelector, labelSelector }: Scope = {}): AsyncGenerator<Page<W>> {
+  async *pages<W extends WireObject>(
+    resource: Resource,
+    { namespace, fieldSelector, labelSelector }: Scope = {},
+  ): AsyncGenerator<Page<W>> {
     let next: string | undefined;
     do {
       const query = { limit: String(PAGE_SIZE), fieldSelector, labelSelector, continue: next };
-      const { items, metadata } = await this.#json<{ items: W[] | null; metadata: { resourceVersion: string; continue?: string } }>({
+      const { items, metadata } = await this.#json<{
+        items: W[] | null;
+        metadata: { resourceVersion: string; continue?: string };
+      }>({
         verb: 'list',
         method: 'GET',
         resource,
@@ -150,19 +171,35 @@ export class Client {
   }
 
   /** Follows changes after a version. Resolves when the server ends the watch, as it does every few minutes. */
-  async watch(resource: Resource, scope: Scope, resourceVersion: string, on: { open(): void; event(event: WatchEvent): void }): Promise<void> {
+  async watch(
+    resource: Resource,
+    scope: Scope,
+    resourceVersion: string,
+    on: { open(): void; event(event: WatchEvent): void },
+  ): Promise<void> {
     const { namespace, fieldSelector, labelSelector } = scope;
     const seconds = Math.round(300 * (1 + this.#shared.clock.random()));
     const data = watchParser((event) => {
       if (event.type !== 'ERROR') return on.event(event);
-      throw errorFromStatus(`watch ${resource.plural}`, 'code' in event.object ? Number(event.object.code) : 500, event.object);
+      throw errorFromStatus(
+        `watch ${resource.plural}`,
+        'code' in event.object ? Number(event.object.code) : 500,
+        event.object,
+      );
     });
     await this.#call({
       verb: 'watch',
       method: 'GET',
       resource,
       target: { namespace },
-      query: { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: String(seconds), fieldSelector, labelSelector },
+      query: {
+        watch: 'true',
+        allowWatchBookmarks: 'true',
+        resourceVersion,
+        timeoutSeconds: String(seconds),
+        fieldSelector,
+        labelSelector,
+      },
       timeoutMs: (seconds + 30) * 1000,
       stream: { open: () => on.open(), data },
     });
@@ -170,29 +207,58 @@ export class Client {
 
   create<W extends WireObject>(resource: Resource, object: W): Promise<W> {
     const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
-    return this.#json({ verb: 'create', method: 'POST', resource, target: { namespace: object.metadata?.namespace }, body });
+    return this.#json({
+      verb: 'create',
+      method: 'POST',
+      resource,
+      target: { namespace: object.metadata?.namespace },
+      body,
+    });
   }
 
   /** Replaces a whole object. Only for one that was read whole. */
   update<W extends WireObject>(resource: Resource, target: Named, object: W): Promise<W> {
-    return this.#json({ verb: 'update', method: 'PUT', resource, target, body: { ...object, apiVersion: resource.apiVersion, kind: resource.kind } });
+    return this.#json({
+      verb: 'update',
+      method: 'PUT',
+      resource,
+      target,
+      body: { ...object, apiVersion: resource.apiVersion, kind: resource.kind },
+    });
   }
 
   /** A JSON merge patch: null removes a field, and a list is replaced whole. */
   patch<W extends WireObject>(resource: Resource, target: Named, patch: object, subresource?: 'status'): Promise<W> {
-    return this.#json({ verb: 'patch', method: 'PATCH', resource, target, subresource, body: patch, contentType: 'application/merge-patch+json' });
+    return this.#json({
+      verb: 'patch',
+      method: 'PATCH',
+      resource,
+      target,
+      subresource,
+      body: patch,
+      contentType: 'application/merge-patch+json',
+    });
   }
 
   /** Deletes this incarnation of an object and no later one. The reply is the object or a Status. */
-  delete(resource: Resource, target: Named & { uid: string }, options: { resourceVersion?: string; gracePeriodSeconds?: number } = {}): Promise<WireObject> {
+  delete(
+    resource: Resource,
+    target: Named & { uid: string },
+    options: { resourceVersion?: string; gracePeriodSeconds?: number } = {},
+  ): Promise<WireObject> {
     const { resourceVersion, gracePeriodSeconds } = options;
-    const body = { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid: target.uid, resourceVersion }, gracePeriodSeconds };
+    const body = {
+      apiVersion: 'v1',
+      kind: 'DeleteOptions',
+      preconditions: { uid: target.uid, resourceVersion },
+      gracePeriodSeconds,
+    };
     return this.#json({ verb: 'delete', method: 'DELETE', resource, target, body });
   }
 
   async #json<T>(call: Call): Promise<T> {
-    const body = parseBody((await this.#call(call)).body);
-    if (typeof body === 'object' && body !== null) return body as T;
+    const body = parseJson((await this.#call(call)).body);
+    if (isFields(body)) return body as T;
     throw new ApiError(`${describe(call)}: the reply is not a JSON object`, { status: 0, uncertain: true });
   }
 
@@ -201,11 +267,15 @@ export class Client {
     for (let retries = 0; ; retries++) {
       const reply = await this.#send(call, isControl);
       if (reply.status >= 200 && reply.status < 300) return reply;
-      const error = errorFromStatus(describe(call), reply.status, parseBody(reply.body), reply.retryAfter);
+      const error = errorFromStatus(describe(call), reply.status, parseJson(reply.body), reply.retryAfter);
       // Watches and Leases have retry schedules of their own.
       if (reply.status !== 429 || isControl || retries === THROTTLED_RETRIES) throw error;
       const { clock } = this.#shared;
-      await sleep(clock, Math.min(error.retryAfterMs ?? 1000, MAX_RETRY_AFTER_MS) * (1 + clock.random() / 4), this.#manner.signal);
+      await sleep(
+        clock,
+        Math.min(error.retryAfterMs ?? 1000, MAX_RETRY_AFTER_MS) * (1 + clock.random() / 4),
+        this.#manner.signal,
+      );
     }
   }
 
@@ -244,7 +314,11 @@ export class Client {
     } catch (cause) {
       if (cause instanceof ApiError) throw cause;
       if (!signal?.aborted) requests.inc({ code: '<error>', method, host });
-      throw new ApiError(`${describe(call)}: ${messageOf(cause)}`, { status: 0, uncertain: !(cause instanceof NotSentError), cause });
+      throw new ApiError(`${describe(call)}: ${messageOf(cause)}`, {
+        status: 0,
+        uncertain: !(cause instanceof NotSentError),
+        cause,
+      });
     } finally {
       if (!isControl) throttle.leave();
     }

@@ -5,11 +5,13 @@ import { createSecureContext, type SecureContextOptions } from 'node:tls';
 // The package's index would bring in every generated client, which costs 60 MiB.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf } from '../model/error-text.ts';
+import { isFields, type Fields } from '../model/wire.ts';
 import type { Clock } from '../time/clock.ts';
 import { finishesWithin } from '../time/waiting.ts';
 import { ConfigError } from './errors.ts';
-import { decodeText, isFields, podNamespace, selectContext, type Fields, type KubeconfigChoice, type SelectedContext } from './kubeconfig.ts';
+import { podNamespace, selectContext, type KubeconfigChoice, type SelectedContext } from './kubeconfig.ts';
 import { proxyFor } from './proxy.ts';
+import { readTextFile } from './user-files.ts';
 
 /** What one connection and its requests authenticate with. */
 export interface Identity {
@@ -73,10 +75,22 @@ function withExecInfo(exec: Fields, cluster: Fields): Fields {
   const { server, 'tls-server-name': name, 'insecure-skip-tls-verify': insecure, 'proxy-url': proxy } = cluster;
   const authority = caFile ? readFileSync(caFile, 'base64') : cluster['certificate-authority-data'];
   const extensions: unknown[] = Array.isArray(cluster.extensions) ? cluster.extensions : [];
-  const config = extensions.filter(isFields).find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
-  const about = { server, 'tls-server-name': name, 'insecure-skip-tls-verify': insecure, 'certificate-authority-data': authority, 'proxy-url': proxy, config };
+  const config = extensions
+    .filter(isFields)
+    .find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
+  const about = {
+    server,
+    'tls-server-name': name,
+    'insecure-skip-tls-verify': insecure,
+    'certificate-authority-data': authority,
+    'proxy-url': proxy,
+    config,
+  };
   const spec = { interactive: false, cluster: exec.provideClusterInfo === true ? about : undefined };
-  const info = { name: 'KUBERNETES_EXEC_INFO', value: JSON.stringify({ kind: 'ExecCredential', apiVersion: exec.apiVersion, spec }) };
+  const info = {
+    name: 'KUBERNETES_EXEC_INFO',
+    value: JSON.stringify({ kind: 'ExecCredential', apiVersion: exec.apiVersion, spec }),
+  };
   const env: unknown[] = Array.isArray(exec.env) ? exec.env : [];
   return { ...exec, args: exec.args ?? [], env: [...env, info] };
 }
@@ -94,8 +108,15 @@ function libraryConfig(selected: SelectedContext | 'in-cluster'): KubeConfig {
       'current-context': 'selected',
       contexts: [{ name: 'selected', context: { cluster: 'selected', user: 'selected' } }],
       // The library also builds an HTTP agent. It goes unused, so it is told nothing that could make it fail.
-      clusters: [{ name: 'selected', cluster: { ...cluster, server: 'https://unused.invalid', 'proxy-url': undefined } }],
-      users: [{ name: 'selected', user: { ...user, exec: isFields(user.exec) ? withExecInfo(user.exec, cluster) : undefined } }],
+      clusters: [
+        { name: 'selected', cluster: { ...cluster, server: 'https://unused.invalid', 'proxy-url': undefined } },
+      ],
+      users: [
+        {
+          name: 'selected',
+          user: { ...user, exec: isFields(user.exec) ? withExecInfo(user.exec, cluster) : undefined },
+        },
+      ],
     }),
   );
   return config;
@@ -105,8 +126,9 @@ function headersFor(user: Fields, options: RequestOptions): Identity['headers'] 
   const tokenFile = textOf(user.tokenFile);
   const fromLibrary = isFields(options.headers) ? textOf(options.headers.Authorization) : undefined;
   const basic = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : undefined;
-  const authorization = (tokenFile ? `Bearer ${decodeText(readFileSync(tokenFile)).trim()}` : (fromLibrary ?? basic))?.trim();
-  if (authorization && /[^\x20-\x7e]/.test(authorization)) throw new Error('the token holds a line break or another character that a header cannot carry');
+  const authorization = (tokenFile ? `Bearer ${readTextFile(tokenFile).trim()}` : (fromLibrary ?? basic))?.trim();
+  if (authorization && /[^\x20-\x7e]/.test(authorization))
+    throw new Error('the token holds a line break or another character that a header cannot carry');
   const headers = { authorization, 'impersonate-user': textOf(user.as), 'impersonate-uid': textOf(user['as-uid']) };
   const groups = user['as-groups'];
   return {
@@ -120,10 +142,14 @@ async function identityFrom(config: KubeConfig, user: Fields, clock: Clock): Pro
   const applied = config.applyToHTTPSOptions(options).catch((error: unknown) => {
     if (!isFields(user.exec)) throw error;
     // A JSON parser's message quotes its input, which here may be a token.
-    const why = error instanceof SyntaxError || error instanceof TypeError ? 'its output is not an ExecCredential' : messageOf(error).trim();
+    const why =
+      error instanceof SyntaxError || error instanceof TypeError
+        ? 'its output is not an ExecCredential'
+        : messageOf(error).trim();
     throw new Error(`credential plugin ${String(user.exec.command)} failed: ${why || 'it exited with an error'}`);
   });
-  if (!(await finishesWithin(clock, PLUGIN_TIMEOUT_MS, applied))) throw new Error('the credential plugin did not answer within a minute');
+  if (!(await finishesWithin(clock, PLUGIN_TIMEOUT_MS, applied)))
+    throw new Error('the credential plugin did not answer within a minute');
   const tls = { ca: options.ca, cert: options.cert, key: options.key };
   try {
     if (Buffer.isBuffer(tls.ca)) new X509Certificate(tls.ca);
@@ -143,17 +169,24 @@ function serverUrl(value: unknown): URL {
   const text = textOf(value)?.trim();
   if (!text) throw new Error('the cluster has no server');
   const url = URL.parse(text.includes('://') ? text : `https://${text}`);
-  if (url?.protocol !== 'https:' && url?.protocol !== 'http:') throw new Error('the server is not an http or https URL');
+  if (url?.protocol !== 'https:' && url?.protocol !== 'http:')
+    throw new Error('the server is not an http or https URL');
   return url;
 }
 
 /** Finds the cluster and proves that its credentials can be read. Every failure is a ConfigError. */
-export async function loadClusterAccess(choice: KubeconfigChoice, clock: Clock, env: NodeJS.ProcessEnv = process.env): Promise<ClusterAccess> {
+export async function loadClusterAccess(
+  choice: KubeconfigChoice,
+  clock: Clock,
+  env: NodeJS.ProcessEnv = process.env,
+): Promise<ClusterAccess> {
   const selected = selectContext(choice, env);
   try {
     let config = libraryConfig(selected);
     const { cluster, user, namespace }: Omit<SelectedContext, 'origin'> =
-      selected === 'in-cluster' ? { cluster: { server: config.getCurrentCluster()?.server }, user: {}, namespace: podNamespace(env) } : selected;
+      selected === 'in-cluster'
+        ? { cluster: { server: config.getCurrentCluster()?.server }, user: {}, namespace: podNamespace(env) }
+        : selected;
     const server = serverUrl(cluster.server);
     const proxy = proxyFor(server, textOf(cluster['proxy-url']), env);
     const credentials = new Credentials(clock, async (discardCached) => {
@@ -161,8 +194,18 @@ export async function loadClusterAccess(choice: KubeconfigChoice, clock: Clock, 
       return identityFrom(config, user, clock);
     });
     await credentials.load();
-    return { server, serverName: textOf(cluster['tls-server-name']), insecure: cluster['insecure-skip-tls-verify'] === true, proxy, namespace, credentials };
+    return {
+      server,
+      serverName: textOf(cluster['tls-server-name']),
+      insecure: cluster['insecure-skip-tls-verify'] === true,
+      proxy,
+      namespace,
+      credentials,
+    };
   } catch (cause) {
-    throw new ConfigError(`${selected === 'in-cluster' ? 'the service account' : selected.origin}: ${messageOf(cause)}`, { cause });
+    throw new ConfigError(
+      `${selected === 'in-cluster' ? 'the service account' : selected.origin}: ${messageOf(cause)}`,
+      { cause },
+    );
   }
 }

@@ -10,10 +10,20 @@ const DIAL_TIMEOUT_MS = 10_000;
 
 async function tunnel(proxy: URL, server: URL, signal: AbortSignal): Promise<Socket> {
   const path = `${server.hostname}:${portOf(server)}`;
-  const login = Buffer.from(`${decodeURIComponent(proxy.username)}:${decodeURIComponent(proxy.password)}`).toString('base64');
+  const login = Buffer.from(`${decodeURIComponent(proxy.username)}:${decodeURIComponent(proxy.password)}`).toString(
+    'base64',
+  );
   const headers = { host: path, ...(proxy.username && { 'proxy-authorization': `Basic ${login}` }) };
   const send = proxy.protocol === 'https:' ? httpsRequest : httpRequest;
-  const request = send({ host: bareHost(proxy), port: portOf(proxy), method: 'CONNECT', path, headers, agent: false, signal }).end();
+  const request = send({
+    host: bareHost(proxy),
+    port: portOf(proxy),
+    method: 'CONNECT',
+    path,
+    headers,
+    agent: false,
+    signal,
+  }).end();
   const [response, socket] = (await once(request, 'connect')) as [IncomingMessage, Socket];
   if (response.statusCode === 200) return socket;
   socket.destroy();
@@ -33,12 +43,21 @@ export async function dial(access: ClusterAccess, tls: Identity['tls'], protocol
     socket.setNoDelay(true).setKeepAlive(true, 5000);
     if (server.protocol === 'http:') return socket;
     const servername = isIP(serverName) ? undefined : serverName;
-    socket = connectTls({ ...tls, socket, host: serverName, servername, rejectUnauthorized: !insecure, ALPNProtocols: protocols });
+    socket = connectTls({
+      ...tls,
+      socket,
+      host: serverName,
+      servername,
+      rejectUnauthorized: !insecure,
+      ALPNProtocols: protocols,
+    });
     await once(socket, 'secureConnect', { signal });
     return socket;
   } catch (cause) {
     socket?.destroy();
-    throw signal.aborted ? new Error(`no connection to ${server.host} within ${DIAL_TIMEOUT_MS / 1000} s`, { cause }) : cause;
+    throw signal.aborted
+      ? new Error(`no connection to ${server.host} within ${DIAL_TIMEOUT_MS / 1000} s`, { cause })
+      : cause;
   } finally {
     clearTimeout(timer);
   }

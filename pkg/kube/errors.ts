@@ -9,7 +9,10 @@ export class ApiError extends Error {
   readonly uncertain: boolean;
   readonly retryAfterMs: number | undefined;
 
-  constructor(message: string, details: { status: number; uncertain: boolean; retryAfterMs?: number; cause?: unknown }) {
+  constructor(
+    message: string,
+    details: { status: number; uncertain: boolean; retryAfterMs?: number; cause?: unknown },
+  ) {
     super(message, { cause: details.cause });
     this.status = details.status;
     this.uncertain = details.uncertain;
@@ -29,11 +32,15 @@ export const isConflict = hasStatus(409);
 export const isExpired = hasStatus(410);
 export const isUncertain = (error: unknown): boolean => error instanceof ApiError && error.uncertain;
 /** Trying the same request again may work. */
-export const isTransient = (error: unknown): boolean => error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
+export const isTransient = (error: unknown): boolean =>
+  error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
 
 /** The error for a Status object, or whatever else a server or proxy sent in its place. */
 export function errorFromStatus(what: string, status: number, body: unknown, retryAfter?: string): ApiError {
-  const told = typeof body === 'object' && body !== null && 'message' in body ? String(body.message) : 'the reply is not a Kubernetes Status';
+  const told =
+    typeof body === 'object' && body !== null && 'message' in body
+      ? String(body.message)
+      : 'the reply is not a Kubernetes Status';
   // Admission runs before storage, so its failures change nothing even when they come as a 500.
   const uncertain = status >= 500 && !/admission webhook|failed calling webhook/.test(told);
   const retryAfterMs = retryAfter && /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : undefined;

@@ -1,11 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import yaml from 'js-yaml';
 import { messageOf } from '../model/error-text.ts';
+import { isFields, type Fields } from '../model/wire.ts';
 import { ConfigError } from './errors.ts';
-
-export type Fields = Record<string, unknown>;
+import { readYamlFile } from './user-files.ts';
 
 /** The cluster and user of one context, in the file's own spelling, with every path made absolute. */
 export interface SelectedContext {
@@ -24,25 +23,16 @@ export interface KubeconfigChoice {
 export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
-export const isFields = (value: unknown): value is Fields => typeof value === 'object' && value !== null && !Array.isArray(value);
-
-/** Decodes a file that a person saved: UTF-8, or UTF-16 as Windows PowerShell writes it, with or without a BOM. */
-export function decodeText(bytes: Buffer): string {
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder('utf-16le').decode(Buffer.from(bytes).swap16());
-  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
-}
-
 function readDocument(file: string): Fields {
   let document: unknown;
   try {
-    [document] = yaml.loadAll(decodeText(readFileSync(file)), null, { json: true, schema: yaml.CORE_SCHEMA });
-  } catch (error) {
-    // The parser's own message quotes the file, tokens included.
-    const why = error instanceof yaml.YAMLException ? `line ${error.mark.line + 1} is not valid YAML` : messageOf(error);
-    throw new ConfigError(`cannot read kubeconfig ${file}: ${why}`);
+    document = readYamlFile(file);
+  } catch (cause) {
+    throw new ConfigError(`cannot read kubeconfig ${file}: ${messageOf(cause)}`, { cause });
   }
-  if (document === undefined || document === null) return {};
-  if (!isFields(document)) throw new ConfigError(`${file} is not a kubeconfig: expected a mapping with clusters, users and contexts`);
+  if (document === undefined) return {};
+  if (!isFields(document))
+    throw new ConfigError(`${file} is not a kubeconfig: expected a mapping with clusters, users and contexts`);
   return document;
 }
 
@@ -53,11 +43,13 @@ function withAbsolutePaths(fields: Fields, folder: string): Fields {
     if (typeof path === 'string' && path) result[key] = resolve(folder, path);
   }
   const { exec } = result;
-  if (isFields(exec) && typeof exec.command === 'string' && exec.command.includes('/')) result.exec = { ...exec, command: resolve(folder, exec.command) };
+  if (isFields(exec) && typeof exec.command === 'string' && exec.command.includes('/'))
+    result.exec = { ...exec, command: resolve(folder, exec.command) };
   return result;
 }
 
-const nameOf = (value: unknown): string => (typeof value === 'string' || typeof value === 'number' ? String(value) : '');
+const nameOf = (value: unknown): string =>
+  typeof value === 'string' || typeof value === 'number' ? String(value) : '';
 
 /** Merges files by kubectl's rule: the first to set a value, or to define a name, wins. */
 function selectFrom(files: readonly string[], contextName: string | undefined): SelectedContext {
@@ -66,8 +58,10 @@ function selectFrom(files: readonly string[], contextName: string | undefined): 
   const find = (section: 'context' | 'cluster' | 'user', name: string): Fields => {
     for (const { file, document } of documents) {
       const entries = document[`${section}s`];
-      const entry: unknown = Array.isArray(entries) && entries.find((candidate) => isFields(candidate) && nameOf(candidate.name) === name);
-      if (isFields(entry)) return isFields(entry[section]) ? withAbsolutePaths(entry[section], dirname(resolve(file))) : {};
+      const entry: unknown =
+        Array.isArray(entries) && entries.find((candidate) => isFields(candidate) && nameOf(candidate.name) === name);
+      if (isFields(entry))
+        return isFields(entry[section]) ? withAbsolutePaths(entry[section], dirname(resolve(file))) : {};
     }
     throw new ConfigError(`${where} has no ${section} named ${JSON.stringify(name)}`);
   };
@@ -83,7 +77,10 @@ function selectFrom(files: readonly string[], contextName: string | undefined): 
 }
 
 /** Looks at `--kubeconfig`, then KUBECONFIG, then the pod's service account, then ~/.kube/config. */
-export function selectContext({ kubeconfig, context }: KubeconfigChoice, env: NodeJS.ProcessEnv): SelectedContext | 'in-cluster' {
+export function selectContext(
+  { kubeconfig, context }: KubeconfigChoice,
+  env: NodeJS.ProcessEnv,
+): SelectedContext | 'in-cluster' {
   if (kubeconfig) return selectFrom([kubeconfig], context);
   if (env.KUBECONFIG) {
     const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
@@ -93,7 +90,9 @@ export function selectContext({ kubeconfig, context }: KubeconfigChoice, env: No
   if (!context && env.KUBERNETES_SERVICE_HOST && existsSync(join(SERVICE_ACCOUNT_FOLDER, 'token'))) return 'in-cluster';
   const usual = join(env.HOME ?? homedir(), '.kube', 'config');
   if (existsSync(usual)) return selectFrom([usual], context);
-  throw new ConfigError(`no cluster to connect to: give --kubeconfig, set KUBECONFIG, run in a pod with a service account token, or create ${usual}`);
+  throw new ConfigError(
+    `no cluster to connect to: give --kubeconfig, set KUBECONFIG, run in a pod with a service account token, or create ${usual}`,
+  );
 }
 
 /** The namespace of the pod that this process runs in, if it does. */

@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../time/clock.ts';
+import type { Clock } from '../time/clock.ts';
 
 export type Priority = 'normal' | 'background';
 
@@ -19,7 +19,7 @@ export class Throttle {
   #filledAt: number;
   #inFlight = 0;
   #sinceBackground = 0;
-  #cancelTimer: Cancel | undefined;
+  #awaitingToken = false;
 
   constructor(clock: Clock, qps: number, burst: number) {
     this.#clock = clock;
@@ -55,15 +55,18 @@ export class Throttle {
     this.#filledAt = now;
     for (let priority = this.#next(); priority; priority = this.#next()) {
       if (this.#tokens < 1) {
-        this.#cancelTimer ??= this.#clock.after(Math.ceil((1 - this.#tokens) / this.#perMs), () => {
-          this.#cancelTimer = undefined;
+        if (this.#awaitingToken) return;
+        this.#awaitingToken = true;
+        this.#clock.after(Math.ceil((1 - this.#tokens) / this.#perMs), () => {
+          this.#awaitingToken = false;
           this.#admit();
         });
         return;
       }
       this.#tokens--;
       this.#inFlight++;
-      this.#sinceBackground = priority === 'background' || !this.#waiting.background.length ? 0 : this.#sinceBackground + 1;
+      this.#sinceBackground =
+        priority === 'background' || !this.#waiting.background.length ? 0 : this.#sinceBackground + 1;
       this.#waiting[priority].shift()?.();
     }
   }

@@ -1,4 +1,4 @@
-import type { WireObject } from '../model/wire.ts';
+import { isFields, parseJson, type WireObject } from '../model/wire.ts';
 
 export interface WatchEvent {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
@@ -15,31 +15,32 @@ const NEWLINE = 0x0a;
 export class WatchStreamError extends Error {}
 
 function parseEvent(line: string): WatchEvent {
-  let event: Partial<Record<keyof WatchEvent, unknown>> | null;
-  try {
-    event = JSON.parse(line) as typeof event;
-  } catch {
-    // The parser's message would quote the object.
-    throw new WatchStreamError('a line of the watch is not JSON');
-  }
-  if (!TYPES.has(event?.type) || typeof event?.object !== 'object' || !event.object) throw new WatchStreamError('a line of the watch is not a watch event');
-  return event as WatchEvent;
+  const event = parseJson(line);
+  if (!isFields(event) || !TYPES.has(event.type) || !isFields(event.object))
+    throw new WatchStreamError('a line of the watch is not a watch event');
+  return event as unknown as WatchEvent;
 }
 
 /** Returns a function that takes the chunks of a watch, cut anywhere, and calls back for each whole event. */
-export function watchParser(onEvent: (event: WatchEvent) => void, maxLineBytes = MAX_WATCH_LINE_BYTES): (chunk: Buffer) => void {
+export function watchParser(
+  onEvent: (event: WatchEvent) => void,
+  maxLineBytes = MAX_WATCH_LINE_BYTES,
+): (chunk: Buffer) => void {
   let pieces: Buffer[] = [];
   let length = 0;
   return (chunk) => {
-    for (let start = 0; start < chunk.length; ) {
+    for (let start = 0; start < chunk.length;) {
       const newline = chunk.indexOf(NEWLINE, start);
       length += (newline < 0 ? chunk.length : newline) - start;
-      if (length > maxLineBytes) throw new WatchStreamError(`a line of the watch is longer than the limit of ${maxLineBytes} bytes`);
+      if (length > maxLineBytes)
+        throw new WatchStreamError(`a line of the watch is longer than the limit of ${maxLineBytes} bytes`);
       if (newline < 0) {
         pieces.push(chunk.subarray(start));
         return;
       }
-      const line = pieces.length ? Buffer.concat([...pieces, chunk.subarray(start, newline)]).toString() : chunk.toString('utf8', start, newline);
+      const line = pieces.length
+        ? Buffer.concat([...pieces, chunk.subarray(start, newline)]).toString()
+        : chunk.toString('utf8', start, newline);
       pieces = [];
       length = 0;
       start = newline + 1;

@@ -1,6 +1,7 @@
 import type { DiskName } from './disk.ts';
 import { timeOf } from './meta.ts';
 import { NONE, shareText } from './share.ts';
+import { isFields, parseJson } from './wire.ts';
 
 /** How a deleted Node was last seen. */
 export type LastSeen = 'fenced' | 'unused' | 'in-use';
@@ -25,22 +26,14 @@ export interface AttachmentRecord {
   readonly nodeLastSeen: LastSeen | undefined;
 }
 
-const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null && !Array.isArray(value);
 const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 const texts = (value: unknown): readonly string[] =>
   Array.isArray(value) && value.length && value.every((item) => typeof item === 'string') ? value : NONE;
-const iso = (time: number | undefined): string | undefined => (time === undefined ? undefined : new Date(time).toISOString());
-
-function parseJson(json: string | undefined): unknown {
-  try {
-    return json === undefined ? undefined : JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-}
+const iso = (time: number | undefined): string | undefined =>
+  time === undefined ? undefined : new Date(time).toISOString();
 
 function read(stored: unknown): AttachmentRecord | undefined {
-  if (!isObject(stored) || typeof stored.volume !== 'string') return undefined;
+  if (!isFields(stored) || typeof stored.volume !== 'string') return undefined;
   return {
     disk: stored.volume,
     manyNodes: stored.manyNodes === true,

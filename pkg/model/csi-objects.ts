@@ -7,7 +7,11 @@ export interface CsiDriver extends Meta {
 }
 
 export function projectCsiDriver(wire: WireCsiDriver): CsiDriver {
-  return { ...metaOf(wire), attachRequired: wire.spec.attachRequired ?? true, podInfoOnMount: wire.spec.podInfoOnMount ?? false };
+  return {
+    ...metaOf(wire),
+    attachRequired: wire.spec.attachRequired ?? true,
+    podInfoOnMount: wire.spec.podInfoOnMount ?? false,
+  };
 }
 
 export interface CsiNode extends Meta {

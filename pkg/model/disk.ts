@@ -48,7 +48,9 @@ export function pluginOfDisk(disk: DiskName): string {
 
 /** The name under which a kubelet looks for the VolumeAttachment. */
 export function attachmentName({ driver, handle }: CsiIdentity, node: string): string {
-  return `csi-${createHash('sha256').update(handle + driver + node).digest('hex')}`;
+  return `csi-${createHash('sha256')
+    .update(handle + driver + node)
+    .digest('hex')}`;
 }
 
 export function allowsManyNodes(accessModes: readonly string[]): boolean {

@@ -1,11 +1,21 @@
-const UNIT_MS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, µs: 1e-3, μs: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const UNIT_MS: Readonly<Record<string, number>> = {
+  ns: 1e-6,
+  us: 1e-3,
+  µs: 1e-3,
+  μs: 1e-3,
+  ms: 1,
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+};
 const MAX_LENGTH = 128;
 /** Go keeps a duration in 64 bits of nanoseconds. */
 const MAX_MS = 2 ** 63 / 1e6;
 
 /** Reads a duration as Go writes it (`500ms`, `1h30m`, `0`) into milliseconds. */
 export function parseDuration(text: string): number {
-  const invalid = (): Error => new Error(`${JSON.stringify(text.slice(0, MAX_LENGTH))} is not a duration, such as 500ms, 30s or 1h30m`);
+  const invalid = (): Error =>
+    new Error(`${JSON.stringify(text.slice(0, MAX_LENGTH))} is not a duration, such as 500ms, 30s or 1h30m`);
   const body = text.replace(/^[+-]/, '');
   if (body === '0') return 0;
   if (!body || body.length > MAX_LENGTH) throw invalid();

@@ -15,7 +15,9 @@ export type MigratedType = keyof typeof MIGRATED_TYPES;
 export type CsiSource = NonNullable<WireVolumeSpec['csi']>;
 
 const TYPES = Object.keys(MIGRATED_TYPES) as MigratedType[];
-const DRIVER_OF_PLUGIN = new Map<string, string>(Object.values(MIGRATED_TYPES).map(({ plugin, driver }) => [plugin, driver]));
+const DRIVER_OF_PLUGIN = new Map<string, string>(
+  Object.values(MIGRATED_TYPES).map(({ plugin, driver }) => [plugin, driver]),
+);
 
 export const isMigratedType = (type: string): type is MigratedType => Object.hasOwn(MIGRATED_TYPES, type);
 
@@ -42,7 +44,11 @@ function ebsHandle(volumeId: string): string {
 }
 
 function gceHandle(disk: string, labels: StringMap): string {
-  const zones = (labels['failure-domain.beta.kubernetes.io/zone'] || labels['topology.kubernetes.io/zone'] || 'UNSPECIFIED').split('__');
+  const zones = (
+    labels['failure-domain.beta.kubernetes.io/zone'] ||
+    labels['topology.kubernetes.io/zone'] ||
+    'UNSPECIFIED'
+  ).split('__');
   if (zones.length === 1) return `projects/UNSPECIFIED/zones/${zones.join()}/disks/${disk}`;
   const regions = new Set(zones.map((zone) => /^([^-]*-[^-]*)-[^-]*$/.exec(zone)?.[1]));
   const [region] = regions;
@@ -51,19 +57,37 @@ function gceHandle(disk: string, labels: StringMap): string {
 }
 
 function translateSource(sources: Sources, origin: Origin): Omit<CsiSource, 'driver'> | undefined {
-  const { awsElasticBlockStore: ebs, gcePersistentDisk: gce, azureDisk, azureFile, cinder, vsphereVolume: vsphere, portworxVolume: portworx } = sources;
+  const {
+    awsElasticBlockStore: ebs,
+    gcePersistentDisk: gce,
+    azureDisk,
+    azureFile,
+    cinder,
+    vsphereVolume: vsphere,
+    portworxVolume: portworx,
+  } = sources;
   if (ebs) {
     const volumeAttributes = { partition: String(ebs.partition ?? 0) };
     return { volumeHandle: ebsHandle(ebs.volumeID), readOnly: ebs.readOnly, fsType: ebs.fsType, volumeAttributes };
   }
   if (gce) {
     const volumeAttributes = { partition: gce.partition ? String(gce.partition) : '' };
-    return { volumeHandle: gceHandle(gce.pdName, origin.labels), readOnly: gce.readOnly, fsType: gce.fsType, volumeAttributes };
+    return {
+      volumeHandle: gceHandle(gce.pdName, origin.labels),
+      readOnly: gce.readOnly,
+      fsType: gce.fsType,
+      volumeAttributes,
+    };
   }
   if (azureDisk) {
     const { kind = 'Managed', diskURI, readOnly, fsType, cachingMode } = azureDisk;
-    if (kind.toLowerCase() !== 'managed') throw new Error(`an Azure disk of kind ${kind} has no CSI driver; only Managed disks do`);
-    const volumeAttributes = { kind: 'Managed', ...(cachingMode && { cachingmode: cachingMode }), ...(fsType && { fstype: fsType }) };
+    if (kind.toLowerCase() !== 'managed')
+      throw new Error(`an Azure disk of kind ${kind} has no CSI driver; only Managed disks do`);
+    const volumeAttributes = {
+      kind: 'Managed',
+      ...(cachingMode && { cachingmode: cachingMode }),
+      ...(fsType && { fstype: fsType }),
+    };
     return { volumeHandle: diskURI, readOnly, fsType, volumeAttributes };
   }
   if (azureFile) {
@@ -109,7 +133,10 @@ export function csiSpecOf({ metadata, spec = {} }: WireVolume): (WireVolumeSpec 
 }
 
 /** The same for a volume that is written inline in a pod: the `inlineVolumeSpec` of its VolumeAttachment. */
-export function inlineCsiSpecOf(volume: WirePodVolume, namespace: string): (WireVolumeSpec & { csi: CsiSource }) | undefined {
+export function inlineCsiSpecOf(
+  volume: WirePodVolume,
+  namespace: string,
+): (WireVolumeSpec & { csi: CsiSource }) | undefined {
   const csi = translate(volume, { name: volume.name, labels: {}, annotations: {}, namespace });
   if (!csi) return undefined;
   const readOnlyMany = volume.gcePersistentDisk?.readOnly ?? volume.portworxVolume?.readOnly;

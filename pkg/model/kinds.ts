@@ -1,4 +1,5 @@
 import { projectAttachment } from './attachment.ts';
+import { projectAttributesClass } from './attributes-class.ts';
 import { projectClaim } from './claim.ts';
 import { projectCsiDriver, projectCsiNode } from './csi-objects.ts';
 import type { Meta } from './meta.ts';
@@ -24,7 +25,11 @@ export interface Kind<T extends Meta> {
   readonly remembersDeleted?: boolean;
 }
 
-function kind<T extends Meta>(resource: api.Resource, project: (wire: never) => T | undefined, options?: Partial<Kind<T>>): Kind<T> {
+function kind<T extends Meta>(
+  resource: api.Resource,
+  project: (wire: never) => T | undefined,
+  options?: Partial<Kind<T>>,
+): Kind<T> {
   return { resource, project, ...options };
 }
 
@@ -33,6 +38,7 @@ export const Claims = kind(api.PERSISTENT_VOLUME_CLAIMS, projectClaim);
 export const Pods = kind(api.PODS, projectPod);
 export const Nodes = kind(api.NODES, projectNode, { remembersDeleted: true });
 export const Attachments = kind(api.VOLUME_ATTACHMENTS, projectAttachment);
-export const StorageClasses = kind(api.STORAGE_CLASSES, projectStorageClass);
+export const StorageClasses = kind(api.STORAGE_CLASSES, projectStorageClass, { remembersDeleted: true });
 export const CsiDrivers = kind(api.CSI_DRIVERS, projectCsiDriver);
 export const CsiNodes = kind(api.CSI_NODES, projectCsiNode);
+export const AttributesClasses = kind(api.VOLUME_ATTRIBUTES_CLASSES, projectAttributesClass, { optional: true });

@@ -26,7 +26,12 @@ export function splitKey(key: string): { namespace: string; name: string } {
 
 export function metaOf({ metadata }: WireObject): Meta {
   if (!metadata?.name) throw new Error('the object has no name');
-  return { name: metadata.name, namespace: metadata.namespace ?? '', uid: metadata.uid ?? '', resourceVersion: metadata.resourceVersion ?? '' };
+  return {
+    name: metadata.name,
+    namespace: metadata.namespace ?? '',
+    uid: metadata.uid ?? '',
+    resourceVersion: metadata.resourceVersion ?? '',
+  };
 }
 
 /** Milliseconds since the epoch, or undefined for an absent or unreadable time. */

@@ -38,7 +38,9 @@ export function projectNode(wire: WireNode): Node {
     readyChangedAt: timeOf(ready?.lastTransitionTime),
     fenced: spec?.taints?.some(({ key }) => key === OUT_OF_SERVICE) ?? false,
     attached,
-    devicePaths: withPath.length ? Object.fromEntries(withPath.map((entry) => [entry.name, entry.devicePath])) : undefined,
+    devicePaths: withPath.length
+      ? Object.fromEntries(withPath.map((entry) => [entry.name, entry.devicePath]))
+      : undefined,
     // The two lists mostly name the same disks: keep one copy of each name.
     inUse: status.volumesInUse?.map((disk) => attached.find((same) => same === disk) ?? disk) ?? NONE,
     records: parseRecords(metadata.annotations?.[NODE_RECORDS]),

@@ -41,7 +41,11 @@ export const FLEX_UNSUPPORTED = 'flexVolume is not supported; replace its driver
 export function isTerminated({ metadata, status = {} }: WirePod): boolean {
   if (status.phase === 'Succeeded' || status.phase === 'Failed') return true;
   if (!metadata?.deletionTimestamp) return false;
-  const containers = [status.initContainerStatuses, status.containerStatuses, status.ephemeralContainerStatuses].flatMap((list) => list ?? []);
+  const containers = [
+    status.initContainerStatuses,
+    status.containerStatuses,
+    status.ephemeralContainerStatuses,
+  ].flatMap((list) => list ?? []);
   return containers.every(({ state }) => state?.waiting ?? state?.terminated);
 }
 
@@ -55,7 +59,14 @@ function inlineDiskOf(volume: WirePodVolume, namespace: string): InlineDisk | un
   const direct = directDiskName(volume);
   if (direct) return { name: volume.name, disk: direct, manyNodes: true };
   const spec = inlineCsiSpecOf(volume, namespace);
-  return spec && { name: volume.name, disk: csiDiskName(spec.csi.driver, spec.csi.volumeHandle), manyNodes: allowsManyNodes(spec.accessModes ?? []), spec };
+  return (
+    spec && {
+      name: volume.name,
+      disk: csiDiskName(spec.csi.driver, spec.csi.volumeHandle),
+      manyNodes: allowsManyNodes(spec.accessModes ?? []),
+      spec,
+    }
+  );
 }
 
 /** Undefined for a pod that has no volume of interest, which in most clusters is most pods. */

@@ -14,7 +14,17 @@ export const MAX_QUANTITY_EXPONENT = 100;
 const NANO = 10n ** 9n;
 const MAX_BINARY_NANOS = (2n ** 63n - 1n) * NANO;
 const BINARY_SUFFIXES = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
-const DECIMAL_EXPONENTS: Readonly<Record<string, number>> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
+const DECIMAL_EXPONENTS: Readonly<Record<string, number>> = {
+  n: -9,
+  u: -6,
+  m: -3,
+  k: 3,
+  M: 6,
+  G: 9,
+  T: 12,
+  P: 15,
+  E: 18,
+};
 const FORM = /^([+-]?)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|[eE]([+-]?\d+)|([numkMGTPE]))?$/;
 
 const divideUp = (dividend: bigint, divisor: bigint): bigint => (dividend + divisor - 1n) / divisor;
@@ -36,7 +46,8 @@ const parseText = memoize((text): Quantity => {
 /** Reads `1.5Gi`, ` 500M `, `1e9` or a JSON number. Throws an error that names the value. */
 export function parseQuantity(value: string | number): Quantity {
   const text = String(value).trim();
-  if (text.length > MAX_QUANTITY_LENGTH) throw new Error(`a quantity is longer than the limit of ${MAX_QUANTITY_LENGTH} characters`);
+  if (text.length > MAX_QUANTITY_LENGTH)
+    throw new Error(`a quantity is longer than the limit of ${MAX_QUANTITY_LENGTH} characters`);
   return parseText(text);
 }
 
@@ -67,6 +78,7 @@ export function toBytes({ nanos }: Quantity): bigint {
 
 /** A byte count in the largest binary unit that divides it. */
 export function fromBytes(bytes: bigint): Quantity {
-  const power = BINARY_SUFFIXES.findLastIndex((_, index) => bytes !== 0n && bytes % 1024n ** BigInt(index + 1) === 0n) + 1;
+  const power =
+    BINARY_SUFFIXES.findLastIndex((_, index) => bytes !== 0n && bytes % 1024n ** BigInt(index + 1) === 0n) + 1;
   return parseQuantity(`${bytes / 1024n ** BigInt(power)}${BINARY_SUFFIXES[power - 1] ?? ''}`);
 }

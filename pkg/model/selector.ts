@@ -6,7 +6,8 @@ interface Requirement {
   readonly values?: readonly string[];
 }
 
-const integerOf = (text: string | undefined): bigint | undefined => (text && /^[+-]?\d+$/.test(text) ? BigInt(text) : undefined);
+const integerOf = (text: string | undefined): bigint | undefined =>
+  text && /^[+-]?\d+$/.test(text) ? BigInt(text) : undefined;
 
 function meets(labels: StringMap, { key, operator, values = [] }: Requirement): boolean {
   const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
@@ -37,7 +38,10 @@ export function matchesLabelSelector(selector: LabelSelector | undefined, labels
 }
 
 /** Terms are alternatives; within a term every requirement must hold; an empty term matches nothing. */
-export function matchesNodeSelector(selector: NodeSelector, node: { readonly name: string; readonly labels: StringMap }): boolean {
+export function matchesNodeSelector(
+  selector: NodeSelector,
+  node: { readonly name: string; readonly labels: StringMap },
+): boolean {
   return selector.nodeSelectorTerms.some(
     ({ matchExpressions = [], matchFields = [] }) =>
       matchExpressions.length + matchFields.length > 0 &&

@@ -56,8 +56,15 @@ function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName }
   const type = SOURCE_TYPES.find((candidate) => candidate in spec) ?? 'unknown';
   try {
     const translated = csiSpecOf(wire);
-    const source = { type, driver: translated?.csi.driver, manyNodes: allowsManyNodes((translated ?? spec).accessModes ?? []) };
-    return { source, disk: translated ? csiDiskName(translated.csi.driver, translated.csi.volumeHandle) : directDiskName(spec) };
+    const source = {
+      type,
+      driver: translated?.csi.driver,
+      manyNodes: allowsManyNodes((translated ?? spec).accessModes ?? []),
+    };
+    return {
+      source,
+      disk: translated ? csiDiskName(translated.csi.driver, translated.csi.volumeHandle) : directDiskName(spec),
+    };
   } catch (error) {
     return { source: { type, manyNodes: false, error: messageOf(error) } };
   }
@@ -84,7 +91,11 @@ export function projectVolume(wire: WireVolume): Volume {
     volumeMode: spec.volumeMode ?? 'Filesystem',
     reclaimPolicy: spec.persistentVolumeReclaimPolicy ?? 'Retain',
     nodeAffinity: spec.nodeAffinity?.required && shareValue(spec.nodeAffinity.required),
-    claimRef: claimRef && { namespace: shareText(claimRef.namespace ?? ''), name: claimRef.name ?? '', uid: claimRef.uid ?? '' },
+    claimRef: claimRef && {
+      namespace: shareText(claimRef.namespace ?? ''),
+      name: claimRef.name ?? '',
+      uid: claimRef.uid ?? '',
+    },
     source: shareValue(source),
     disk,
     phase: status.phase ?? 'Pending',

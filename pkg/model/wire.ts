@@ -27,3 +27,18 @@ export type LabelSelector = Wire<k8s.V1LabelSelector>;
 export type NodeSelector = Wire<k8s.V1NodeSelector>;
 
 export type StringMap = Readonly<Record<string, string>>;
+
+/** A JSON object that nothing has validated. */
+export type Fields = Record<string, unknown>;
+
+export const isFields = (value: unknown): value is Fields =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** Undefined for anything that is not JSON. The parser's own error is dropped because it quotes the input. */
+export function parseJson(json: string | undefined): unknown {
+  try {
+    return json === undefined ? undefined : JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}

@@ -16,7 +16,8 @@ export interface Logger extends Record<LogLevel, (message: string, fields?: LogF
 
 const LINE = Symbol.for('message');
 
-function textLine({ time, level, message, ...fields }: LogFields): string {
+function textLine(entry: object): string {
+  const { time, level, message, ...fields } = entry as LogFields;
   const pairs = Object.entries(fields).flatMap(([key, value]) => {
     if (value === undefined) return [];
     return `${key}=${/^[\w./:@^-]+$/.test(String(value)) ? String(value) : JSON.stringify(value)}`;
@@ -25,19 +26,25 @@ function textLine({ time, level, message, ...fields }: LogFields): string {
 }
 
 export function createLogger(options: { level: LogLevel; format: LogFormat; stream?: NodeJS.WritableStream }): Logger {
-  const render = options.format === 'json' ? JSON.stringify : textLine;
+  const render: (entry: object) => string = options.format === 'json' ? JSON.stringify : textLine;
   const sink = winston.createLogger({
     level: options.level,
-    format: winston.format((entry) => Object.assign(entry, { [LINE]: render(entry as LogFields) }))(),
-    transports: [new winston.transports.Stream({ stream: options.stream ?? process.stderr })],
+    format: winston.format((entry) => Object.assign(entry, { [LINE]: render(entry) }))(),
   });
+  sink.add(new winston.transports.Stream({ stream: options.stream ?? process.stderr }));
   const make = (bound: LogFields): Logger => {
     // winston spends microseconds on a call even when its level is off.
     const at = (level: LogLevel): Logger[LogLevel] =>
       LOG_LEVELS.indexOf(level) > LOG_LEVELS.indexOf(options.level)
         ? () => undefined
         : (message, fields) => void sink.log({ time: new Date().toISOString(), level, message, ...bound, ...fields });
-    return { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug'), with: (fields) => make({ ...bound, ...fields }) };
+    return {
+      error: at('error'),
+      warn: at('warn'),
+      info: at('info'),
+      debug: at('debug'),
+      with: (fields) => make({ ...bound, ...fields }),
+    };
   };
   return make({});
 }

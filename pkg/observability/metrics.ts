@@ -20,14 +20,22 @@ export class Metrics {
 
   histogram(name: string, help: string, labelNames: readonly string[], buckets: number[] = STORAGE_BUCKETS): Histogram {
     const known = this.#registry.getSingleMetric(name);
-    return known instanceof Histogram ? known : new Histogram({ name, help, labelNames, buckets, registers: [this.#registry] });
+    return known instanceof Histogram
+      ? known
+      : new Histogram({ name, help, labelNames, buckets, registers: [this.#registry] });
   }
 
   /**
    * A gauge that is read from `source` at each scrape, until the signal is aborted. A replica that stops leading
    * thereby stops reporting the cluster's state, and a sum over replicas stays right. Equal labels add up.
    */
-  gauge(name: string, help: string, labelNames: readonly string[], source: () => Iterable<Sample>, signal?: AbortSignal): void {
+  gauge(
+    name: string,
+    help: string,
+    labelNames: readonly string[],
+    source: () => Iterable<Sample>,
+    signal?: AbortSignal,
+  ): void {
     if (signal?.aborted) return;
     const sources = this.#sources.get(name) ?? this.#newGauge(name, help, labelNames);
     sources.add(source);
@@ -54,7 +62,8 @@ export class Metrics {
     // Sampling the event loop at the default 10 ms would be most of an idle process's CPU time.
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 500 });
     // These gauges are named like counters, which Prometheus' linter refuses. Each is the sum of a gauge that stays.
-    for (const kind of ['handles', 'requests', 'resources']) this.#registry.removeSingleMetric(`nodejs_active_${kind}_total`);
+    for (const kind of ['handles', 'requests', 'resources'])
+      this.#registry.removeSingleMetric(`nodejs_active_${kind}_total`);
   }
 
   render(): Promise<string> {

@@ -23,7 +23,8 @@ export async function serve({ host, port, metricsPath }: Endpoint, metrics: Metr
     const reply = (status: number, body: string, type = 'text/plain; charset=utf-8'): void => {
       response.writeHead(status, { 'content-type': type, 'x-content-type-options': 'nosniff' }).end(body);
     };
-    const verdict = (problems: string[]): void => reply(problems.length ? 503 : 200, `${problems.join('\n') || 'ok'}\n`);
+    const verdict = (problems: string[]): void =>
+      reply(problems.length ? 503 : 200, `${problems.join('\n') || 'ok'}\n`);
     switch (request.url?.split('?')[0]) {
       case metricsPath:
         metrics.render().then(

@@ -15,19 +15,30 @@ export class Divergences {
   readonly #total: Counter;
   readonly #outstanding = new Map<string, { kind: string; since: number; diverged: boolean }>();
 
-  constructor(services: { clock: Clock; log: Logger; metrics: Metrics; signal: AbortSignal }, controller: string, graceMs: number) {
+  constructor(
+    services: { clock: Clock; log: Logger; metrics: Metrics; signal: AbortSignal },
+    controller: string,
+    graceMs: number,
+  ) {
     const { clock, log, metrics, signal } = services;
     this.#clock = clock;
     this.#log = log;
     this.#graceMs = graceMs;
     this.#controller = controller;
-    this.#total = metrics.counter('volume_controllers_dry_run_divergences_total', 'Actions that nobody took within the grace period.', ['controller']);
+    this.#total = metrics.counter(
+      'volume_controllers_dry_run_divergences_total',
+      'Actions that nobody took within the grace period.',
+      ['controller'],
+    );
     this.#total.inc({ controller }, 0);
     metrics.gauge(
       'volume_controllers_dry_run_divergent',
       'Actions that are outstanding now, past the grace period.',
       ['controller', 'action'],
-      () => [...this.#outstanding.values()].filter(({ diverged }) => diverged).map(({ kind }) => [{ controller, action: kind }, 1]),
+      () =>
+        [...this.#outstanding.values()]
+          .filter(({ diverged }) => diverged)
+          .map(({ kind }) => [{ controller, action: kind }, 1]),
       signal,
     );
   }

@@ -42,20 +42,30 @@ export class EventRecorder {
   readonly #progress = new Monitor();
   #writers = 0;
 
-  constructor(source: string, services: { client: Client; clock: Clock; log: Logger; metrics: Metrics; signal: AbortSignal }) {
+  constructor(
+    source: string,
+    services: { client: Client; clock: Clock; log: Logger; metrics: Metrics; signal: AbortSignal },
+  ) {
     this.#source = source;
     this.#client = services.client.with({ priority: 'background' });
     this.#clock = services.clock;
     this.#log = services.log;
     this.#signal = services.signal;
-    this.#dropped = services.metrics.counter('volume_controllers_events_dropped_total', 'Events that were not written.', ['cause']);
+    this.#dropped = services.metrics.counter(
+      'volume_controllers_events_dropped_total',
+      'Events that were not written.',
+      ['cause'],
+    );
   }
 
   /** Returns at once and never throws. */
   record(notice: Notice): void {
     const id = [notice.about.uid, notice.type, notice.reason, notice.message].join(' ');
     const queued = this.#queued.get(id);
-    if (queued) return void queued.count++;
+    if (queued) {
+      queued.count++;
+      return;
+    }
     if (!this.#allows(notice)) return this.#dropped.inc({ cause: 'spam' });
     if (this.#queued.size >= MAX_QUEUED) return this.#dropped.inc({ cause: 'overflow' });
     this.#queued.set(id, { notice, at: this.#clock.now(), count: 1 });
@@ -83,10 +93,19 @@ export class EventRecorder {
       // The name is chosen once, so that repeating a create whose reply was lost makes no second event.
       const name = this.#nameFor(notice, at);
       try {
-        await retry(() => this.#write(id, name, notice, at, count), { ...RETRIES, clock: this.#clock, signal: this.#signal, retryIf: isTransient });
+        await retry(() => this.#write(id, name, notice, at, count), {
+          ...RETRIES,
+          clock: this.#clock,
+          signal: this.#signal,
+          retryIf: isTransient,
+        });
       } catch (error) {
         this.#dropped.inc({ cause: 'error' });
-        this.#log.warn('cannot write an event', { reason: notice.reason, about: notice.about.name, error: messageOf(error) });
+        this.#log.warn('cannot write an event', {
+          reason: notice.reason,
+          about: notice.about.name,
+          error: messageOf(error),
+        });
       }
     }
     this.#writers--;
@@ -95,10 +114,20 @@ export class EventRecorder {
 
   #nameFor({ about }: Notice, at: number): string {
     const nanoseconds = BigInt(Math.floor(at)) * 1_000_000n + BigInt(Math.floor(this.#clock.random() * 1e6));
-    return `${about.name.toLowerCase().replace(/[^a-z0-9.-]/g, '-').slice(0, 230).replace(/[.-]+$/, '')}.${nanoseconds.toString(16)}`;
+    return `${about.name
+      .toLowerCase()
+      .replace(/[^a-z0-9.-]/g, '-')
+      .slice(0, 230)
+      .replace(/[.-]+$/, '')}.${nanoseconds.toString(16)}`;
   }
 
-  async #write(id: string, name: string, { resource, about, type, reason, message }: Notice, at: number, times: number): Promise<void> {
+  async #write(
+    id: string,
+    name: string,
+    { resource, about, type, reason, message }: Notice,
+    at: number,
+    times: number,
+  ): Promise<void> {
     const lastTimestamp = formatTime(at);
     const earlier = this.#written.get(id);
     const count = (earlier?.count ?? 0) + times;
@@ -113,7 +142,13 @@ export class EventRecorder {
     const metadata = { name, namespace: about.namespace || 'default' };
     const event: WireEvent = {
       metadata,
-      involvedObject: { apiVersion: resource.apiVersion, kind: resource.kind, namespace: about.namespace || undefined, name: about.name, uid: about.uid },
+      involvedObject: {
+        apiVersion: resource.apiVersion,
+        kind: resource.kind,
+        namespace: about.namespace || undefined,
+        name: about.name,
+        uid: about.uid,
+      },
       type,
       reason,
       message: message.slice(0, MAX_MESSAGE_LENGTH),

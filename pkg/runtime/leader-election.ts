@@ -55,13 +55,22 @@ export class Elector {
     this.#target = { namespace, name };
     this.#services = { ...services, log: services.log.with({ lease: keyOf(this.#target) }) };
     const project = (wire: WireLease): Lease => ({ ...metaOf(wire), holder: wire.spec?.holderIdentity ?? '', wire });
-    this.#informer = new Informer({ resource: LEASES, namespace, fieldSelector: `metadata.name=${name}`, project }, this.#services);
+    this.#informer = new Informer(
+      { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}`, project },
+      this.#services,
+    );
     this.#informer.mirror.store.subscribe((before, lease) => {
       if (!lease) return;
-      const unchanged = this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
+      const unchanged =
+        this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
       this.#seen = { lease, at: unchanged?.at ?? services.clock.monotonic() };
     });
-    services.metrics.gauge('leader_election_master_status', '1 if this process holds the Lease, else 0.', ['name'], () => [[{ name }, Number(this.#holds())]]);
+    services.metrics.gauge(
+      'leader_election_master_status',
+      '1 if this process holds the Lease, else 0.',
+      ['name'],
+      () => [[{ name }, Number(this.#holds())]],
+    );
   }
 
   /** Why this process could not take the Lease if it were free. */
@@ -71,7 +80,10 @@ export class Elector {
 
   /** True if a term should have ended long ago and has not. */
   get wedged(): boolean {
-    return this.#heldUntil !== undefined && this.#services.clock.monotonic() > this.#heldUntil + this.#settings.leaseDurationMs + UNHEALTHY_AFTER_EXPIRY_MS;
+    return (
+      this.#heldUntil !== undefined &&
+      this.#services.clock.monotonic() > this.#heldUntil + this.#settings.leaseDurationMs + UNHEALTHY_AFTER_EXPIRY_MS
+    );
   }
 
   /** Follows the Lease until the signal is aborted. */
@@ -90,7 +102,8 @@ export class Elector {
       log.info('became the leader', { identity: this.#settings.identity });
       const term = childController();
       const assertHeld = (): void => {
-        if (term.signal.aborted || !this.#holds()) throw new Error(`this process does not hold Lease ${keyOf(this.#target)}`);
+        if (term.signal.aborted || !this.#holds())
+          throw new Error(`this process does not hold Lease ${keyOf(this.#target)}`);
       };
       const renewing = this.#keep(term);
       try {
@@ -134,7 +147,10 @@ export class Elector {
         this.#problem = undefined;
       }
       const changed = childController(stopping);
-      onAbort(changed.signal, this.#informer.mirror.store.subscribe(() => changed.abort()));
+      onAbort(
+        changed.signal,
+        this.#informer.mirror.store.subscribe(() => changed.abort()),
+      );
       await sleep(clock, pauseMs, changed.signal);
       changed.abort();
     }
@@ -162,7 +178,9 @@ export class Elector {
       await sleep(clock, this.#settings.retryPeriodMs, term.signal);
       if (leftMs() <= 0) lose('it was not renewed in time');
       if (term.signal.aborted) return;
-      await this.#claim(leftMs()).catch((error: unknown) => log.warn('cannot renew the Lease', { error: messageOf(error) }));
+      await this.#claim(leftMs()).catch((error: unknown) =>
+        log.warn('cannot renew the Lease', { error: messageOf(error) }),
+      );
     }
   }
 
@@ -174,8 +192,13 @@ export class Elector {
     const now = microTime(clock.now());
     const current = this.#informer.mirror.store.get(keyOf(this.#target));
     const transitions = current ? (current.wire.spec?.leaseTransitions ?? 0) + 1 : 0;
-    const takeover = current?.holder === identity ? {} : { holderIdentity: identity, acquireTime: now, leaseTransitions: transitions };
-    await this.#write(current, { ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000) }, timeoutMs);
+    const takeover =
+      current?.holder === identity ? {} : { holderIdentity: identity, acquireTime: now, leaseTransitions: transitions };
+    await this.#write(
+      current,
+      { ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000) },
+      timeoutMs,
+    );
     this.#heldUntil = sentAt + renewDeadlineMs;
     this.#problem = undefined;
   }
@@ -187,7 +210,11 @@ export class Elector {
     if (current?.holder !== this.#settings.identity) return;
     const now = microTime(clock.now());
     this.#heldUntil = undefined;
-    await this.#write(current, { holderIdentity: '', leaseDurationSeconds: 1, acquireTime: now, renewTime: now }, RELEASE_TIMEOUT_MS).then(
+    await this.#write(
+      current,
+      { holderIdentity: '', leaseDurationSeconds: 1, acquireTime: now, renewTime: now },
+      RELEASE_TIMEOUT_MS,
+    ).then(
       () => log.info('released the Lease'),
       (error: unknown) => log.warn('cannot release the Lease; it will expire', { error: messageOf(error) }),
     );
@@ -202,7 +229,8 @@ export class Elector {
       const lease = this.#informer.project(reply);
       if (lease) this.#informer.mirror.learn(lease);
     } catch (error) {
-      if (isConflict(error) || isNotFound(error)) await new Collection(this.#informer, client, AbortSignal.abort()).refresh(keyOf(this.#target));
+      if (isConflict(error) || isNotFound(error))
+        await new Collection(this.#informer, client, AbortSignal.abort()).refresh(keyOf(this.#target));
       throw error;
     }
   }

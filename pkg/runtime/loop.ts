@@ -20,7 +20,7 @@ export interface LoopSpec<A extends Action> {
    * Starts in the same tick as the decision, so it can reserve before its first `await`.
    * After a live read it calls `decideAgain`, and goes on only if the answer still allows the step.
    */
-  apply(action: A, decideAgain: () => A | undefined): Promise<void>;
+  apply(action: A, decideAgain: () => A | undefined): Promise<unknown>;
 }
 
 export interface LoopServices {
@@ -45,8 +45,8 @@ interface Failure {
 }
 
 const DEFAULT_WORKERS = 64;
-/** A key that takes more steps than this in a row is being undone by someone, and backs off. */
-const MAX_STEPS = 16;
+/** An action that is needed more often than this in one turn is being undone by someone, and its key backs off. */
+const MAX_REPEATS = 8;
 const ANY_ACTION = '*';
 
 const idOf = ({ kind, intent = '' }: Action): string => `${kind} ${intent}`;
@@ -71,7 +71,9 @@ export class Loop<A extends Action> {
     this.#queue = new WorkQueue({ ...services, name, workers, process: (key) => this.#process(key) });
     this.#waits = new Waits(services, { controller, queue: name });
     this.#divergences = dryRunGraceMs === undefined ? undefined : new Divergences(services, controller, dryRunGraceMs);
-    this.#retries = metrics.counter('workqueue_retries_total', 'Failed attempts that will be retried.', ['name']).labels(name);
+    this.#retries = metrics
+      .counter('workqueue_retries_total', 'Failed attempts that will be retried.', ['name'])
+      .labels(name);
   }
 
   add(key: string, urgency?: Urgency): void {
@@ -104,10 +106,16 @@ export class Loop<A extends Action> {
 
   async #act(key: string, first: A): Promise<void> {
     const { log, clock, signal } = this.#services;
-    let steps = 0;
+    const tries = new Map<string, number>();
     for (let action: A | undefined = first; action; action = signal.aborted ? undefined : this.#next(key)) {
-      if (++steps > MAX_STEPS) {
-        this.#fail(key, ANY_ACTION, new Error(`${action.kind} does not take effect: something else keeps changing the object`));
+      const repeats = tries.get(idOf(action)) ?? 0;
+      tries.set(idOf(action), repeats + 1);
+      if (repeats > MAX_REPEATS) {
+        this.#fail(
+          key,
+          ANY_ACTION,
+          new Error(`${action.kind} does not take effect: something else keeps changing the object`),
+        );
         continue;
       }
       const fields = { key, action: action.kind, intent: action.intent };
@@ -117,7 +125,8 @@ export class Loop<A extends Action> {
         if (this.#failures.get(key)?.id === idOf(action)) this.#failures.delete(key);
       } catch (error) {
         // The write refreshed its stale object, so a new decision is worth a try at once.
-        if ((isConflict(error) || isNotFound(error)) && steps <= MAX_STEPS / 2) log.debug('the object had changed', fields);
+        if ((isConflict(error) || isNotFound(error)) && repeats < MAX_REPEATS)
+          log.debug('the object had changed', fields);
         else if (!signal.aborted) this.#fail(key, idOf(action), error);
       }
     }
@@ -138,12 +147,16 @@ export class Loop<A extends Action> {
       return undefined;
     }
     const failure = this.#failures.get(key);
-    const pauseMs = failure && (failure.id === ANY_ACTION || failure.id === idOf(action)) ? failure.retryAt - clock.monotonic() : 0;
+    const pauseMs =
+      failure && (failure.id === ANY_ACTION || failure.id === idOf(action)) ? failure.retryAt - clock.monotonic() : 0;
     if (!failure || pauseMs <= 0) {
       if (wait || !failure) this.#waits.set(key, wait);
       return action;
     }
-    this.#waits.set(key, wait ?? { reason: 'RetryingAfterError', message: failure.error, since: failure.since, routine: true });
+    this.#waits.set(
+      key,
+      wait ?? { reason: 'RetryingAfterError', message: failure.error, since: failure.since, routine: true },
+    );
     this.#queue.addAfter(key, Math.min(pauseMs, untilMs ?? Infinity));
     return undefined;
   }
@@ -152,8 +165,14 @@ export class Loop<A extends Action> {
     try {
       return this.#spec.decide(key, now);
     } catch (error) {
-      this.#services.log.error('cannot decide', { key, error: messageOf(error), stack: error instanceof Error ? error.stack : undefined });
-      return { wait: { reason: 'InternalError', message: messageOf(error), until: now + this.#services.backoff.maxMs } };
+      this.#services.log.error('cannot decide', {
+        key,
+        error: messageOf(error),
+        stack: error instanceof Error ? error.stack : undefined,
+      });
+      return {
+        wait: { reason: 'InternalError', message: messageOf(error), until: now + this.#services.backoff.maxMs },
+      };
     }
   }
 
@@ -176,8 +195,20 @@ export class Loop<A extends Action> {
     const policy = this.#spec.backoff ?? backoff;
     const askedMs = error instanceof ApiError ? Math.min(error.retryAfterMs ?? 0, policy.maxMs) : 0;
     const delayMs = Math.max(askedMs, backoffDelay(policy, count, clock.random()));
-    this.#failures.set(key, { id, count, since: previous?.since ?? clock.now(), retryAt: clock.monotonic() + delayMs, error: messageOf(error) });
+    this.#failures.set(key, {
+      id,
+      count,
+      since: previous?.since ?? clock.now(),
+      retryAt: clock.monotonic() + delayMs,
+      error: messageOf(error),
+    });
     this.#retries.inc();
-    log.warn('an action failed', { key, action: id.trim(), error: messageOf(error), failures: count, retryInMs: Math.round(delayMs) });
+    log.warn('an action failed', {
+      key,
+      action: id.trim(),
+      error: messageOf(error),
+      failures: count,
+      retryInMs: Math.round(delayMs),
+    });
   }
 }

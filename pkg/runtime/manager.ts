@@ -38,7 +38,8 @@ export class Manager implements Health {
   constructor(options: ManagerOptions) {
     this.#options = options;
     for (const controller of options.controllers) {
-      for (const kind of controller.watches) if (!this.#informers.has(kind)) this.#informers.set(kind, new Informer(kind, options));
+      for (const kind of controller.watches)
+        if (!this.#informers.has(kind)) this.#informers.set(kind, new Informer(kind, options));
       if (options.dryRunGraceMs === undefined && (options.leaderElect || controller.alwaysElects)) {
         const log = options.log.with({ controller: controller.name });
         this.#electors.set(controller, new Elector(controller.leaseName, options.election, { ...options, log }));
@@ -50,12 +51,17 @@ export class Manager implements Health {
   }
 
   liveness(): string[] {
-    return [...this.#electors].filter(([, elector]) => elector.wedged).map(([{ name }]) => `${name} has lost its Lease and not stopped`);
+    return [...this.#electors]
+      .filter(([, elector]) => elector.wedged)
+      .map(([{ name }]) => `${name} has lost its Lease and not stopped`);
   }
 
   readiness(): string[] {
     const followers = [...this.#informers.values(), ...this.#electors.values()];
-    return [...followers.map(({ problem }) => problem), ...this.#options.controllers.map((controller) => controller.problem?.())].filter((problem) => problem !== undefined);
+    return [
+      ...followers.map(({ problem }) => problem),
+      ...this.#options.controllers.map((controller) => controller.problem?.()),
+    ].filter((problem) => problem !== undefined);
   }
 
   /** Resolves after `stopping` is aborted, once work is drained and the Leases are released. */
@@ -87,7 +93,11 @@ export class Manager implements Health {
     const elector = this.#electors.get(controller);
     if (elector) return elector.campaign(stopping, (term) => this.#lead(controller, term, stopping));
     const term = childController();
-    await this.#lead(controller, { signal: term.signal, assertHeld: this.#options.dryRunGraceMs === undefined ? () => undefined : refuseWrite }, stopping);
+    await this.#lead(
+      controller,
+      { signal: term.signal, assertHeld: this.#options.dryRunGraceMs === undefined ? () => undefined : refuseWrite },
+      stopping,
+    );
     term.abort();
   }
 
@@ -97,7 +107,10 @@ export class Manager implements Health {
     const log = this.#options.log.with({ controller: controller.name });
     const windDown = childController(term.signal);
     const { signal } = windDown;
-    onAbort(signal, onAbort(stopping, () => windDown.abort()));
+    onAbort(
+      signal,
+      onAbort(stopping, () => windDown.abort()),
+    );
     // The last leader's final writes may not have reached this replica's watches yet.
     if (term.lease) await Promise.all(controller.watches.map((kind) => this.#informer(kind).catchUp(signal)));
     if (signal.aborted) return true;
@@ -119,7 +132,16 @@ export class Manager implements Health {
       assertLeading: term.assertHeld,
       collection: (kind) => new Collection(this.#informer(kind), client, signal),
       loop(spec) {
-        const loop = new Loop(spec, { controller: controller.name, clock, log, metrics, signal, backoff, record, dryRunGraceMs });
+        const loop = new Loop(spec, {
+          controller: controller.name,
+          clock,
+          log,
+          metrics,
+          signal,
+          backoff,
+          record,
+          dryRunGraceMs,
+        });
         loops.push(loop);
         return loop;
       },

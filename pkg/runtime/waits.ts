@@ -17,16 +17,24 @@ export class Waits {
   readonly #waiting = new Map<string, Waiting>();
   readonly #byTopic = new MultiMap();
 
-  constructor(services: { clock: Clock; log: Logger; metrics: Metrics; signal: AbortSignal }, labels: { controller: string; queue: string }) {
+  constructor(
+    services: { clock: Clock; log: Logger; metrics: Metrics; signal: AbortSignal },
+    labels: { controller: string; queue: string },
+  ) {
     const { clock, log, metrics, signal } = services;
     this.#clock = clock;
     this.#log = log;
     const gauge = (name: string, help: string, read: (group: { count: number; since: number }) => number): void => {
-      const samples = (): Sample[] => [...this.#byReason()].map(([reason, group]) => [{ ...labels, reason }, read(group)]);
+      const samples = (): Sample[] =>
+        [...this.#byReason()].map(([reason, group]) => [{ ...labels, reason }, read(group)]);
       metrics.gauge(name, help, ['controller', 'queue', 'reason'], samples, signal);
     };
     gauge('volume_controllers_waiting', 'Volumes and claims that wait, by reason.', ({ count }) => count);
-    gauge('volume_controllers_waiting_oldest_seconds', 'Age of the oldest wait, by reason.', ({ since }) => Math.max(0, clock.now() - since) / 1000);
+    gauge(
+      'volume_controllers_waiting_oldest_seconds',
+      'Age of the oldest wait, by reason.',
+      ({ since }) => Math.max(0, clock.now() - since) / 1000,
+    );
   }
 
   set(key: string, wait: Wait | undefined): void {

@@ -56,16 +56,32 @@ export class WorkQueue {
     this.#options = options;
     const { name, metrics, clock, signal } = options;
     this.#adds = metrics.counter('workqueue_adds_total', 'Keys added to the queue.', ['name']).labels(name);
-    this.#waited = metrics.histogram('workqueue_queue_duration_seconds', 'Time from being queued to being started.', ['name'], DURATION_BUCKETS).labels(name);
-    this.#worked = metrics.histogram('workqueue_work_duration_seconds', 'Time spent on one key.', ['name'], DURATION_BUCKETS).labels(name);
-    const gauge = (metric: string, help: string, read: () => number): void => metrics.gauge(metric, help, ['name'], () => [[{ name }, read()]], signal);
+    this.#waited = metrics
+      .histogram(
+        'workqueue_queue_duration_seconds',
+        'Time from being queued to being started.',
+        ['name'],
+        DURATION_BUCKETS,
+      )
+      .labels(name);
+    this.#worked = metrics
+      .histogram('workqueue_work_duration_seconds', 'Time spent on one key.', ['name'], DURATION_BUCKETS)
+      .labels(name);
+    const gauge = (metric: string, help: string, read: () => number): void =>
+      metrics.gauge(metric, help, ['name'], () => [[{ name }, read()]], signal);
     const secondsSince = (time: number): number => Math.max(0, clock.monotonic() - time) / 1000;
     const running = (): number[] => [...this.#active.values()].map(({ startedAt }) => secondsSince(startedAt));
     const { fresh, backlog } = this.#lines;
     gauge('workqueue_depth', 'Keys waiting for a worker.', () => fresh.arrivals.size + backlog.arrivals.size);
-    gauge('workqueue_oldest_wait_seconds', 'Age of the key that has waited longest for a worker.', () => secondsSince(Math.min(fresh.oldest(), backlog.oldest())));
-    gauge('workqueue_unfinished_work_seconds', 'Summed age of the work in progress.', () => running().reduce((sum, age) => sum + age, 0));
-    gauge('workqueue_longest_running_processor_seconds', 'Age of the oldest work in progress.', () => Math.max(0, ...running()));
+    gauge('workqueue_oldest_wait_seconds', 'Age of the key that has waited longest for a worker.', () =>
+      secondsSince(Math.min(fresh.oldest(), backlog.oldest())),
+    );
+    gauge('workqueue_unfinished_work_seconds', 'Summed age of the work in progress.', () =>
+      running().reduce((sum, age) => sum + age, 0),
+    );
+    gauge('workqueue_longest_running_processor_seconds', 'Age of the oldest work in progress.', () =>
+      Math.max(0, ...running()),
+    );
     signal.addEventListener('abort', () => this.#timers.forEach((cancel) => cancel()), { once: true });
   }
 
@@ -109,7 +125,12 @@ export class WorkQueue {
     if (this.#scheduled || !this.#nextUrgency()) return;
     this.#scheduled = true;
     this.#options.clock.after(0, () => {
-      for (let count = 0, urgency = this.#nextUrgency(); urgency && count < KEYS_PER_TICK; count++, urgency = this.#nextUrgency()) this.#start(urgency);
+      for (
+        let count = 0, urgency = this.#nextUrgency();
+        urgency && count < KEYS_PER_TICK;
+        count++, urgency = this.#nextUrgency()
+      )
+        this.#start(urgency);
       this.#scheduled = false;
       this.#schedule();
     });

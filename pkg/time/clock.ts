@@ -25,7 +25,10 @@ export const systemClock: Clock = {
       return () => clearImmediate(immediate);
     }
     if (delayMs > MAX_TIMER_MS) {
-      let cancel = systemClock.after(MAX_TIMER_MS, () => (cancel = systemClock.after(delayMs - MAX_TIMER_MS, callback)));
+      let cancel = systemClock.after(
+        MAX_TIMER_MS,
+        () => (cancel = systemClock.after(delayMs - MAX_TIMER_MS, callback)),
+      );
       return () => cancel();
     }
     const timer = setTimeout(callback, Math.ceil(delayMs));

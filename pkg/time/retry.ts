@@ -17,7 +17,10 @@ export interface RetryOptions {
  *
  * The library has no jitter or abort signal, and its timeout does not stop the work, so the pauses are taken here.
  */
-export function retry<T>(call: () => Promise<T>, { clock, attempts, backoff, retryIf, signal }: RetryOptions): Promise<T> {
+export function retry<T>(
+  call: () => Promise<T>,
+  { clock, attempts, backoff, retryIf, signal }: RetryOptions,
+): Promise<T> {
   let failures = 0;
   const attempt = async (): Promise<T> => {
     if (failures > 0) await sleep(clock, backoffDelay(backoff, failures, clock.random()), signal);

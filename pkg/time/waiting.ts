@@ -12,7 +12,10 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
 export function childController(parent?: AbortSignal): AbortController {
   const child = new AbortController();
   setMaxListeners(0, child.signal);
-  onAbort(child.signal, onAbort(parent, () => child.abort(parent?.reason)));
+  onAbort(
+    child.signal,
+    onAbort(parent, () => child.abort(parent?.reason)),
+  );
   return child;
 }
 
