@@ -1,0 +1,15 @@
+/** The package's exports: pure helpers over plain Kubernetes objects. docs/library.md describes them. */
+export {
+  checkAccessModes,
+  checkNodeAffinity,
+  checkVolumeMode,
+  findMatchingVolume,
+  findMismatches,
+  isDelayBindingMode,
+  isVolumeBoundToClaim,
+  type NodeIdentity,
+  type PersistentVolume,
+  type PersistentVolumeClaim,
+  type StorageClass,
+} from './pv-binder/helpers.ts';
+export type { Mismatch, MismatchField } from './pv-binder/match.ts';

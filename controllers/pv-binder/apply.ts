@@ -1,0 +1,164 @@
+import type { Collection } from '../../pkg/cache/collection.ts';
+import { isConflict, isNotFound, isUncertain } from '../../pkg/kube/errors.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import { normal, warning, type Notice } from '../../pkg/model/decision.ts';
+import { messageOf } from '../../pkg/model/error-text.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import * as names from '../../pkg/model/names.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import type { WireVolume } from '../../pkg/model/wire.ts';
+import type { ClaimAction } from './decide-claim.ts';
+import type { VolumeAction } from './decide-volume.ts';
+import type { Ledger } from './ledger.ts';
+import type { BinderMetrics } from './metrics.ts';
+import { recyclerPod, type Recyclers } from './recycler-pod.ts';
+
+export interface BinderTools {
+  readonly volumes: Collection<Volume>;
+  readonly claims: Collection<Claim>;
+  readonly pods: Collection<Pod>;
+  readonly ledger: Ledger;
+  readonly metrics: BinderMetrics;
+  readonly recyclers: Recyclers;
+  readonly record: (notice: Notice) => void;
+}
+
+const UNBOUND_STATUS = { accessModes: null, capacity: null, currentVolumeAttributesClassName: null };
+const BY_CONTROLLER = { [names.BOUND_BY_CONTROLLER]: 'yes' };
+const isStale = (error: unknown): boolean => isConflict(error) || isNotFound(error);
+
+function setPhase(volumes: Collection<Volume>, volume: Volume, phase: string, message?: string): Promise<unknown> {
+  return volumes.patch(volume, { status: { phase, message: message ?? null } }, 'status');
+}
+
+async function reserve({ volumes, ledger }: BinderTools, volume: Volume, claim: Claim): Promise<void> {
+  const { namespace, name, uid, resourceVersion } = claim;
+  const claimRef = { kind: CLAIMS.kind, apiVersion: CLAIMS.apiVersion, namespace, name, uid, resourceVersion };
+  const wasInDoubt = ledger.promisedTo(volume) === uid;
+  ledger.promise(volume, claim);
+  try {
+    await volumes.patch(volume, {
+      metadata: volume.claimRef ? {} : { annotations: BY_CONTROLLER },
+      spec: { claimRef },
+    });
+  } catch (error) {
+    // A write with an unknown outcome keeps its promise, and is repeated until the volume is seen to change.
+    if (!isUncertain(error) && !wasInDoubt && ledger.promisedTo(volume) === uid)
+      ledger.withdraw(volume.name, { refused: !isStale(error) });
+    throw error;
+  }
+}
+
+export async function applyToClaim(
+  tools: BinderTools,
+  action: ClaimAction,
+  decideAgain: () => ClaimAction | undefined,
+): Promise<unknown> {
+  const { volumes, claims, metrics, record } = tools;
+  const { claim } = action;
+  switch (action.kind) {
+    case 'reserve-volume':
+      return reserve(tools, action.volume, claim);
+    case 'mark-volume-bound':
+      return setPhase(volumes, action.volume, 'Bound');
+    case 'complete-claim': {
+      const annotations = { [names.BIND_COMPLETED]: 'yes', ...(claim.volumeName ? {} : BY_CONTROLLER) };
+      return claims.patch(claim, { metadata: { annotations }, spec: { volumeName: action.volume.name } });
+    }
+    case 'mark-claim-bound':
+      return claims.patch(claim, { status: action.status }, 'status');
+    case 'mark-claim-pending':
+      return claims.patch(claim, { status: { phase: 'Pending', ...UNBOUND_STATUS } }, 'status');
+    case 'mark-claim-lost': {
+      if (claim.volumeName) await volumes.refresh(claim.volumeName);
+      const confirmed = decideAgain();
+      if (confirmed?.kind !== 'mark-claim-lost') return undefined;
+      await claims.patch(confirmed.claim, { status: { phase: 'Lost', ...UNBOUND_STATUS } }, 'status');
+      return record(confirmed.notice);
+    }
+    case 'assign-default-class':
+      return metrics.countDefaultClass(claims.patch(claim, { spec: { storageClassName: action.className } }));
+    case 'request-provisioning': {
+      const annotations = {
+        [names.STORAGE_PROVISIONER]: action.provisioner,
+        [names.BETA_STORAGE_PROVISIONER]: action.provisioner,
+      };
+      return claims.patch(claim, { metadata: { annotations } }).catch((error: unknown) => {
+        if (isStale(error)) throw error;
+        metrics.countError(action.provisioner, 'provision');
+        record(warning(CLAIMS, claim, 'ProvisioningFailed', `Error saving claim: ${messageOf(error)}`));
+        throw error;
+      });
+    }
+    case 'set-migrated-to':
+      return claims.patch(claim, { metadata: { annotations: { [names.MIGRATED_TO]: action.driver ?? null } } });
+  }
+}
+
+/** Undoes what the binder wrote. A reservation that a person made stays, without its UID. */
+function unbind(volumes: Collection<Volume>, volume: Volume): Promise<unknown> {
+  if (!(names.BOUND_BY_CONTROLLER in volume.annotations))
+    return volumes.patch(volume, { spec: { claimRef: { uid: null } } });
+  return volumes.patch(volume, {
+    metadata: { annotations: { [names.BOUND_BY_CONTROLLER]: null } },
+    spec: { claimRef: null },
+  });
+}
+
+async function startRecycler(
+  tools: BinderTools,
+  volume: Volume,
+  job: string,
+  stillWanted: () => boolean,
+): Promise<void> {
+  const { volumes, pods, recyclers, record } = tools;
+  if (volume.claimRef?.namespace) await pods.refreshAll({ namespace: volume.claimRef.namespace });
+  const wire = await volumes.refresh<WireVolume>(volume.name);
+  if (!wire || !stillWanted() || volumes.get(volume.name)?.resourceVersion !== volume.resourceVersion) return;
+  await pods.create(recyclerPod(wire, job, recyclers)).catch(async (error: unknown) => {
+    if (!isConflict(error) && !isUncertain(error) && volume.phase !== 'Failed') {
+      const message = `Recycle failed: ${messageOf(error)}`;
+      await setPhase(volumes, volume, 'Failed', message);
+      record(warning(VOLUMES, volume, 'VolumeFailedRecycle', message));
+    }
+    throw error;
+  });
+}
+
+export async function applyToVolume(
+  tools: BinderTools,
+  action: VolumeAction,
+  decideAgain: () => VolumeAction | undefined,
+): Promise<unknown> {
+  const { volumes, claims, pods, metrics, record } = tools;
+  if (action.kind === 'remove-recycler') return pods.delete(action.pod);
+  const { volume } = action;
+  if (action.kind === 'mark-available') return setPhase(volumes, volume, 'Available');
+  if (action.kind === 'update-migration') {
+    return volumes.patch(volume, {
+      metadata: { annotations: { [names.MIGRATED_TO]: action.driver ?? null }, finalizers: action.finalizers },
+    });
+  }
+
+  // Each remaining step gives up the volume's claim, which the cache may merely not have seen yet.
+  const stillWanted = (): boolean => decideAgain()?.kind === action.kind;
+  if (volume.claimRef) await claims.refresh(keyOf(volume.claimRef));
+  if (!stillWanted()) return undefined;
+  switch (action.kind) {
+    case 'release':
+      return setPhase(volumes, volume, 'Released');
+    case 'unbind':
+      return unbind(volumes, volume);
+    case 'mark-failed':
+      await setPhase(volumes, volume, 'Failed', action.notice.message);
+      if (volume.reclaimPolicy === 'Delete') metrics.countError('N/A', 'delete');
+      return record(action.notice);
+    case 'start-recycler':
+      return startRecycler(tools, volume, action.job, stillWanted);
+    case 'finish-recycling':
+      await unbind(volumes, volume);
+      return record(normal(VOLUMES, volume, 'VolumeRecycled', 'Volume recycled'));
+  }
+}

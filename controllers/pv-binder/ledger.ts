@@ -1,0 +1,118 @@
+import type { Claim } from '../../pkg/model/claim.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import type { Reader } from '../../pkg/model/reader.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import { fits, FreeVolumes, isFree, shelfOf } from './match.ts';
+
+interface Wakers {
+  wakeClaim(key: string): void;
+  /** Wakes the claims whose volumeName is this volume. */
+  wakeNamingClaims(volumeName: string): void;
+}
+
+/**
+ * Matches free volumes with claims while many workers write at once.
+ *
+ * A volume is promised to a claim from the decision until its write is settled, so no other claim tries for it.
+ * A volume that becomes free is offered to the longest-waiting claim that it fits, and passed on if that claim does
+ * not take it. A new volume therefore wakes one claim, not all.
+ */
+export class Ledger {
+  readonly #volumes: Reader<Volume>;
+  readonly #free: FreeVolumes;
+  readonly #wakers: Wakers;
+  readonly #promises = new Map<string, { claimUid: string; claimKey: string }>();
+  readonly #promisedByClaim = new Map<string, string>();
+  /** Volumes that the API server refused to write. They are a last resort, so that one cannot hold up every claim. */
+  readonly #refused = new Set<string>();
+  readonly #waitingByShelf = new Map<string, Map<string, Claim>>();
+  readonly #shelfByClaim = new Map<string, string>();
+  readonly #offers = new Map<string, string>();
+
+  constructor(volumes: Reader<Volume>, wakers: Wakers) {
+    this.#volumes = volumes;
+    this.#free = new FreeVolumes(volumes.values());
+    this.#wakers = wakers;
+  }
+
+  match(claim: Claim): Volume | undefined {
+    const promised = this.#volumes.get(this.#promisedByClaim.get(keyOf(claim)) ?? '');
+    if (promised && this.promisedTo(promised) === claim.uid && fits(promised, claim, 'free')) return promised;
+    const isOpen = ({ name }: Volume): boolean => !this.#promises.has(name);
+    return (
+      this.#free.best(claim, (volume) => isOpen(volume) && !this.#refused.has(volume.name)) ??
+      (this.#refused.size ? this.#free.best(claim, isOpen) : undefined)
+    );
+  }
+
+  promisedTo(volume: Volume): string | undefined {
+    return this.#promises.get(volume.name)?.claimUid;
+  }
+
+  /** Holds until the volume changes, which settles a write that was guarded by its version, or until `withdraw`. */
+  promise(volume: Volume, claim: Claim): void {
+    const claimKey = keyOf(claim);
+    const earlier = this.#promisedByClaim.get(claimKey);
+    if (earlier !== undefined && earlier !== volume.name) this.withdraw(earlier);
+    this.#promises.set(volume.name, { claimUid: claim.uid, claimKey });
+    this.#promisedByClaim.set(claimKey, volume.name);
+  }
+
+  withdraw(volumeName: string, { refused = false } = {}): void {
+    if (!this.#forget(volumeName)) return;
+    if (refused) this.#refused.add(volumeName);
+    this.#wakers.wakeNamingClaims(volumeName);
+    this.#offer(volumeName);
+  }
+
+  volumeChanged(name: string, before: Volume | undefined, after: Volume | undefined): void {
+    this.#free.update(before, after);
+    this.#refused.delete(name);
+    const promise = this.#promises.get(name);
+    this.#forget(name);
+    if (promise) this.#wakers.wakeClaim(promise.claimKey);
+    this.#offer(name);
+  }
+
+  /** Call after each decision on a claim, with the claim if it still waits for a free volume. */
+  claimDecided(key: string, waiting: Claim | undefined, reserving: boolean): void {
+    const promised = this.#promisedByClaim.get(key);
+    // The claim has gone or moved on. If its write still lands, the volume's own decision undoes it.
+    if (promised !== undefined && !reserving) this.withdraw(promised);
+    this.#stopWaiting(key);
+    if (waiting) {
+      const shelf = shelfOf(waiting);
+      this.#waitingByShelf.set(shelf, (this.#waitingByShelf.get(shelf) ?? new Map<string, Claim>()).set(key, waiting));
+      this.#shelfByClaim.set(key, shelf);
+    }
+    const offered = this.#offers.get(key);
+    this.#offers.delete(key);
+    // By then the decision's action has made its promise, if it takes this volume.
+    if (offered !== undefined) queueMicrotask(() => this.#offer(offered));
+  }
+
+  #forget(volumeName: string): boolean {
+    const promise = this.#promises.get(volumeName);
+    if (promise) this.#promisedByClaim.delete(promise.claimKey);
+    return this.#promises.delete(volumeName);
+  }
+
+  #stopWaiting(key: string): void {
+    const shelf = this.#shelfByClaim.get(key);
+    if (shelf === undefined) return;
+    this.#shelfByClaim.delete(key);
+    const claims = this.#waitingByShelf.get(shelf);
+    if (claims?.delete(key) && claims.size === 0) this.#waitingByShelf.delete(shelf);
+  }
+
+  #offer(volumeName: string): void {
+    const volume = this.#volumes.get(volumeName);
+    if (!volume || !isFree(volume) || this.#promises.has(volumeName)) return;
+    for (const [key, claim] of this.#waitingByShelf.get(shelfOf(volume)) ?? []) {
+      if (claim.request.nanos > volume.capacity.nanos || !fits(volume, claim, 'free')) continue;
+      this.#stopWaiting(key);
+      this.#offers.set(key, volumeName);
+      return this.#wakers.wakeClaim(key);
+    }
+  }
+}

@@ -1,0 +1,25 @@
+import type { Claim } from '../../pkg/model/claim.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import type { Reader } from '../../pkg/model/reader.ts';
+import type { StorageClass } from '../../pkg/model/storage-class.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+
+/** What the binder's decisions see. The optional parts are writes under way, which only a running controller has. */
+export interface BinderView {
+  readonly volumes: Reader<Volume>;
+  readonly claims: Reader<Claim>;
+  readonly classes: Reader<StorageClass>;
+  readonly pods: Reader<Pod>;
+  readonly dynamicProvisioning: boolean;
+  /** The best free volume for the claim. */
+  freeMatch(claim: Claim): Volume | undefined;
+  /** The UID of the claim that this free volume is being given to. */
+  promisedTo?(volume: Volume): string | undefined;
+  /** When the next attempt to scrub the volume may start. */
+  recycleRetryAt?(volume: Volume): number | undefined;
+}
+
+/** Topics of `Wait.wakeOn`. */
+export const classTopic = (name: string): string => `class ${name}`;
+export const DEFAULT_CLASS_TOPIC = 'default class';
+export const podsTopic = (claimKey: string): string => `pods ${claimKey}`;
