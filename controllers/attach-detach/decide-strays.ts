@@ -1,0 +1,60 @@
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import { SETTLED, warning, type Decision } from '../../pkg/model/decision.ts';
+import { FORCE_DETACH_AFTER, SAFE_TO_DETACH } from '../../pkg/model/names.ts';
+import { FLEX_UNSUPPORTED, type Pod } from '../../pkg/model/pod.ts';
+import { PODS, STORAGE_CLASSES, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
+import { boundVolume, identify } from './demand.ts';
+import { parsePolicy } from './failover.ts';
+import type { AttachView } from './view.ts';
+
+export interface StrayAction {
+  readonly kind: 'release-unidentified';
+  readonly attachment: Attachment;
+}
+
+/** An attachment whose disk cannot be told is never touched, until an operator says so. */
+export function decideUnidentified(view: AttachView, name: string): Decision<StrayAction, 'UnidentifiedAttachment'> {
+  const attachment = view.attachments.get(name);
+  if (!attachment || attachment.deletedAt !== undefined || identify(view, attachment).owner !== 'unknown')
+    return SETTLED;
+  if (attachment.safeToDetach) return { action: { kind: 'release-unidentified', attachment } };
+  if (view.nodes.get(attachment.nodeName)?.managed === false) return SETTLED;
+  const message =
+    `PersistentVolume ${attachment.volumeName} is gone and nothing tells which disk this attachment holds, so it stays on node ${attachment.nodeName}. ` +
+    `Create the volume again, or annotate the attachment with ${SAFE_TO_DETACH}=true`;
+  return {
+    wait: { reason: 'UnidentifiedAttachment', message },
+    notices: [warning(VOLUME_ATTACHMENTS, attachment, 'UnidentifiedAttachment', message)],
+  };
+}
+
+/** The pod's volumes that would need attaching and cannot be attached. */
+export function unsupportedVolumes(view: Pick<AttachView, 'claims' | 'volumes'>, pod: Pod): Pod['unsupported'] {
+  const claimed = pod.claims.flatMap((claimKey) => {
+    const volume = boundVolume(view, pod, claimKey);
+    const why = volume?.source.type === 'flexVolume' ? FLEX_UNSUPPORTED : volume?.source.error;
+    return volume && why ? { name: volume.name, why } : [];
+  });
+  return [...pod.unsupported, ...claimed];
+}
+
+export function decideUnsupported(view: AttachView, podKey: string): Decision<never, 'UnsupportedVolume'> {
+  const pod = view.pods.get(podKey);
+  if (!pod?.nodeName || pod.terminated || view.nodes.get(pod.nodeName)?.managed === false) return SETTLED;
+  const messages = unsupportedVolumes(view, pod).map(
+    ({ name, why }) => `Volume "${name}" is unsupported and will not be attached: ${why}`,
+  );
+  if (messages.length === 0) return SETTLED;
+  return {
+    wait: { reason: 'UnsupportedVolume', message: messages.join('. '), since: pod.createdAt },
+    notices: messages.map((message) => warning(PODS, pod, 'FailedAttachVolume', message)),
+  };
+}
+
+export function decidePolicy(view: Pick<AttachView, 'classes'>, className: string): Decision<never, never> {
+  const storageClass = view.classes.get(className);
+  const value = storageClass?.forceDetachAfter;
+  if (!storageClass || value === undefined || parsePolicy(value) !== undefined) return SETTLED;
+  const message = `${FORCE_DETACH_AFTER} is ${JSON.stringify(value.slice(0, 100))}, which is neither a duration such as 90s nor "never". It counts as never`;
+  return { notices: [warning(STORAGE_CLASSES, storageClass, 'InvalidForceDetachPolicy', message)] };
+}

@@ -1,0 +1,357 @@
+import { formatRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import { SETTLED, warning, type Decision, type Wait } from '../../pkg/model/decision.ts';
+import { attachmentName, isDirectDisk, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { podsByClaim } from '../../pkg/model/indexes.ts';
+import { formatTime, keyOf } from '../../pkg/model/meta.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import { PODS } from '../../pkg/model/resources.ts';
+import { decideExclusion, type Holder } from './decide-exclusion.ts';
+import { claimsOfDisk, identify, needsAttach, orphanedUsers, usesOfDisk, type Use } from './demand.ts';
+import { clockStart, isLive, policyOf, standingOf, timeoutOf, type ForceCause, type Standing } from './failover.ts';
+import { claimTopic, volumesByDisk, type AttachView, type Pair, type WriteKind } from './view.ts';
+
+export type PairAction = { readonly pair: Pair } & (
+  | {
+      readonly kind: 'attach';
+      readonly name: string;
+      readonly driver: string;
+      readonly use: Use;
+      readonly record: AttachmentRecord;
+      readonly overridden: readonly Holder[];
+    }
+  | {
+      readonly kind: 'record';
+      readonly bookkeeping: true;
+      readonly attachment: Attachment;
+      readonly record: AttachmentRecord;
+    }
+  | { readonly kind: 'detach'; readonly attachment: Attachment; readonly force: ForceCause | undefined }
+  /** A write with an unknown outcome can no longer take effect: read what became of it. */
+  | { readonly kind: 'settle'; readonly write: WriteKind; readonly until: number }
+);
+
+/** A change to the node's `volumesAttached`. For iSCSI and Fibre Channel it carries the record as well. */
+export type EntryChange = { readonly disk: string } & (
+  | { readonly change: 'add'; readonly uses: readonly Use[]; readonly record?: AttachmentRecord }
+  | { readonly change: 'record'; readonly record: AttachmentRecord }
+  | { readonly change: 'remove'; readonly force?: ForceCause }
+);
+
+export type PairWaitReason =
+  | 'Attaching'
+  | 'AttachFailed'
+  | 'AttachedElsewhere'
+  | 'NodeMissing'
+  | 'HeldByPod'
+  | 'PodOnDeadNode'
+  | 'WaitingForUnmount'
+  | 'NodeUnreachable'
+  | 'Detaching'
+  | 'DetachFailed'
+  | 'OutcomeUnknown';
+
+export type PairDecision = Decision<PairAction, PairWaitReason> & {
+  /** Made by the node's own loop, in one write with the node's other changes. */
+  readonly entry?: EntryChange;
+  /** With `AttachedElsewhere`: what has the disk. */
+  readonly holders?: readonly Holder[];
+};
+
+/** After this long without a word from the attacher, the pod is told. */
+const ATTACH_PATIENCE_MS = 120_000;
+
+/** Everything that the rules below need to know about one pair. */
+interface Facts {
+  readonly view: AttachView;
+  readonly pair: Pair;
+  readonly now: number;
+  readonly standing: Standing;
+  readonly listed: boolean;
+  readonly uses: readonly Use[];
+  /** The live pods that keep an attached disk where it is: those of `uses`, or else orphaned users. */
+  readonly keepers: readonly Pod[];
+  readonly stored: AttachmentRecord | undefined;
+  /** What the record should say now. */
+  readonly record: AttachmentRecord;
+}
+
+function gather(
+  view: AttachView,
+  pair: Pair,
+  now: number,
+  held: { record: AttachmentRecord | undefined; attachment?: Attachment } | undefined,
+): Facts {
+  const { record: stored, attachment } = held ?? {};
+  const standing = standingOf(view, pair, now, attachment);
+  // If the driver turns out to need no attach, an attachment that never completed serves no pod.
+  const serves = needsAttach(view, pair.disk) || attachment?.attached === true;
+  const uses = serves ? usesOfDisk(view, pair.disk, pair.node).filter(({ pod }) => isLive(pod, standing)) : [];
+  const knownClaims = held && uses.length === 0 ? claimsOfDisk(view, pair.disk, stored, attachment?.volumeName) : [];
+  const orphans =
+    held && serves && uses.length === 0
+      ? orphanedUsers(view, pair, stored, knownClaims).filter(({ pod }) => isLive(pod, standing))
+      : [];
+  const keepers = (uses.length ? uses : orphans).map(({ pod }) => pod);
+
+  const named = view.volumes.get(attachment?.volumeName ?? '');
+  const volume =
+    named?.disk === pair.disk
+      ? named
+      : (uses[0]?.volume ?? (stored ? undefined : view.volumes.by(volumesByDisk, pair.disk)[0]));
+  const className = volume?.className ?? stored?.className ?? '';
+  const isStranded = keepers.length === 0 && !standing.ready && standing.mayBeMounted;
+  const record: AttachmentRecord = {
+    disk: pair.disk,
+    manyNodes: uses.length
+      ? uses.every((use) => use.manyNodes)
+      : (stored?.manyNodes ?? volume?.source.manyNodes ?? false),
+    ...usersToRecord(view, stored, stored ? uses : [...uses, ...orphans], knownClaims),
+    className,
+    forceDetachAfter: policyOf(view, className, stored),
+    strandedSince: isStranded ? Math.max(stored?.strandedSince ?? now, view.interruptedAt?.(pair) ?? 0) : undefined,
+    nodeDeletedAt: standing.deletedAt,
+    nodeLastSeen: standing.lastSeen,
+  };
+  return {
+    view,
+    pair,
+    now,
+    standing,
+    uses,
+    keepers,
+    stored,
+    record,
+    listed: standing.node?.attached.includes(pair.disk) ?? false,
+  };
+}
+
+/** The lists change only when a new user arrives, so that a pod's departure costs no write. */
+function usersToRecord(
+  view: AttachView,
+  stored: AttachmentRecord | undefined,
+  users: readonly { pod: Pod; claimKey?: string }[],
+  knownClaims: readonly string[],
+) {
+  const isKnown = ({ pod, claimKey }: (typeof users)[number]): boolean =>
+    !claimKey || (stored?.pods.includes(pod.uid) === true && stored.claims.includes(claimKey));
+  if (stored && users.every(isKnown)) return { claims: stored.claims, pods: stored.pods };
+  const remaining = (stored?.claims ?? []).flatMap((claimKey) =>
+    view.pods.by(podsByClaim, claimKey).flatMap((pod) => (stored?.pods.includes(pod.uid) ? { pod, claimKey } : [])),
+  );
+  const all = [...remaining, ...users].flatMap(({ pod, claimKey }) => (claimKey ? { uid: pod.uid, claimKey } : []));
+  return {
+    claims: [...new Set([...knownClaims, ...all.map(({ claimKey }) => claimKey)])].sort(),
+    pods: [...new Set(all.map(({ uid }) => uid))].sort(),
+  };
+}
+
+const recordIsDue = ({ view, stored, record }: Facts): boolean =>
+  view.keepsRecords === true && (!stored || formatRecord(stored) !== formatRecord(record));
+
+/** Decides one disk on one node. docs/safety.md states the invariants that these rules keep. */
+export function decidePair(view: AttachView, pair: Pair, now: number): PairDecision {
+  const node = view.nodes.get(pair.node);
+  const csi = parseCsiDisk(pair.disk);
+  if (!csi) {
+    if (!isDirectDisk(pair.disk)) return SETTLED;
+    const record = node?.records.find(({ disk }) => disk === pair.disk);
+    if (node && !node.managed && !record) return SETTLED;
+    const isHeld = record ?? node?.attached.includes(pair.disk);
+    const facts = gather(view, pair, now, isHeld ? { record } : undefined);
+    return isHeld
+      ? decideDirect(facts)
+      : decideUnattached(facts, () => ({
+          entry: { change: 'add', disk: pair.disk, uses: facts.uses, record: facts.record },
+        }));
+  }
+
+  const name = attachmentName(csi, pair.node);
+  const attachment = view.attachments.get(name);
+  // On an unmanaged node the kubelet makes and removes attachments itself.
+  if (node && !node.managed && !attachment?.record) return SETTLED;
+  const facts = gather(view, pair, now, attachment && { attachment, record: attachment.record });
+  const removal = facts.listed ? ({ change: 'remove', disk: pair.disk } as const) : undefined;
+  if (!attachment) {
+    const attach = (use: Use, overridden: readonly Holder[]): PairDecision => ({
+      action: { kind: 'attach', pair, name, driver: csi.driver, use, record: facts.record, overridden },
+    });
+    const decision = decideUnattached(facts, attach);
+    return removal ? { ...decision, entry: removal } : decision;
+  }
+
+  const decision = decideAttachment(facts, attachment);
+  const entry = attachment.attached && attachment.deletedAt === undefined ? decision.entry : removal;
+  if (!recordIsDue(facts)) return { ...decision, entry };
+  // If only the node's own lists tell which disk this is, that must be on record before they change.
+  const identity = identify(view, attachment);
+  const mustComeFirst = identity.owner !== 'kubernetes' || identity.onlyNodeTells === true;
+  if (!mustComeFirst && (decision.action || decision.entry?.change === 'remove')) return { ...decision, entry };
+  const action = { kind: 'record', bookkeeping: true, pair, attachment, record: facts.record } as const;
+  return { ...decision, action, entry: mustComeFirst && entry?.change === 'remove' ? undefined : entry };
+}
+
+/** Waits until a write of this kind is known to have taken effect or not. */
+function awaitOutcome({ view, pair, now }: Facts, write: WriteKind): PairDecision | undefined {
+  const until = view.unsettled?.until(write, pair);
+  if (until === undefined) return undefined;
+  if (until <= now) return { action: { kind: 'settle', pair, write, until } };
+  const isOpen = until === Infinity;
+  return {
+    wait: {
+      reason: 'OutcomeUnknown',
+      message: `an earlier request to ${write} has had no answer and may still take effect`,
+      until: isOpen ? undefined : until,
+      routine: isOpen,
+    },
+  };
+}
+
+function decideUnattached(
+  facts: Facts,
+  attach: (use: Use, overridden: readonly Holder[]) => PairDecision,
+): PairDecision {
+  const { view, pair, uses, standing, now } = facts;
+  const outcome = awaitOutcome(facts, 'attach') ?? awaitOutcome(facts, 'report');
+  const [use] = uses;
+  if (!use) return outcome ?? SETTLED;
+  if (!standing.node)
+    return (
+      outcome ?? {
+        wait: {
+          reason: 'NodeMissing',
+          message: `pod ${keyOf(use.pod)} is bound to node ${pair.node}, which does not exist`,
+        },
+      }
+    );
+  const exclusion = decideExclusion(view, pair, uses, now);
+  if (exclusion.blocked)
+    return outcome ?? { wait: exclusion.wait, notices: exclusion.notices, holders: exclusion.holders };
+  return attach(use, exclusion.overridden);
+}
+
+function decideDirect(facts: Facts): PairDecision {
+  const { pair, keepers, uses, record, listed } = facts;
+  const { disk } = pair;
+  if (keepers.length && !listed) return { entry: { change: 'add', disk, uses, record } };
+  const release = keepers.length ? { wait: whyKept(facts) } : decideRelease(facts);
+  if ('force' in release) return { entry: { change: 'remove', disk, force: release.force } };
+  return { wait: release.wait, entry: recordIsDue(facts) ? { change: 'record', disk, record } : undefined };
+}
+
+function decideAttachment(facts: Facts, attachment: Attachment): PairDecision {
+  const { pair, keepers, uses, listed, standing } = facts;
+  if (attachment.deletedAt !== undefined) return decideDeleting(facts, attachment, attachment.deletedAt);
+  if (keepers.length) {
+    // While a delete may still land, the disk must not be offered to the kubelet.
+    const outcome = awaitOutcome(facts, 'detach');
+    if (outcome) return outcome;
+    if (!attachment.attached) return decideAttaching(facts, attachment);
+    return {
+      wait: whyKept(facts),
+      entry: listed || !standing.node ? undefined : { change: 'add', disk: pair.disk, uses },
+    };
+  }
+  const release = decideRelease(facts);
+  if ('wait' in release) return release;
+  if (listed) return { entry: { change: 'remove', disk: pair.disk } };
+  return awaitOutcome(facts, 'report') ?? { action: { kind: 'detach', pair, attachment, force: release.force } };
+}
+
+const attachFailed = (uses: readonly Use[], why: string) =>
+  uses.map(({ pod, name }) =>
+    warning(PODS, pod, 'FailedAttachVolume', `AttachVolume.Attach failed for volume "${name}" : ${why}`),
+  );
+
+/** A detach cannot be called off. A pod that has come back gets a new attachment afterwards. */
+function decideDeleting({ uses, pair }: Facts, { detachError, driver }: Attachment, since: number): PairDecision {
+  if (detachError === undefined) {
+    const wait = {
+      reason: 'Detaching',
+      message: `waiting for the attacher of ${driver} to detach it from node ${pair.node}`,
+      since,
+      routine: true,
+    } as const;
+    return { wait, notices: attachFailed(uses, 'volume attachment is being deleted') };
+  }
+  const message = `driver ${driver} fails to detach it from node ${pair.node}: ${detachError}`;
+  return {
+    wait: { reason: 'DetachFailed', message, since },
+    notices: attachFailed(uses, `volume attachment is being deleted, and ${message}`),
+  };
+}
+
+function decideAttaching(
+  { uses, now, record }: Facts,
+  { attachError, driver, createdAt: since }: Attachment,
+): PairDecision {
+  const wakeOn = record.claims.map(claimTopic);
+  if (attachError !== undefined)
+    return {
+      wait: { reason: 'AttachFailed', message: `driver ${driver} fails to attach it: ${attachError}`, since, wakeOn },
+      notices: attachFailed(uses, attachError),
+    };
+  const message = `waiting for external-attacher of ${driver} CSI driver to attach the volume`;
+  if (now < since + ATTACH_PATIENCE_MS)
+    return { wait: { reason: 'Attaching', message, since, until: since + ATTACH_PATIENCE_MS, wakeOn, routine: true } };
+  return {
+    wait: { reason: 'Attaching', message, since, wakeOn },
+    notices: attachFailed(uses, `timed out ${message}. Check that it is running`),
+  };
+}
+
+/** Why a disk stays attached, if that is worth an operator's attention. */
+function whyKept({ keepers, uses, standing, record, pair }: Facts): Wait<PairWaitReason> | undefined {
+  const names = (): string => [...new Set(keepers.map(keyOf))].join(', ');
+  const wakeOn = record.claims.map(claimTopic);
+  if (!standing.ready && keepers.every((pod) => pod.deletedAt !== undefined)) {
+    const message = `pod ${names()} is Terminating on node ${pair.node}, which is ${standing.node ? 'NotReady' : 'gone'}. It holds the volume until it is force-deleted or the node is fenced`;
+    return { reason: 'PodOnDeadNode', message, wakeOn };
+  }
+  return uses.length
+    ? undefined
+    : {
+        reason: 'HeldByPod',
+        message: `its claim or PersistentVolume is gone or has changed, but pod ${names()} may still use it`,
+        wakeOn,
+      };
+}
+
+/** Whether an unwanted disk may leave its node now, and by what force. */
+function decideRelease({
+  view,
+  pair,
+  standing,
+  record,
+  now,
+}: Facts): { force: ForceCause | undefined } | { wait: Wait<PairWaitReason> } {
+  if (!standing.mayBeMounted) return { force: undefined };
+  if (standing.fence) return { force: standing.fence };
+  const wakeOn = record.claims.map(claimTopic);
+  if (record.strandedSince === undefined)
+    return {
+      wait: {
+        reason: 'WaitingForUnmount',
+        message: `node ${pair.node} still lists it in volumesInUse`,
+        wakeOn,
+        routine: true,
+      },
+    };
+  const since = clockStart(record.strandedSince, standing);
+  const deadline = since + timeoutOf(view, record.forceDetachAfter);
+  if (deadline <= now) return { force: 'timeout' };
+  const until = Number.isFinite(deadline) ? deadline : undefined;
+  const then =
+    until === undefined
+      ? 'Its policy is never to detach by force'
+      : `It will be detached by force at ${formatTime(until)}`;
+  return {
+    wait: {
+      reason: 'NodeUnreachable',
+      message: `node ${pair.node} is ${standing.node ? 'NotReady' : 'gone'} and may still have it mounted. ${then}`,
+      since,
+      until,
+      wakeOn,
+    },
+  };
+}

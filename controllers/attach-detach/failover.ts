@@ -1,0 +1,92 @@
+import type { AttachmentRecord, LastSeen } from '../../pkg/model/attachment-record.ts';
+import { parseDuration } from '../../pkg/model/duration.ts';
+import type { Node } from '../../pkg/model/node.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import type { AttachView, Pair } from './view.ts';
+
+export type ForceCause = 'out-of-service' | 'timeout' | 'declared-safe';
+
+/** What is known about a node, as far as one disk on it is concerned. */
+export interface Standing {
+  /** Undefined if the Node is gone. */
+  readonly node: Node | undefined;
+  readonly ready: boolean;
+  /** Why the node is known to do no more I/O, if it is. */
+  readonly fence: Exclude<ForceCause, 'timeout'> | undefined;
+  readonly mayBeMounted: boolean;
+  readonly deletedAt?: number;
+  readonly lastSeen?: LastSeen;
+}
+
+export function standingOf(
+  view: AttachView,
+  pair: Pair,
+  now: number,
+  held?: { record?: AttachmentRecord; safeToDetach?: boolean },
+): Standing {
+  const node = view.nodes.get(pair.node);
+  const declared = held?.safeToDetach && !node?.ready ? 'declared-safe' : undefined;
+  if (node)
+    return {
+      node,
+      ready: node.ready,
+      fence: node.fenced ? 'out-of-service' : declared,
+      mayBeMounted: node.inUse.includes(pair.disk),
+    };
+
+  // Only the state in which the Node was seen to be deleted counts. Failing that, the disk may still be mounted.
+  const departure = view.nodes.departed.get(pair.node);
+  const last = departure?.final ? departure.last : undefined;
+  const lastSeen = last
+    ? last.fenced
+      ? 'fenced'
+      : last.inUse.includes(pair.disk)
+        ? 'in-use'
+        : 'unused'
+    : (held?.record?.nodeLastSeen ?? 'in-use');
+  const deletedAt = Math.max(departure?.at ?? 0, held?.record?.nodeDeletedAt ?? 0) || now;
+  return {
+    node,
+    ready: false,
+    fence: lastSeen === 'fenced' ? 'out-of-service' : declared,
+    mayBeMounted: lastSeen !== 'unused',
+    deletedAt,
+    lastSeen,
+  };
+}
+
+/** A Terminating pod on a dead node never finishes by itself. It lets go when it is force-deleted or the node is fenced. */
+export function isLive(pod: Pod, { ready, fence }: Standing): boolean {
+  return ready || pod.deletedAt === undefined || !(pod.shutDown || fence);
+}
+
+/** A force-detach-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
+export function parsePolicy(value: string): number | undefined {
+  if (value.trim() === 'never') return Infinity;
+  try {
+    const ms = parseDuration(value.trim());
+    return ms >= 0 ? ms : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The class's annotation as it is now, or as it last was if the class is gone. */
+export function policyOf(
+  view: AttachView,
+  className: string,
+  record: AttachmentRecord | undefined,
+): string | undefined {
+  const storageClass = view.classes.get(className) ?? view.classes.departed.get(className)?.last;
+  return storageClass ? storageClass.forceDetachAfter : record?.forceDetachAfter;
+}
+
+export function timeoutOf(view: AttachView, policy: string | undefined): number {
+  if (view.forceDetachAfterMs === 'disabled') return Infinity;
+  return policy === undefined ? view.forceDetachAfterMs : (parsePolicy(policy) ?? Infinity);
+}
+
+/** When the clock of a stranded disk started. The Node's own times catch a recovery that no controller was there to see. */
+export function clockStart(strandedSince: number, { node }: Standing): number {
+  return Math.max(strandedSince, node?.readyChangedAt ?? 0, node?.createdAt ?? 0);
+}

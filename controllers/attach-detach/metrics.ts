@@ -1,0 +1,73 @@
+import { CSI_PLUGIN, pluginOfDisk } from '../../pkg/model/disk.ts';
+import { attachmentsByNode } from '../../pkg/model/indexes.ts';
+import { shareText } from '../../pkg/model/share.ts';
+import type { Sample } from '../../pkg/observability/metrics.ts';
+import type { Context } from '../../pkg/runtime/controller.ts';
+import { needsAttach, usesOfPod } from './demand.ts';
+import { directDisksOf, podsByNode, type AttachView } from './view.ts';
+
+interface Counts {
+  inUse: number;
+  desired: number;
+  actual: number;
+}
+
+function countNode(view: AttachView, name: string): Map<string, Counts> {
+  const byPlugin = new Map<string, Counts>();
+  const add = (plugin: string, field: keyof Counts): void => {
+    const counts = byPlugin.get(plugin) ?? { inUse: 0, desired: 0, actual: 0 };
+    counts[field]++;
+    byPlugin.set(shareText(plugin), counts);
+  };
+  const node = view.nodes.get(name);
+  const uses = view.pods
+    .by(podsByNode, name)
+    .flatMap((pod) => usesOfPod(view, pod))
+    .filter(({ disk }) => needsAttach(view, disk));
+  for (const { disk } of uses) add(pluginOfDisk(disk), 'inUse');
+  for (const disk of new Set(uses.filter(({ pod }) => node?.managed && !pod.terminated).map((use) => use.disk)))
+    add(pluginOfDisk(disk), 'desired');
+  for (const { driver } of view.attachments.by(attachmentsByNode, name)) add(`${CSI_PLUGIN}:${driver}`, 'actual');
+  for (const disk of node ? directDisksOf(node) : []) add(pluginOfDisk(disk), 'actual');
+  return byPlugin;
+}
+
+/** Upstream's volume counts. Returns how to mark a node as changed: a scrape counts only those again. */
+export function volumeGauges({ metrics, signal }: Context, view: AttachView): (node: string) => void {
+  const byNode = new Map<string, Map<string, Counts>>();
+  const changed = new Set<string>();
+  function* rows(): Iterable<[node: string, plugin: string, Counts]> {
+    for (const node of changed) {
+      const counts = countNode(view, node);
+      if (counts.size) byNode.set(node, counts);
+      else byNode.delete(node);
+    }
+    changed.clear();
+    for (const [node, byPlugin] of byNode) for (const [plugin, counts] of byPlugin) yield [node, plugin, counts];
+  }
+  function* inUse(): Iterable<Sample> {
+    for (const [node, plugin, counts] of rows())
+      if (counts.inUse) yield [{ node, volume_plugin: plugin }, counts.inUse];
+  }
+  function* totals(): Iterable<Sample> {
+    for (const [, plugin, counts] of rows()) {
+      for (const state of ['desired', 'actual'] as const)
+        if (counts[state]) yield [{ plugin_name: plugin, state: `${state}_state_of_world` }, counts[state]];
+    }
+  }
+  metrics.gauge(
+    'storage_count_attachable_volumes_in_use',
+    'Attachable volumes of the pods on each node.',
+    ['node', 'volume_plugin'],
+    inUse,
+    signal,
+  );
+  metrics.gauge(
+    'attachdetach_controller_total_volumes',
+    'Attachments that are wanted, and that exist.',
+    ['plugin_name', 'state'],
+    totals,
+    signal,
+  );
+  return (node) => changed.add(node);
+}

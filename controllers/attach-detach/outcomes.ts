@@ -1,0 +1,129 @@
+import { isUncertain } from '../../pkg/kube/errors.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import { normal, warning } from '../../pkg/model/decision.ts';
+import { isDirectDisk, pluginOfDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { isMigratedType } from '../../pkg/model/in-tree.ts';
+import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
+import { NODES, PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
+import type { Counter, Histogram } from '../../pkg/observability/metrics.ts';
+import type { Context } from '../../pkg/runtime/controller.ts';
+import type { ForceCause } from './failover.ts';
+import type { NodeAction } from './node-status.ts';
+import { podsByInlineDisk, volumesByDisk, type AttachView, type Pair } from './view.ts';
+
+type Operation = 'volume_attach' | 'volume_detach';
+
+const CAUSES: Record<ForceCause, string> = {
+  'out-of-service': 'the node is tainted out-of-service',
+  timeout: 'the node stayed NotReady or missing for the whole force-detach timeout',
+  'declared-safe': `the attachment is annotated ${SAFE_TO_DETACH}`,
+};
+
+/** Tells how attaches and detaches ended, in events and upstream's metrics. No decision depends on it. */
+export class Outcomes {
+  readonly #context: Context;
+  readonly #view: AttachView;
+  readonly #seconds: Histogram;
+  readonly #forced: Counter;
+  /** By attachment name. */
+  readonly #running = new Map<string, { operation: Operation; disk: DiskName; began: number; force?: ForceCause }>();
+
+  constructor(context: Context, view: AttachView) {
+    const { metrics } = context;
+    this.#context = context;
+    this.#view = view;
+    this.#seconds = metrics.histogram('storage_operation_duration_seconds', 'Time to attach or detach a volume.', [
+      'volume_plugin',
+      'operation_name',
+      'status',
+      'migrated',
+    ]);
+    this.#forced = metrics.counter(
+      'attach_detach_controller_attachdetach_controller_forced_detaches',
+      'Detaches from a node that may have had the volume mounted.',
+      ['reason'],
+    );
+    for (const reason of ['timeout', 'out-of-service']) this.#forced.inc({ reason }, 0);
+  }
+
+  begin(): number {
+    return this.#context.clock.monotonic();
+  }
+
+  failed(operation: Operation, disk: DiskName, began: number): void {
+    this.#observe(operation, disk, began, 'fail-unknown');
+  }
+
+  attachRequested(name: string, disk: DiskName, began: number): void {
+    const attachment = this.#view.attachments.get(name);
+    if (!attachment) return;
+    this.#running.set(name, { operation: 'volume_attach', disk, began });
+    this.attachmentChanged(attachment, undefined, attachment);
+  }
+
+  /** The detach is told of when the cache shows it begun, which also covers a delete whose reply was lost. */
+  async detaching(
+    { pair, attachment, force }: { pair: Pair; attachment: Attachment; force: ForceCause | undefined },
+    send: () => Promise<void>,
+  ): Promise<void> {
+    const began = this.begin();
+    this.#running.set(attachment.name, { operation: 'volume_detach', disk: pair.disk, began, force });
+    await send().catch((error: unknown) => {
+      if (!isUncertain(error)) this.#running.delete(attachment.name);
+      this.failed('volume_detach', pair.disk, began);
+      throw error;
+    });
+  }
+
+  attachmentChanged(attachment: Attachment, before: Attachment | undefined, after: Attachment | undefined): void {
+    const running = this.#running.get(attachment.name);
+    if (!running) return;
+    const { operation, disk, began, force } = running;
+    if (force && (!after || after.deletedAt !== undefined)) {
+      running.force = undefined;
+      this.#tellForced({ node: attachment.nodeName, disk }, force, attachment);
+    }
+    const error = operation === 'volume_attach' ? 'attachError' : 'detachError';
+    const succeeded = operation === 'volume_attach' ? after?.attached : !after;
+    if (succeeded) this.#observe(operation, disk, began, 'success');
+    else if (after?.[error] !== undefined && after[error] !== before?.[error]) this.failed(operation, disk, began);
+    if (succeeded === true || !after) this.#running.delete(attachment.name);
+  }
+
+  nodeUpdated({ node, changes }: NodeAction, began: number): void {
+    for (const entry of changes) {
+      if (entry.change === 'record') continue;
+      if (isDirectDisk(entry.disk))
+        this.#observe(entry.change === 'add' ? 'volume_attach' : 'volume_detach', entry.disk, began, 'success');
+      if (entry.change === 'add') {
+        for (const { pod, name } of entry.uses)
+          this.#context.record(
+            normal(PODS, pod, 'SuccessfulAttachVolume', `AttachVolume.Attach succeeded for volume "${name}" `),
+          );
+      } else if (entry.force) this.#tellForced({ node: node.name, disk: entry.disk }, entry.force);
+    }
+  }
+
+  #tellForced({ node, disk }: Pair, cause: ForceCause, attachment?: Attachment): void {
+    const { record, log } = this.#context;
+    const message = `Detached by force from node ${node}, which may have had the volume mounted, because ${CAUSES[cause]}`;
+    this.#forced.inc({ reason: cause === 'timeout' ? cause : 'out-of-service' });
+    log.warn('detached by force', { node, volume: disk, cause });
+    const volumes = this.#view.volumes.by(volumesByDisk, disk);
+    for (const volume of volumes) record(warning(PERSISTENT_VOLUMES, volume, 'ForceDetach', message));
+    const standIn = attachment ?? this.#view.nodes.get(node);
+    if (volumes.length === 0 && standIn)
+      record(warning(attachment ? VOLUME_ATTACHMENTS : NODES, standIn, 'ForceDetach', `${disk}: ${message}`));
+  }
+
+  #observe(operation: Operation, disk: DiskName, began: number, status: string): void {
+    const [volume] = this.#view.volumes.by(volumesByDisk, disk);
+    const migrated = volume
+      ? isMigratedType(volume.source.type)
+      : !isDirectDisk(disk) && this.#view.pods.by(podsByInlineDisk, disk).length > 0;
+    this.#seconds.observe(
+      { volume_plugin: pluginOfDisk(disk), operation_name: operation, status, migrated: String(migrated) },
+      (this.begin() - began) / 1000,
+    );
+  }
+}

@@ -1,0 +1,172 @@
+import type { Collection } from '../../pkg/cache/collection.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
+import { parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
+import { keyOf, sameList } from '../../pkg/model/meta.ts';
+import type { Node } from '../../pkg/model/node.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import type { Index } from '../../pkg/model/reader.ts';
+import type { StorageClass } from '../../pkg/model/storage-class.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import type { Urgency } from '../../pkg/runtime/work-queue.ts';
+import { unsupportedVolumes } from './decide-strays.ts';
+import { identify, usesOfPod } from './demand.ts';
+import {
+  attachmentsByDisk,
+  attachmentTopic,
+  claimTopic,
+  directDisksOf,
+  nodeTopic,
+  podsByNode,
+  type Pair,
+} from './view.ts';
+
+export interface Collections {
+  readonly pods: Collection<Pod>;
+  readonly claims: Collection<Claim>;
+  readonly volumes: Collection<Volume>;
+  readonly nodes: Collection<Node>;
+  readonly attachments: Collection<Attachment>;
+  readonly drivers: Collection<CsiDriver>;
+  readonly classes: Collection<StorageClass>;
+}
+
+/** Where the keys go. `interrupts` says that the disk was wanted, or its node Ready, until just now. */
+export interface Queues {
+  pair(pair: Pair, urgency: Urgency, interrupts?: boolean): void;
+  wake(topic: string): void;
+  unrecorded(attachmentName: string, urgency: Urgency): void;
+  unsupported(podKey: string, urgency: Urgency): void;
+  policy(className: string, urgency: Urgency): void;
+}
+
+// Indexes are built on first use, so these cost nothing until a driver or a policy changes.
+const volumesByDriver: Index<Volume> = (volume) => volume.source.driver;
+const volumesByClass: Index<Volume> = (volume) => (volume.disk ? volume.className : undefined);
+const podsByInlineDriver: Index<Pod> = (pod) => pod.inline.flatMap(({ disk }) => parseCsiDisk(disk)?.driver ?? []);
+const attachmentsByDriver: Index<Attachment> = (attachment) => attachment.driver;
+const attachmentsByClass: Index<Attachment> = (attachment) => attachment.record?.className;
+const nodesByRecordedClass: Index<Node> = (node) => node.records.map(({ className }) => className);
+
+const differ = <T>(before: T | undefined, after: T | undefined, ...fields: (keyof T)[]): boolean =>
+  !before || !after || fields.some((field) => before[field] !== after[field]);
+
+function changedBetween(before: readonly DiskName[], after: readonly DiskName[]): DiskName[] {
+  if (sameList(before, after)) return [];
+  const [old, now] = [new Set(before), new Set(after)];
+  return [...before.filter((disk) => !now.has(disk)), ...after.filter((disk) => !old.has(disk))];
+}
+
+/** Answers, for every change of an object, which decisions it can affect; and queues all of them once at the start. */
+export function followChanges(cluster: Collections, queues: Queues): void {
+  const { pods, claims, volumes, nodes, attachments, drivers, classes } = cluster;
+  const unsupportedPods = new Set<string>();
+
+  function touchPod(pod: Pod, urgency: Urgency = 'fresh', interrupts = false): void {
+    if (!pod.nodeName) return;
+    for (const { disk } of usesOfPod(cluster, pod)) queues.pair({ node: pod.nodeName, disk }, urgency, interrupts);
+    const key = keyOf(pod);
+    const was = unsupportedPods.delete(key);
+    if (pods.get(key) && unsupportedVolumes(cluster, pod).length) unsupportedPods.add(key);
+    if (was || unsupportedPods.has(key)) queues.unsupported(key, urgency);
+  }
+
+  function touchAttachment(attachment: Attachment, urgency: Urgency = 'fresh', interrupts = false): void {
+    const identity = identify(cluster, attachment);
+    if (identity.owner === 'kubernetes')
+      queues.pair({ node: attachment.nodeName, disk: identity.disk }, urgency, interrupts);
+    if (!attachment.record) queues.unrecorded(attachment.name, urgency);
+  }
+
+  /** The pairs of the volume's disk. Pods are found by the claim's name, because the binding may just have broken. */
+  function touchVolume({ name, disk, claimRef }: Volume, urgency: Urgency = 'fresh'): void {
+    for (const attachment of attachments.by(attachmentsByVolume, name)) touchAttachment(attachment, urgency);
+    for (const pod of claimRef ? pods.by(podsByClaim, keyOf(claimRef)) : []) {
+      if (disk && pod.nodeName) queues.pair({ node: pod.nodeName, disk }, urgency);
+      else touchPod(pod, urgency);
+    }
+    if (!disk) return;
+    queues.wake(disk);
+    for (const attachment of attachments.by(attachmentsByDisk, disk)) touchAttachment(attachment, urgency);
+    for (const node of parseCsiDisk(disk) ? [] : nodes.by(directDisksOf, disk))
+      queues.pair({ node: node.name, disk }, urgency);
+  }
+
+  function touchListed(node: Node, urgency: Urgency, interrupts = false): void {
+    for (const disk of [...node.attached, ...node.records.map((record) => record.disk)])
+      queues.pair({ node: node.name, disk }, urgency, interrupts);
+  }
+
+  pods.onChange((pod, before, after) => {
+    if (!differ(before, after, 'nodeName', 'terminated', 'deletedAt', 'shutDown', 'phase')) return;
+    touchPod(pod, 'fresh', before !== undefined && !before.terminated && !before.shutDown);
+    for (const key of pod.claims) queues.wake(claimTopic(key));
+  });
+
+  claims.onChange((claim, before, after) => {
+    if (!differ(before, after, 'phase', 'volumeName', 'ownerUid')) return;
+    queues.wake(claimTopic(keyOf(claim)));
+    for (const name of new Set([before?.volumeName, after?.volumeName])) {
+      const volume = volumes.get(name ?? '');
+      if (volume) touchVolume(volume);
+    }
+  });
+
+  volumes.onChange((_volume, before, after) => {
+    const sameSource = before?.source.manyNodes === after?.source.manyNodes;
+    if (!differ(before, after, 'disk', 'className') && sameSource && before?.claimRef?.uid === after?.claimRef?.uid)
+      return;
+    for (const volume of [before, after]) if (volume) touchVolume(volume);
+  });
+
+  attachments.onChange((attachment, before, after) => {
+    if (before && after && before.disk !== after.disk) touchAttachment(before);
+    touchAttachment(attachment);
+    queues.wake(attachmentTopic(attachment.name));
+    // An attachment that someone else made excludes others just as ours do.
+    queues.wake(attachment.disk ?? volumes.get(attachment.volumeName)?.disk ?? '');
+  });
+
+  nodes.onChange(({ name }, before, after) => {
+    if (!before || !after || differ(before, after, 'managed', 'ready', 'readyChangedAt', 'fenced')) {
+      const interrupts = before?.ready ?? false;
+      for (const node of [before, after]) if (node) touchListed(node, 'fresh', interrupts);
+      for (const attachment of attachments.by(attachmentsByNode, name))
+        touchAttachment(attachment, 'fresh', interrupts);
+      for (const pod of pods.by(podsByNode, name)) touchPod(pod);
+      return queues.wake(nodeTopic(name));
+    }
+    const disks = [...changedBetween(before.attached, after.attached), ...changedBetween(before.inUse, after.inUse)];
+    const recorded =
+      JSON.stringify(before.records) === JSON.stringify(after.records)
+        ? []
+        : [...directDisksOf(before), ...directDisksOf(after)];
+    for (const disk of [...disks, ...recorded]) queues.pair({ node: name, disk }, 'fresh');
+    // The node's lists may have begun, or ceased, to tell which disk an unrecorded attachment holds.
+    for (const attachment of disks.length ? attachments.by(attachmentsByNode, name) : [])
+      if (!attachment.record) queues.unrecorded(attachment.name, 'fresh');
+  });
+
+  drivers.onChange(({ name }, before, after) => {
+    if ((before?.attachRequired ?? true) === (after?.attachRequired ?? true)) return;
+    for (const volume of volumes.by(volumesByDriver, name)) touchVolume(volume, 'backlog');
+    for (const pod of pods.by(podsByInlineDriver, name)) touchPod(pod, 'backlog');
+    for (const attachment of attachments.by(attachmentsByDriver, name)) touchAttachment(attachment, 'backlog');
+  });
+
+  classes.onChange(({ name }, before, after) => {
+    queues.policy(name, 'fresh');
+    // A class that is made again may differ from the value that outlived the old one.
+    if (!after || (before && before.forceDetachAfter === after.forceDetachAfter)) return;
+    for (const volume of volumes.by(volumesByClass, name)) touchVolume(volume, 'backlog');
+    for (const attachment of attachments.by(attachmentsByClass, name)) touchAttachment(attachment, 'backlog');
+    for (const node of nodes.by(nodesByRecordedClass, name)) touchListed(node, 'backlog');
+  });
+
+  for (const pod of pods.values()) touchPod(pod, 'backlog');
+  for (const attachment of attachments.values()) touchAttachment(attachment, 'backlog');
+  for (const node of nodes.values()) touchListed(node, 'backlog');
+  for (const name of classes.keys()) queues.policy(name, 'backlog');
+}

@@ -1,0 +1,72 @@
+import { WRITE_TIMEOUT_MS } from '../../pkg/kube/client.ts';
+import { isUncertain } from '../../pkg/kube/errors.ts';
+import type { DiskName } from '../../pkg/model/disk.ts';
+import type { Clock } from '../../pkg/time/clock.ts';
+import type { Pair, UnsettledWrites, WriteKind } from './view.ts';
+
+interface Write {
+  open: boolean;
+  /** Set once an attempt has ended with no answer. A later refusal says nothing about that attempt. */
+  doubtUntil?: number;
+}
+
+/** Reserves a pair from the tick of the decision until the cache or a live read shows what became of the write. */
+export class Unsettled implements UnsettledWrites {
+  readonly #clock: Clock;
+  readonly #changed: (pair: Pair) => void;
+  readonly #byNode: Record<WriteKind, Map<string, Map<DiskName, Write>>> = {
+    attach: new Map(),
+    report: new Map(),
+    detach: new Map(),
+  };
+
+  constructor(clock: Clock, changed: (pair: Pair) => void) {
+    this.#clock = clock;
+    this.#changed = changed;
+  }
+
+  until(kind: WriteKind, { node, disk }: Pair): number | undefined {
+    const write = this.#byNode[kind].get(node)?.get(disk);
+    return write?.open ? Infinity : write?.doubtUntil;
+  }
+
+  nodes(kind: WriteKind, disk: DiskName): string[] {
+    const found: string[] = [];
+    for (const [node, writes] of this.#byNode[kind]) if (writes.has(disk)) found.push(node);
+    return found;
+  }
+
+  /** Reserves before `send` is called. */
+  async during(kind: WriteKind, node: string, disks: readonly DiskName[], send: () => Promise<unknown>): Promise<void> {
+    const writes = disks.map((disk) => {
+      const onNode = this.#byNode[kind].get(node) ?? new Map<DiskName, Write>();
+      const write: Write = { open: true, doubtUntil: onNode.get(disk)?.doubtUntil };
+      this.#byNode[kind].set(node, onNode.set(disk, write));
+      return { disk, write };
+    });
+    try {
+      await send();
+    } catch (error) {
+      if (isUncertain(error)) for (const { write } of writes) write.doubtUntil = this.#clock.now() + WRITE_TIMEOUT_MS;
+      throw error;
+    } finally {
+      for (const { disk, write } of writes) {
+        write.open = false;
+        if (write.doubtUntil === undefined) this.settle(kind, { node, disk });
+        else this.#changed({ node, disk });
+      }
+    }
+  }
+
+  settle(kind: WriteKind, pair: Pair): void {
+    const onNode = this.#byNode[kind].get(pair.node);
+    if (!onNode?.delete(pair.disk)) return;
+    if (onNode.size === 0) this.#byNode[kind].delete(pair.node);
+    this.#changed(pair);
+  }
+
+  /** A Node's patches are guarded by its version, so any newer version settles them all. */
+  settleReports(node: string): void {
+    for (const disk of [...(this.#byNode.report.get(node)?.keys() ?? [])]) this.settle('report', { node, disk });
+  }
+}

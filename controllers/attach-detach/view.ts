@@ -1,0 +1,69 @@
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
+import { isDirectDisk, type DiskName } from '../../pkg/model/disk.ts';
+import type { Node } from '../../pkg/model/node.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import type { Index, Reader } from '../../pkg/model/reader.ts';
+import type { StorageClass } from '../../pkg/model/storage-class.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+
+/** One disk on one node: the unit of every attach-detach decision. */
+export interface Pair {
+  readonly node: string;
+  readonly disk: DiskName;
+}
+
+export const pairKey = ({ node, disk }: Pair): string => [node, disk].join(' ');
+
+export function splitPairKey(key: string): Pair {
+  const space = key.indexOf(' ');
+  return { node: key.slice(0, space), disk: key.slice(space + 1) };
+}
+
+/** Creating a VolumeAttachment, adding an entry to `volumesAttached`, deleting a VolumeAttachment. */
+export type WriteKind = 'attach' | 'report' | 'detach';
+
+/** Writes that are under way, or whose outcome is unknown. */
+export interface UnsettledWrites {
+  /** The last moment at which the write can take effect. Infinity while its request is open. */
+  until(kind: WriteKind, pair: Pair): number | undefined;
+  nodes(kind: WriteKind, disk: DiskName): readonly string[];
+}
+
+/** What attach-detach decisions see. The optional parts exist only in a running controller. */
+export interface AttachView {
+  readonly pods: Reader<Pod>;
+  readonly claims: Reader<Claim>;
+  readonly volumes: Reader<Volume>;
+  readonly nodes: Reader<Node>;
+  readonly attachments: Reader<Attachment>;
+  readonly drivers: Reader<CsiDriver>;
+  readonly classes: Reader<StorageClass>;
+  /** The timeout of classes that set none. `disabled` overrides every class. */
+  readonly forceDetachAfterMs: number | 'disabled';
+  /** Whether records are written. A reader that cannot write decides as if they had been. */
+  readonly keepsRecords?: boolean;
+  readonly unsettled?: UnsettledWrites;
+  /** When the pair's node was last seen Ready or its disk wanted, if that is later than its record knows. */
+  interruptedAt?(pair: Pair): number | undefined;
+}
+
+export const DEFAULT_FORCE_DETACH_MS = 360_000;
+
+export const podsByNode: Index<Pod> = (pod) => pod.nodeName || undefined;
+export const podsByInlineDisk: Index<Pod> = (pod) =>
+  pod.inline.length ? pod.inline.map(({ disk }) => disk) : undefined;
+export const volumesByDisk: Index<Volume> = (volume) => volume.disk;
+export const attachmentsByDisk: Index<Attachment> = (attachment) => attachment.disk;
+/** Attachments that do not say which disk they hold. Ours all do; upstream's do once they are recorded. */
+export const unrecordedByDriver: Index<Attachment> = (attachment) => (attachment.disk ? undefined : attachment.driver);
+/** The iSCSI and Fibre Channel disks that a node holds. */
+export const directDisksOf = (node: Node): DiskName[] => [
+  ...new Set([...node.attached.filter(isDirectDisk), ...node.records.map(({ disk }) => disk)]),
+];
+
+/** Topics of `Wait.wakeOn`, besides a disk's own name. */
+export const claimTopic = (key: string): string => `claim ${key}`;
+export const nodeTopic = (name: string): string => `node ${name}`;
+export const attachmentTopic = (name: string): string => `attachment ${name}`;
