@@ -1,0 +1,96 @@
+import type { Collection } from '../../pkg/cache/collection.ts';
+import { AttributesClasses, Claims, Pods, Volumes, type Kind } from '../../pkg/model/kinds.ts';
+import { keyOf, type Meta } from '../../pkg/model/meta.ts';
+import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
+import type { Loop } from '../../pkg/runtime/loop.ts';
+import * as rules from './decide.ts';
+import type { Protected, ProtectionAction, ProtectionDecision } from './decide.ts';
+
+interface Protection<T extends Protected> {
+  readonly queue: string;
+  readonly objects: Collection<T>;
+  decide(key: string): ProtectionDecision;
+  /** Reads live whatever might use the object, before its finalizer goes. */
+  confirm?(object: Protected): Promise<unknown>;
+}
+
+function protectionLoop<T extends Protected>(context: Context, protection: Protection<T>): Loop<ProtectionAction> {
+  const { queue, objects } = protection;
+  const loop = context.loop<ProtectionAction>({
+    name: queue,
+    workers: 16,
+    decide: (key) => protection.decide(key),
+    async apply({ kind, object, finalizers }, decideAgain) {
+      if (kind === 'remove-finalizer') await protection.confirm?.(object);
+      if (decideAgain()?.kind === kind) await objects.patch(object, { metadata: { finalizers } });
+    },
+  });
+  objects.onChange((object) => loop.add(keyOf(object)));
+  loop.addBacklog(objects.keys());
+  return loop;
+}
+
+/** Lets callers share one run of a read, provided that it starts after they asked. */
+function sharedReads(read: (key: string) => Promise<unknown>): (key: string) => Promise<unknown> {
+  const lanes = new Map<string, { last: Promise<unknown>; started: boolean }>();
+  return (key) => {
+    const lane = lanes.get(key);
+    if (lane && !lane.started) return lane.last;
+    const begin = (): Promise<unknown> => {
+      next.started = true;
+      return read(key).finally(() => lanes.get(key) === next && lanes.delete(key));
+    };
+    const next = { last: (lane?.last ?? Promise.resolve()).then(begin, begin), started: false };
+    lanes.set(key, next);
+    return next.last;
+  };
+}
+
+function controller(name: string, watches: Kind<Meta>[], start: Controller['start']): Controller {
+  return { name, leaseName: ownLease(name), eventSource: name, watches, start };
+}
+
+export const pvcProtection = controller('pvc-protection', [Claims, Pods], (context) => {
+  const view = { claims: context.collection(Claims), pods: context.collection(Pods) };
+  const refreshPods = sharedReads((namespace) => view.pods.refreshAll({ namespace }));
+  const loop = protectionLoop(context, {
+    queue: 'pvcprotection',
+    objects: view.claims,
+    decide: (key) => rules.decideClaimProtection(view, key),
+    confirm: (claim) => refreshPods(claim.namespace),
+  });
+  view.pods.onChange((pod) => {
+    for (const key of pod.claims) if (view.claims.get(key)?.deletedAt !== undefined) loop.add(key);
+  });
+});
+
+/** It needs no live read: the volume's own phase decides, and the patch is guarded by its version. */
+export const pvProtection = controller('pv-protection', [Volumes], (context) => {
+  const volumes = context.collection(Volumes);
+  protectionLoop(context, {
+    queue: 'pvprotection',
+    objects: volumes,
+    decide: (name) => rules.decideVolumeProtection({ volumes }, name),
+  });
+});
+
+export const vacProtection = controller('vac-protection', [AttributesClasses, Volumes, Claims], (context) => {
+  const view = {
+    attributesClasses: context.collection(AttributesClasses),
+    volumes: context.collection(Volumes),
+    claims: context.collection(Claims),
+  };
+  const refreshUsers = sharedReads(() => Promise.all([view.volumes.refreshAll({}), view.claims.refreshAll({})]));
+  const loop = protectionLoop(context, {
+    queue: 'vacprotection',
+    objects: view.attributesClasses,
+    decide: (name) => rules.decideAttributesClassProtection(view, name),
+    confirm: () => refreshUsers(''),
+  });
+  view.volumes.onChange((_volume, before) => {
+    if (before?.attributesClass) loop.add(before.attributesClass);
+  });
+  view.claims.onChange((_claim, before) => {
+    for (const name of before ? rules.claimsByAttributesClass(before) : []) loop.add(name);
+  });
+});
