@@ -1,0 +1,18 @@
+import { childController } from '../pkg/time/waiting.ts';
+
+/** A second Ctrl-C this soon is the first one again: npm passes on the signal that the terminal also sent. */
+const ECHO_MS = 1000;
+
+/** Aborted by the first SIGTERM, SIGINT or SIGHUP. A later SIGINT ends the process at once. */
+export function stopSignal(): AbortSignal {
+  const stop = childController();
+  let askedAt = Infinity;
+  for (const name of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {
+    process.on(name, () => {
+      if (name === 'SIGINT' && performance.now() - askedAt > ECHO_MS) process.exit(130);
+      askedAt = Math.min(askedAt, performance.now());
+      stop.abort();
+    });
+  }
+  return stop.signal;
+}
