@@ -31,6 +31,7 @@ export function createLogger(options: { level: LogLevel; format: LogFormat; stre
     level: options.level,
     format: winston.format((entry) => Object.assign(entry, { [LINE]: render(entry) }))(),
   });
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types this class as an interface
   sink.add(new winston.transports.Stream({ stream: options.stream ?? process.stderr }));
   const make = (bound: LogFields): Logger => {
     // winston spends microseconds on a call even when its level is off.
