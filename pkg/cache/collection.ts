@@ -76,8 +76,7 @@ export class Collection<T extends Meta> implements Reader<T> {
 
   /** A live list. It brings in the objects that the cache lacks or has late, and removes none. */
   async refreshAll(scope: Scope): Promise<void> {
-    for await (const { items } of this.#client.pages(this.#informer.kind.resource, scope))
-      for (const wire of items) this.#learn(wire);
+    await this.#client.each(this.#informer.kind.resource, scope, (wire) => this.#learn(wire));
   }
 
   async create<W extends WireObject>(object: W): Promise<W> {

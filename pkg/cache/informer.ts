@@ -150,10 +150,11 @@ export class Informer<T extends Meta> {
   async #list(client: Client): Promise<boolean> {
     let list: ReturnType<Mirror<T>['beginList']> | undefined;
     try {
-      for await (const { items, resourceVersion } of client.pages(this.kind.resource, this.kind)) {
+      const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
         list ??= this.mirror.beginList(resourceVersion);
-        for (const wire of items) list.item(metaOf(wire), () => this.#projectOrReport(wire));
-      }
+        list.item(metaOf(wire), () => this.#projectOrReport(wire));
+      });
+      (list ?? this.mirror.beginList(version)).end();
     } catch (error) {
       if (!this.kind.optional || !isNotFound(error)) throw error;
       if (this.#listed === 0)
@@ -163,7 +164,6 @@ export class Informer<T extends Meta> {
       this.mirror.beginList('').end();
       return false;
     }
-    list?.end();
     return true;
   }
 

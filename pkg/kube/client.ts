@@ -7,6 +7,7 @@ import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { ApiError, errorFromStatus, isNotFound, NotSentError } from './errors.ts';
+import { ListParser, type ListMeta } from './list-stream.ts';
 import { Throttle, type Priority } from './throttle.ts';
 import type { Reply, Request, Transport } from './transport.ts';
 import { watchParser, type WatchEvent } from './watch-stream.ts';
@@ -16,18 +17,15 @@ export const WRITE_TIMEOUT_MS = 20_000;
 const READ_TIMEOUT_MS = 60_000;
 const THROTTLED_RETRIES = 4;
 const MAX_RETRY_AFTER_MS = 10_000;
-const PAGE_SIZE = 500;
+const PAGE_SIZE = 2000;
 const LATENCY_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60];
 
 export interface Scope {
   readonly namespace?: string;
   readonly fieldSelector?: string;
   readonly labelSelector?: string;
-}
-
-export interface Page<W> {
-  readonly items: W[];
-  readonly resourceVersion: string;
+  /** Lets a list come from the server's cache: much cheaper when filtered, but perhaps stale. Never for a controller. */
+  readonly cached?: boolean;
 }
 
 export interface ClientOptions {
@@ -141,32 +139,35 @@ export class Client {
     }
   }
 
-  /** One consistent snapshot, a page at a time. */
-  async *pages<W extends WireObject>(
-    resource: Resource,
-    { namespace, fieldSelector, labelSelector }: Scope = {},
-  ): AsyncGenerator<Page<W>> {
-    let next: string | undefined;
+  /** Calls back for each object of one snapshot as it arrives, and resolves with the snapshot's version. */
+  async each(resource: Resource, scope: Scope, onItem: (item: WireObject, list: ListMeta) => void): Promise<string> {
+    const { namespace, fieldSelector, labelSelector, cached } = scope;
+    let page: ListMeta | undefined;
     do {
-      const query = { limit: String(PAGE_SIZE), fieldSelector, labelSelector, continue: next };
-      const { items, metadata } = await this.#json<{
-        items: W[] | null;
-        metadata: { resourceVersion: string; continue?: string };
-      }>({
+      const parser = new ListParser(onItem);
+      const from = page ? { continue: page.continue } : { resourceVersion: cached ? '0' : undefined };
+      const call: Call = {
         verb: 'list',
         method: 'GET',
         resource,
         target: { namespace },
-        query,
-      });
-      next = metadata.continue;
-      yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
-    } while (next);
+        query: { limit: String(PAGE_SIZE), fieldSelector, labelSelector, ...from },
+        stream: { open: () => undefined, data: (chunk) => parser.push(chunk) },
+      };
+      const { body } = await this.#call(call);
+      try {
+        parser.push(Buffer.from(body));
+        page = parser.end();
+      } catch (cause) {
+        throw new ApiError(`${describe(call)}: ${messageOf(cause)}`, { status: 0, uncertain: false, cause });
+      }
+    } while (page.continue);
+    return page.resourceVersion;
   }
 
-  async list<W extends WireObject>(resource: Resource, scope?: Scope): Promise<W[]> {
+  async list<W extends WireObject>(resource: Resource, scope: Scope = {}): Promise<W[]> {
     const all: W[] = [];
-    for await (const { items } of this.pages<W>(resource, scope)) all.push(...items);
+    await this.each(resource, scope, (item) => all.push(item as W));
     return all;
   }
 
@@ -263,7 +264,7 @@ export class Client {
   }
 
   async #call(call: Call): Promise<Reply> {
-    const isControl = call.stream !== undefined || call.resource === LEASES;
+    const isControl = call.verb === 'watch' || call.resource === LEASES;
     for (let retries = 0; ; retries++) {
       const reply = await this.#send(call, isControl);
       if (reply.status >= 200 && reply.status < 300) return reply;
@@ -285,6 +286,12 @@ export class Client {
     const { method, stream, body } = call;
     const isWrite = method !== 'GET';
     const timeoutMs = call.timeoutMs ?? this.#manner.timeoutMs ?? (isWrite ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS);
+    const isWatch = call.verb === 'watch';
+    // A watch counts when it opens: it may not end for ten minutes.
+    const open = (): void => {
+      requests.inc({ code: '200', method, host });
+      stream?.open();
+    };
     const request: Request = {
       lane: isControl ? 'control' : 'work',
       method,
@@ -294,13 +301,7 @@ export class Client {
       beforeSend: isWrite ? guard : undefined,
       timeoutMs,
       signal,
-      stream: stream && {
-        open() {
-          requests.inc({ code: '200', method, host });
-          stream.open();
-        },
-        data: (chunk) => stream.data(chunk),
-      },
+      stream: stream && isWatch ? { ...stream, open } : stream,
     };
     const queuedAt = clock.monotonic();
     if (!isControl) await throttle.enter(priority);
@@ -308,8 +309,8 @@ export class Client {
     if (!isControl) throttled.observe({ verb: method, host }, (sentAt - queuedAt) / 1000);
     try {
       const reply = await transport.send(request);
-      if (!stream || reply.status !== 200) requests.inc({ code: String(reply.status), method, host });
-      if (!stream) latency.observe({ verb: method, host }, (clock.monotonic() - sentAt) / 1000);
+      if (!isWatch || reply.status !== 200) requests.inc({ code: String(reply.status), method, host });
+      if (!isWatch) latency.observe({ verb: method, host }, (clock.monotonic() - sentAt) / 1000);
       return reply;
     } catch (cause) {
       if (cause instanceof ApiError) throw cause;
@@ -320,7 +321,7 @@ export class Client {
         cause,
       });
     } finally {
-      if (!isControl) throttle.leave();
+      if (!isControl) throttle.leave(priority);
     }
   }
 }

@@ -13,7 +13,7 @@ export interface Request {
   readonly signal?: AbortSignal;
   /** Runs in the same tick in which the request is sent, and stops it by throwing. */
   readonly beforeSend?: () => void;
-  /** Receives a 200 reply as it arrives, in place of `Reply.body`. It ends the request by throwing. */
+  /** Receives the 200 reply of a list or watch as it arrives, in place of `Reply.body`. It ends the request by throwing. */
   readonly stream?: { open(): void; data(chunk: Buffer): void };
 }
 
