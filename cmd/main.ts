@@ -1,4 +1,7 @@
 #!/usr/bin/env node
-import { main } from './cli.ts';
+import { keepHeapSmall } from './heap.ts';
 
-await main(process.argv.slice(2));
+const argv = process.argv.slice(2);
+if (argv.includes('run')) keepHeapSmall();
+const { main } = await import('./cli.ts');
+await main(argv);
