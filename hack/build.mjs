@@ -28,7 +28,11 @@ const slimClientNode = {
 
 const { outputFiles } = await build({
   absWorkingDir: root,
-  entryPoints: { 'volume-controllers': 'cmd/main.ts', index: 'controllers/index.ts' },
+  entryPoints: {
+    'volume-controllers': 'cmd/main.ts',
+    'kubectl-volumes': 'cmd/kubectl-volumes.ts',
+    index: 'controllers/index.ts',
+  },
   outdir: dist,
   bundle: true,
   splitting: true,
