@@ -66,6 +66,10 @@ export class ControlPlane {
     return this.#apiServer;
   }
 
+  get etcdUrl(): string {
+    return `http://127.0.0.1:${this.#etcdPorts[0]}`;
+  }
+
   file(name: string): string {
     return join(this.folder, name);
   }
@@ -127,11 +131,7 @@ export class ControlPlane {
     const key = this.file('service-account.key');
     await this.#apiServer?.stop('SIGKILL');
     const server = (this.#apiServer = this.launch('kube-apiserver', program, [
-      ...[
-        `--etcd-servers=http://127.0.0.1:${this.#etcdPorts[0]}`,
-        `--secure-port=${this.port}`,
-        `--cert-dir=${this.folder}`,
-      ],
+      ...[`--etcd-servers=${this.etcdUrl}`, `--secure-port=${this.port}`, `--cert-dir=${this.folder}`],
       ...[
         '--bind-address=127.0.0.1',
         '--advertise-address=127.0.0.1',

@@ -1,0 +1,84 @@
+// Runs workloads side by side with kube-controller-manager, each subject on a new control plane. See docs/performance.md.
+import { readFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
+import { startCluster } from '../support/cluster.ts';
+import { createWorld } from '../support/world.ts';
+import { startDelayingRelay } from './relay.ts';
+import { WORKLOADS } from './workloads.ts';
+
+const DEFAULTS = {
+  bind: { volumes: 2000, subjects: 'upstream,ours,floor' },
+  attach: { volumes: 2000, subjects: 'upstream,ours' },
+  steady: { volumes: 5000, subjects: 'upstream,ours' },
+  growth: { volumes: 50_000, subjects: 'ours' },
+  clutter: { volumes: 10_000, subjects: 'ours' },
+};
+const USAGE = `usage: npm run bench -- [${Object.keys(DEFAULTS).join('|')}]... [--volumes N] [--subjects upstream,ours,floor] [--qps N] [--rtt-ms N]`;
+
+function readOptions() {
+  const text = { type: 'string' };
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: { volumes: text, subjects: text, qps: text, 'rtt-ms': text },
+  });
+  return (positionals.length ? positionals : ['bind', 'attach', 'steady']).map((workload) => {
+    if (!Object.hasOwn(DEFAULTS, workload)) throw new Error(`unknown workload ${workload}`);
+    const { volumes, subjects, qps = 5000, 'rtt-ms': rttMs = 0 } = { ...DEFAULTS[workload], ...values };
+    const unknown = subjects.split(',').find((subject) => !DEFAULTS[workload].subjects.split(',').includes(subject));
+    if (unknown !== undefined) throw new Error(`${workload} has no subject ${unknown}`);
+    if (!(volumes > 0 && qps > 0 && rttMs >= 0)) throw new Error('--volumes, --qps and --rtt-ms take numbers');
+    return {
+      workload,
+      subjects: subjects.split(','),
+      volumes: Number(volumes),
+      qps: Number(qps),
+      rttMs: Number(rttMs),
+    };
+  });
+}
+
+async function measure({ workload, volumes, qps, rttMs }, subject) {
+  const cluster = await startCluster({ durable: true });
+  try {
+    const kubeconfig = rttMs ? await startDelayingRelay(cluster.plane, rttMs) : cluster.kubeconfig;
+    const port = Number(new URL(JSON.parse(readFileSync(kubeconfig, 'utf8')).clusters[0].cluster.server).port);
+    const common = [`--kubeconfig=${kubeconfig}`, `--kube-api-qps=${qps}`, `--kube-api-burst=${Math.ceil(1.5 * qps)}`];
+    const start = (flags = [], options) =>
+      subject === 'upstream' ? cluster.runUpstream(undefined, common) : cluster.run([...common, ...flags], options);
+    const figures = await WORKLOADS[workload]({
+      w: await createWorld(cluster, { id: 'bench' }),
+      cluster,
+      subject,
+      start,
+      port,
+      count: volumes,
+    });
+    return Object.fromEntries(
+      Object.entries(figures).flatMap(([name, value]) =>
+        Number.isNaN(value) ? [] : [[name, Number(value.toPrecision(3))]],
+      ),
+    );
+  } finally {
+    await cluster.stop();
+  }
+}
+
+let runs;
+try {
+  runs = readOptions();
+} catch (error) {
+  console.error(`${error.message}\n${USAGE}`);
+  process.exit(2);
+}
+for (const { subjects, ...run } of runs) {
+  const results = {};
+  for (const subject of subjects) results[subject] = await measure(run, subject);
+  const { ours, upstream = {} } = results;
+  const ratio =
+    ours &&
+    Object.fromEntries(
+      Object.keys(upstream).map((name) => [name, Number((ours[name] / upstream[name]).toPrecision(2))]),
+    );
+  console.log(JSON.stringify({ ...run, ...results, ratio: results.upstream && ratio }));
+}
+process.exit(0);
