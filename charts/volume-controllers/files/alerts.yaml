@@ -1,0 +1,77 @@
+{{- /* Rendered by templates/prometheusrule.yaml. Each alert has a heading in docs/runbook.md. */}}
+{{- $job := printf "job=%q" (include "volume-controllers.job" .) }}
+{{- $stuck := int .Values.metrics.prometheusRule.stuckAfterSeconds }}
+{{- $oldest := "max by (reason) (volume_controllers_waiting_oldest_seconds" }}
+{{- $attaching := "Attach.*|UnsupportedVolume" }}
+{{- $reason := "{{ $labels.reason }}" }}
+{{- $age := "{{ $value | humanizeDuration }}" }}
+rules:
+  {{- if .Values.dryRun.enabled }}
+  - alert: VolumeControllersDivergence
+    expr: sum by (controller, action) (volume_controllers_dry_run_divergent{ {{- $job -}} }) > 0
+    for: 1m
+    severity: warning
+    summary: The dry run disagrees with kube-controller-manager.
+    description: '{{ "{{ $labels.controller }} would take {{ $value }} {{ $labels.action }} actions that nobody has taken." }}'
+  - alert: VolumeControllersDryRunDown
+    expr: min by (job) (up{ {{- $job -}} }) == 0 or absent(up{ {{- $job -}} })
+    for: 10m
+    severity: warning
+    summary: The dry run is not being scraped.
+    description: While it is down, a lack of divergences proves nothing.
+  {{- else }}
+  {{- range include "volume-controllers.enabled" . | splitList "," }}
+  - alert: VolumeControllersNoLeader
+    expr: absent(leader_election_master_status{ {{- $job }},name="volume-controllers-{{ . }}"} == 1)
+    for: 2m
+    severity: critical
+    controller: {{ . }}
+    summary: A volume controller has no leader.
+    description: No replica of {{ . }} holds its Lease, so its work is not being done.
+  {{- end }}
+  - alert: VolumeControllersTwoWriters
+    expr: sum by (controller) (increase(volume_controllers_foreign_writes_total{ {{- $job -}} }[10m])) > 0
+    severity: critical
+    summary: kube-controller-manager still runs a volume controller.
+    description: '{{ "kube-controller-manager writes the fields that {{ $labels.controller }} owns. Switch one of them off." }}'
+  - alert: VolumeForceDetached
+    expr: sum by (reason) (increase(attach_detach_controller_attachdetach_controller_forced_detaches{ {{- $job -}} }[15m])) > 0
+    severity: warning
+    summary: A volume was detached by force.
+    description: A volume left a node that may have had it mounted ({{ $reason }}).
+  {{- end }}
+  - alert: VolumeAttachStuck
+    expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason=~"{{ $attaching }}"}) > {{ $stuck }}
+    for: 1m
+    severity: warning
+    summary: A volume does not attach.
+    description: A volume has waited {{ $age }} to attach ({{ $reason }}).
+  - alert: VolumeDetachStuck
+    expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason!~"{{ $attaching }}|HeldByPod"}) > {{ $stuck }}
+    for: 1m
+    severity: warning
+    summary: A volume does not detach.
+    description: A volume has waited {{ $age }} to detach ({{ $reason }}).
+  - alert: VolumeClaimStuck
+    expr: {{ $oldest }}{ {{- $job }},controller="pv-binder",queue="claims",reason!="WaitForFirstConsumer"}) > {{ $stuck }}
+    for: 1m
+    severity: warning
+    summary: A claim does not bind.
+    description: A claim has waited {{ $age }} for a volume ({{ $reason }}).
+  - alert: VolumeResizeStuck
+    expr: {{ $oldest }}{ {{- $job }},controller="expand"}) > {{ $stuck }}
+    for: 1m
+    severity: warning
+    summary: A resize does not finish.
+    description: A claim has waited {{ $age }} to grow ({{ $reason }}).
+  # A refusal is retried ever more slowly, so it is a small share of the requests even when it blocks all work.
+  - alert: VolumeControllersAPIErrors
+    expr: >-
+      sum by (instance, pod) (rate(rest_client_requests_total{ {{- $job }},code=~"401|403"}[5m])) > 0
+      or
+      sum by (instance, pod) (rate(rest_client_requests_total{ {{- $job }},code=~"429|5..|<error>"}[5m]))
+      > 0.05 * sum by (instance, pod) (rate(rest_client_requests_total{ {{- $job -}} }[5m]))
+    for: 10m
+    severity: warning
+    summary: The API server fails or refuses a volume controller's requests.
+    description: '{{ "{{ $value | humanize }} requests a second of {{ or $labels.pod $labels.instance }} fail." }}'

@@ -1,0 +1,151 @@
+{{- define "volume-controllers.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* Short enough for the longest suffix. A name that is cut ends in a hash, so that two releases never share one. */}}
+{{- define "volume-controllers.fullname" -}}
+{{- $name := include "volume-controllers.name" . }}
+{{- $full := .Values.fullnameOverride | default (contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name)) | replace "." "-" }}
+{{- if gt (len $full) 46 }}{{ $full | trunc 39 | trimSuffix "-" }}-{{ sha256sum $full | trunc 6 }}{{ else }}{{ $full }}{{ end }}
+{{- end }}
+
+{{- define "volume-controllers.job" -}}
+{{ .Values.metrics.job | default (include "volume-controllers.fullname" .) }}
+{{- end }}
+
+{{/* Takes root, and optionally component. */}}
+{{- define "volume-controllers.selector" -}}
+app.kubernetes.io/name: {{ include "volume-controllers.name" .root | quote }}
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+{{- with .component }}
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+{{- end }}
+
+{{/* Takes root, and optionally component and labels. No value can displace a selector's labels. */}}
+{{- define "volume-controllers.labels" -}}
+{{- $chart := .root.Chart }}
+{{- $standard := dict "app.kubernetes.io/version" $chart.AppVersion "app.kubernetes.io/managed-by" .root.Release.Service "helm.sh/chart" (printf "%s-%s" $chart.Name $chart.Version | replace "+" "_") }}
+{{- merge (include "volume-controllers.selector" . | fromYaml) (.labels | default dict) (.root.Values.commonLabels | default dict) $standard | toYaml }}
+{{- end }}
+
+{{/* Takes root, and optionally component (which ends the name), name, namespace, clusterScoped, labels and annotations. */}}
+{{- define "volume-controllers.metadata" -}}
+metadata:
+  name: {{ .name | default (list (include "volume-controllers.fullname" .root) .component | compact | join "-") | quote }}
+  {{- if not .clusterScoped }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "volume-controllers.labels" . | nindent 4 }}
+  {{- with merge dict (.annotations | default dict) (.root.Values.commonAnnotations | default dict) }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{/* The enabled controllers, separated by commas. */}}
+{{- define "volume-controllers.enabled" -}}
+{{- $names := list }}
+{{- range $name, $controller := .Values.controllers }}
+{{- if $controller.enabled }}{{ $names = append $names $name }}{{ end }}
+{{- end }}
+{{- join "," $names | required "every controller is switched off: set at least one controllers.<name>.enabled to true" }}
+{{- end }}
+
+{{/* kube-controller-manager's --controllers items that switch off what this release runs. */}}
+{{- define "volume-controllers.upstreamItems" -}}
+{{- $upstream := dict "attach-detach" "persistentvolume-attach-detach" "pv-binder" "persistentvolume-binder" "expand" "persistentvolume-expander" "pvc-protection" "persistentvolumeclaim-protection" "pv-protection" "persistentvolume-protection" "vac-protection" "volumeattributesclass-protection" "ephemeral-volume" "ephemeral-volume" }}
+{{- $items := list }}
+{{- range include "volume-controllers.enabled" . | splitList "," }}
+{{- $items = append $items (printf "-%s-controller" (get $upstream .)) }}
+{{- end }}
+{{- sortAlpha $items | join "," }}
+{{- end }}
+
+{{/* The Deployments, as YAML: for each component, its controllers, replicas, resources and extraArgs. */}}
+{{- define "volume-controllers.workloads" -}}
+{{- $workloads := dict }}
+{{- range $name := include "volume-controllers.enabled" . | splitList "," }}
+{{- $own := get $.Values.controllers $name }}
+{{- $component := $.Values.allInOne | ternary "all-in-one" $name }}
+{{- $workload := get $workloads $component | default (dict "controllers" list "replicas" $.Values.replicas "resources" (deepCopy ($.Values.resources | default dict)) "extraArgs" ($.Values.extraArgs | default list)) }}
+{{- $_ := set $workload "controllers" (append $workload.controllers $name) }}
+{{- $_ = set $workload "extraArgs" (concat $workload.extraArgs ($own.extraArgs | default list)) }}
+{{- range $key := list "replicas" "resources" }}
+{{- if and $.Values.allInOne (hasKey $own $key) }}
+{{- fail (printf "controllers.%s.%s has no effect with allInOne: set %s instead" $name $key $key) }}
+{{- end }}
+{{- end }}
+{{- if hasKey $own "replicas" }}{{ $_ = set $workload "replicas" $own.replicas }}{{ end }}
+{{- if $.Values.dryRun.enabled }}{{ $_ = set $workload "replicas" (min 1 $workload.replicas) }}{{ end }}
+{{- $_ = mergeOverwrite $workload.resources ($own.resources | default dict) }}
+{{- $_ = set $workloads $component $workload }}
+{{- end }}
+{{- toYaml $workloads }}
+{{- end }}
+
+{{/* The fields that the controllers' pods and the hooks' pods share. */}}
+{{- define "volume-controllers.podSpec" -}}
+enableServiceLinks: false
+{{- with pick .Values "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+{{- range $key, $value := . }}
+{{- with $value }}
+{{ $key }}: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- with .Values.podSecurityContext }}
+securityContext: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes root and component. */}}
+{{- define "volume-controllers.podMetadata" -}}
+metadata:
+  labels: {{- include "volume-controllers.labels" (dict "root" .root "component" .component "labels" .root.Values.podLabels) | nindent 4 }}
+  {{- with .root.Values.podAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{- define "volume-controllers.container" -}}
+{{- $image := .Values.image -}}
+image: {{ printf "%s:%s%s" $image.repository ($image.tag | default .Chart.AppVersion) (empty $image.digest | ternary "" (printf "@%s" $image.digest)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- with .Values.securityContext }}
+securityContext: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/*
+A role and its binding to the component's ServiceAccount. Takes the arguments of "metadata", and rules.
+*/}}
+{{- define "volume-controllers.grant" -}}
+{{- $kind := .clusterScoped | default false | ternary "ClusterRole" "Role" }}
+{{- $account := printf "%s-%s" (include "volume-controllers.fullname" .root) .component }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "volume-controllers.metadata" . }}
+rules: {{- toYaml .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "volume-controllers.metadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .name | default $account | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $account | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{/* Takes the arguments of "metadata". */}}
+{{- define "volume-controllers.serviceAccount" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "volume-controllers.metadata" . }}
+{{- end }}
