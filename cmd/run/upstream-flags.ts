@@ -13,14 +13,23 @@ function only(allowed: string | boolean, why: string): (given: string) => void {
   };
 }
 
-/** kube-controller-manager's volume flags that mean nothing here. They are accepted so that its command line can be reused. */
+const refused = (why: string) =>
+  noEffect(why, () => {
+    throw new Error(`not supported, because ${why}`);
+  });
+
+const LEVELS = '--log-level sets what is logged';
+const LISTENER = 'the only listener is --metrics-bind-address, which serves plain HTTP to anyone';
+const CLOUD = 'in-tree cloud volumes go through their CSI drivers';
+
+/** kube-controller-manager's volume flags and common flags that mean nothing here. They are accepted so that its command line can be reused. */
 export const UPSTREAM_FLAGS = {
   'attach-detach-reconcile-sync-period': noEffect('attachments are checked whenever they change', duration),
   'disable-attach-detach-reconcile-sync': noEffect('attachments are checked whenever they change', boolean),
   'pvclaimbinder-sync-period': noEffect('claims and volumes are checked whenever they change', duration),
   'concurrent-ephemeralvolume-syncs': noEffect('every controller works on many objects at once', wholeNumber(1)),
   'flex-volume-plugin-dir': noEffect('flexVolume is not supported', text),
-  'external-cloud-volume-plugin': noEffect('in-tree cloud volumes go through their CSI drivers', text),
+  'external-cloud-volume-plugin': noEffect(CLOUD, text),
   'volume-host-cidr-denylist': noEffect('no controller contacts a storage host', text),
   'volume-host-allow-local-loopback': noEffect('no controller contacts a storage host', boolean),
   'enable-hostpath-provisioner': noEffect(
@@ -28,9 +37,26 @@ export const UPSTREAM_FLAGS = {
     only(false, 'not supported, because the binder never creates or deletes files on its own host; use a CSI driver'),
   ),
   'leader-elect-resource-lock': noEffect('the lock is always a Lease', only('leases', 'only leases is supported')),
-  'leader-elect-resource-name': noEffect('each controller has its own Lease', () => {
-    throw new Error('not supported, because each controller has its own Lease, volume-controllers-<controller>');
-  }),
+  'leader-elect-resource-name': refused('each controller has its own Lease, volume-controllers-<controller>'),
+  master: refused("the server's address comes from the kubeconfig; see --kubeconfig and --context"),
+  v: noEffect(LEVELS, wholeNumber(0)),
+  vmodule: noEffect(LEVELS, text),
+  'logging-format': noEffect('--log-format sets the format', text),
+  'log-flush-frequency': noEffect('each line is written at once', duration),
+  'feature-gates': noEffect('a feature is on if the API server has its fields', text),
+  'use-service-account-credentials': noEffect('all controllers use the one identity of the process', boolean),
+  'kube-api-content-type': noEffect('requests are JSON', text),
+  'min-resync-period': noEffect('objects are checked whenever they change', duration),
+  'controller-start-interval': noEffect('controllers start together', duration),
+  'cloud-provider': noEffect(CLOUD, text),
+  'cloud-config': noEffect(CLOUD, text),
+  'cluster-name': noEffect(CLOUD, text),
+  'bind-address': noEffect(LISTENER, text),
+  'secure-port': noEffect(LISTENER, wholeNumber(0)),
+  'authentication-kubeconfig': noEffect(LISTENER, text),
+  'authorization-kubeconfig': noEffect(LISTENER, text),
+  profiling: noEffect('there is no profiling endpoint', boolean),
+  'contention-profiling': noEffect('there is no profiling endpoint', boolean),
 } as const satisfies FlagTable;
 
 /** Refuses the values that cannot be honoured, and returns the flags that were given and change nothing. */

@@ -71,6 +71,8 @@ const textOf = (value: unknown): string | undefined => (typeof value === 'string
 
 /** Gives an exec plugin the KUBERNETES_EXEC_INFO variable, which the library leaves out. */
 function withExecInfo(exec: Fields, cluster: Fields): Fields {
+  if (exec.interactiveMode === 'Always')
+    throw new Error(`credential plugin ${String(exec.command)} needs a terminal (interactiveMode: Always)`);
   const caFile = textOf(cluster['certificate-authority']);
   const { server, 'tls-server-name': name, 'insecure-skip-tls-verify': insecure, 'proxy-url': proxy } = cluster;
   const authority = caFile ? readFileSync(caFile, 'base64') : cluster['certificate-authority-data'];
@@ -122,18 +124,28 @@ function libraryConfig(selected: SelectedContext | 'in-cluster'): KubeConfig {
   return config;
 }
 
+function readToken(file: string): string {
+  const token = readTextFile(file).trim();
+  if (!token) throw new Error(`the token file ${file} is empty`);
+  return token;
+}
+
 function headersFor(user: Fields, options: RequestOptions): Identity['headers'] {
   const tokenFile = textOf(user.tokenFile);
   const fromLibrary = isFields(options.headers) ? textOf(options.headers.Authorization) : undefined;
   const basic = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : undefined;
-  const authorization = (tokenFile ? `Bearer ${readTextFile(tokenFile).trim()}` : (fromLibrary ?? basic))?.trim();
+  const authorization = (tokenFile ? `Bearer ${readToken(tokenFile)}` : (fromLibrary ?? basic))?.trim();
   if (authorization && /[^\x20-\x7e]/.test(authorization))
     throw new Error('the token holds a line break or another character that a header cannot carry');
   const headers = { authorization, 'impersonate-user': textOf(user.as), 'impersonate-uid': textOf(user['as-uid']) };
-  const groups = user['as-groups'];
+  const extras = Object.entries(isFields(user['as-user-extra']) ? user['as-user-extra'] : {});
+  const lists = [
+    ['impersonate-group', user['as-groups']] as const,
+    ...extras.map(([key, values]) => [`impersonate-extra-${encodeURIComponent(key)}`, values] as const),
+  ].flatMap(([name, values]) => (Array.isArray(values) && values.length ? [[name, values.map(String)] as const] : []));
   return {
     ...Object.fromEntries(Object.entries(headers).flatMap(([name, value]) => (value ? [[name, value] as const] : []))),
-    ...(Array.isArray(groups) && groups.length > 0 && { 'impersonate-group': groups.map(String) }),
+    ...Object.fromEntries(lists),
   };
 }
 
@@ -146,7 +158,10 @@ async function identityFrom(config: KubeConfig, user: Fields, clock: Clock): Pro
       error instanceof SyntaxError || error instanceof TypeError
         ? 'its output is not an ExecCredential'
         : messageOf(error).trim();
-    throw new Error(`credential plugin ${String(user.exec.command)} failed: ${why || 'it exited with an error'}`);
+    const hint = isFields(error) && error.code === 'ENOENT' ? textOf(user.exec.installHint) : undefined;
+    throw new Error(
+      `credential plugin ${String(user.exec.command)} failed: ${why || 'it exited with an error'}${hint ? `. ${hint.trim()}` : ''}`,
+    );
   });
   if (!(await finishesWithin(clock, PLUGIN_TIMEOUT_MS, applied)))
     throw new Error('the credential plugin did not answer within a minute');
@@ -162,7 +177,10 @@ async function identityFrom(config: KubeConfig, user: Fields, clock: Clock): Pro
   } catch (cause) {
     throw new Error(`the client certificate or key is unusable: ${messageOf(cause)}`, { cause });
   }
-  return { tls, headers: headersFor(user, options) };
+  const headers = headersFor(user, options);
+  if ((user.exec ?? user['auth-provider']) && !headers.authorization && !tls.cert)
+    throw new Error(`${user.exec ? 'the credential plugin' : 'the auth-provider'} gave no token and no certificate`);
+  return { tls, headers };
 }
 
 function serverUrl(value: unknown): URL {

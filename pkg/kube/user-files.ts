@@ -1,6 +1,23 @@
 import { readFileSync } from 'node:fs';
 import yaml from 'js-yaml';
 
+// The library's typings leave out this export.
+const { types: BUILT_IN_TYPES } = yaml as unknown as {
+  types: Record<'null' | 'bool' | 'int' | 'float' | 'merge', yaml.Type>;
+};
+
+const scalar = (name: string, pattern: RegExp, construct: (text: string) => unknown): yaml.Type =>
+  new yaml.Type(`!${name}`, { kind: 'scalar', resolve: (text: string) => pattern.test(text), construct });
+
+/** Scalars as kubectl reads them: `0644` is octal, `yes` and `off` are booleans, and a date is text. */
+const KUBERNETES_SCHEMA = yaml.FAILSAFE_SCHEMA.extend({
+  implicit: [
+    scalar('octal', /^0[0-7]+$/, (text) => parseInt(text, 8)),
+    scalar('switch', /^(yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF)$/, (text) => /^(yes|on)$/i.test(text)),
+    ...(['null', 'bool', 'int', 'float', 'merge'] as const).map((name) => BUILT_IN_TYPES[name]),
+  ],
+});
+
 /** Reads a file that a person saved: UTF-8, or UTF-16 as Windows PowerShell writes it, with or without a BOM. */
 export function readTextFile(path: string): string {
   const bytes = readFileSync(path);
@@ -13,7 +30,9 @@ export function readYamlFile(path: string): unknown {
   const text = readTextFile(path);
   let line: number;
   try {
-    return yaml.loadAll(text, null, { json: true }).find((document) => document !== null && document !== undefined);
+    return yaml
+      .loadAll(text, null, { json: true, schema: KUBERNETES_SCHEMA })
+      .find((document) => document !== null && document !== undefined);
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
     line = error.mark.line + 1;
