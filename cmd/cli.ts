@@ -3,16 +3,36 @@ import { ConfigError } from '../pkg/kube/errors.ts';
 import { messageOf, printable } from '../pkg/model/error-text.ts';
 import { PRODUCT } from '../pkg/model/names.ts';
 import { VERSION } from './connect.ts';
+import { explain } from './explain/command.ts';
 import { declareFlags, UsageError, type Command } from './flags.ts';
 import { run } from './run/command.ts';
 import { sandbox } from './sandbox/command.ts';
 
-const COMMANDS: readonly Command[] = [run, sandbox];
+export interface Program {
+  readonly name: string;
+  readonly commands: readonly Command[];
+  /** The command that runs when none is named. */
+  readonly implied?: Command;
+}
 
-async function dispatch(argv: readonly string[]): Promise<number> {
+const SUITE: Program = { name: PRODUCT, commands: [run, explain, sandbox] };
+export const PLUGIN: Program = { name: 'kubectl volumes', commands: [explain], implied: explain };
+
+/** kubectl lets a value follow its short flag with no space, as in `-ojson`. */
+function splitShortFlag(word: string): string[] {
+  const [, flag, value] = /^(-o(?=json$|text$)|-n(?!amespace$))([a-z0-9][a-z0-9-]*)$/.exec(word) ?? [];
+  return flag && value ? [flag, value] : [word];
+}
+
+function fail(program: Program, error: unknown, failureCode = 1): number {
+  process.stderr.write(`${program.name}: ${printable(messageOf(error))}\n`);
+  return error instanceof UsageError || error instanceof ConfigError ? 2 : failureCode;
+}
+
+async function dispatch(program: Program, argv: readonly string[]): Promise<number> {
   let exitCode = 0;
-  const parser = yargs(argv)
-    .scriptName(PRODUCT)
+  const parser = yargs(argv[0] === 'run' ? argv : argv.flatMap(splitShortFlag))
+    .scriptName(program.name)
     .locale('en')
     .version(VERSION)
     .alias('help', 'h')
@@ -25,33 +45,36 @@ async function dispatch(argv: readonly string[]): Promise<number> {
       'short-option-groups': false,
       'parse-positional-numbers': false,
     })
-    .demandCommand(1, `name a command; see ${PRODUCT} --help`)
+    .demandCommand(program.implied ? 0 : 1, `name a command; see ${program.name} --help`)
     .strict()
     .exitProcess(false)
     .fail((message: string | null, error: Error | undefined) => {
       throw message === null && error ? error : new UsageError(message ?? 'the command line cannot be read');
     });
-  for (const command of COMMANDS) {
+  for (const command of program.commands) {
     parser.command(
-      command.usage,
+      command === program.implied ? [command.usage, '$0'] : command.usage,
       command.describe,
       (own) => Object.entries(command.flags).forEach(([group, table]) => declareFlags(own, group, table)),
-      async (args) => void (exitCode = await command.run(args)),
+      async (args) => {
+        try {
+          exitCode = await command.run(args);
+        } catch (error) {
+          exitCode = fail(program, error, command.failureCode);
+        }
+      },
     );
   }
   await parser.parseAsync();
   return exitCode;
 }
 
-/** Runs a command and exits: 2 for a wrong command line or kubeconfig, 1 for any other failure. */
-export async function main(argv: readonly string[]): Promise<never> {
+/** Runs a command and exits: 2 for a wrong command line or kubeconfig, and by default 1 for any other failure. */
+export async function main(argv: readonly string[], program = SUITE): Promise<never> {
   const streams = [process.stdout, process.stderr];
   // A reader that goes away, as `head` does, is no reason to crash.
   for (const stream of streams) stream.on('error', () => undefined);
-  const exitCode = await dispatch(argv).catch((error: unknown) => {
-    process.stderr.write(`${PRODUCT}: ${printable(messageOf(error))}\n`);
-    return error instanceof UsageError || error instanceof ConfigError ? 2 : 1;
-  });
+  const exitCode = await dispatch(program, argv).catch((error: unknown) => fail(program, error));
   await Promise.all(streams.map((stream) => new Promise((flushed) => stream.write('', flushed))));
   process.exit(exitCode);
 }

@@ -29,6 +29,8 @@ export interface Command {
   readonly describe: string;
   /** Flags by the heading under which `--help` lists them. */
   readonly flags: Readonly<Record<string, FlagTable>>;
+  /** The exit code for a failure, where 1 has another meaning. */
+  readonly failureCode?: number;
   /** Resolves with the exit code. */
   run(args: Arguments): Promise<number>;
 }

@@ -1,4 +1,4 @@
 #!/usr/bin/env node
-import { main } from './cli.ts';
+import { main, PLUGIN } from './cli.ts';
 
-await main(process.argv.slice(2));
+await main(process.argv.slice(2), PLUGIN);

@@ -15,7 +15,7 @@ export interface HandOffAction {
 
 export type HandOffWaitReason = 'ExternalExpanding' | 'NodeResizePending' | 'ResizeInfeasible';
 
-function stageOf({ resizeStatus, conditions }: Claim): HandOffWaitReason {
+export function stageOf({ resizeStatus, conditions }: Claim): HandOffWaitReason {
   if (resizeStatus?.endsWith('Infeasible')) return 'ResizeInfeasible';
   return resizeStatus?.startsWith('Node') || conditions.some(({ type }) => type === 'FileSystemResizePending')
     ? 'NodeResizePending'

@@ -1,0 +1,90 @@
+import { Nodes, Pods, type Kind } from '../../pkg/model/kinds.ts';
+import { metaOf, timeOf, type Meta } from '../../pkg/model/meta.ts';
+import { projectNode, type Node } from '../../pkg/model/node.ts';
+import { projectPod, type Pod } from '../../pkg/model/pod.ts';
+import type { Index, Reader } from '../../pkg/model/reader.ts';
+import { EVENTS } from '../../pkg/model/resources.ts';
+import { shareList, shareMap } from '../../pkg/model/share.ts';
+import type { NodeSelector, StringMap, WireEvent, WireNode, WirePod } from '../../pkg/model/wire.ts';
+
+/** A pod with the fields that an explanation needs and no controller caches. */
+export interface DetailedPod extends Pod {
+  readonly finalizers: readonly string[];
+  /** The Deployment that it belongs to, and the revision of that Deployment's template. */
+  readonly rollout: { readonly deployment: string; readonly revision: string } | undefined;
+  readonly nodeSelector: StringMap;
+  readonly nodeAffinity: NodeSelector | undefined;
+  /** What the scheduler says, while it finds no node. */
+  readonly unschedulable: { readonly message: string; readonly since: number | undefined } | undefined;
+}
+
+function rolloutOf({ metadata }: WirePod): DetailedPod['rollout'] {
+  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  if (owner?.kind !== 'ReplicaSet') return undefined;
+  // A Deployment names each ReplicaSet after itself and the hash of the template.
+  const revision = metadata?.labels?.['pod-template-hash'] ?? owner.name.slice(owner.name.lastIndexOf('-') + 1);
+  return owner.name.endsWith(`-${revision}`)
+    ? { deployment: owner.name.slice(0, -revision.length - 1), revision }
+    : undefined;
+}
+
+export const DetailedPods: Kind<DetailedPod> = {
+  resource: Pods.resource,
+  project(wire: WirePod) {
+    const pod = projectPod(wire);
+    const refusal = wire.status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+    return (
+      pod && {
+        ...pod,
+        finalizers: shareList(wire.metadata?.finalizers),
+        rollout: rolloutOf(wire),
+        nodeSelector: shareMap(wire.spec?.nodeSelector),
+        nodeAffinity: wire.spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution,
+        unschedulable: refusal && { message: refusal.message ?? '', since: timeOf(refusal.lastTransitionTime) },
+      }
+    );
+  },
+};
+
+export interface DetailedNode extends Node {
+  readonly labels: StringMap;
+}
+
+export const DetailedNodes: Kind<DetailedNode> = {
+  resource: Nodes.resource,
+  project: (wire: WireNode) => ({ ...projectNode(wire), labels: wire.metadata?.labels ?? {} }),
+};
+
+/** A Warning event. It is the only place where a provisioner or a kubelet reports an error. */
+export interface Warning extends Meta {
+  readonly aboutUid: string;
+  readonly reason: string;
+  readonly message: string;
+  readonly firstAt: number | undefined;
+  readonly lastAt: number;
+}
+
+export const Warnings: Kind<Warning> = {
+  resource: EVENTS,
+  project(wire: WireEvent) {
+    if (wire.type !== 'Warning') return undefined;
+    const firstAt = timeOf(wire.firstTimestamp ?? wire.eventTime ?? wire.metadata.creationTimestamp);
+    return {
+      ...metaOf(wire),
+      aboutUid: wire.involvedObject.uid ?? '',
+      reason: wire.reason ?? '',
+      message: wire.message ?? '',
+      firstAt,
+      lastAt: timeOf(wire.series?.lastObservedTime ?? wire.lastTimestamp) ?? firstAt ?? 0,
+    };
+  },
+};
+
+const warningsByObject: Index<Warning> = (warning) => warning.aboutUid;
+
+export function lastWarning(warnings: Reader<Warning>, about: Meta, ...reasons: string[]): Warning | undefined {
+  return warnings
+    .by(warningsByObject, about.uid)
+    .filter(({ reason }) => reasons.includes(reason))
+    .sort((a, b) => b.lastAt - a.lastAt)[0];
+}

@@ -1,0 +1,142 @@
+import { decideUnsupported } from '../../controllers/attach-detach/decide-strays.ts';
+import { boundVolume, usesOfPod } from '../../controllers/attach-detach/demand.ts';
+import { decideEphemeral } from '../../controllers/ephemeral-volume/decide.ts';
+import { parseCsiDisk } from '../../pkg/model/disk.ts';
+import { keyOf, splitKey } from '../../pkg/model/meta.ts';
+import { lastWarning, type DetailedPod } from './details.ts';
+import { heldBy } from './finalizer-findings.ts';
+import { refOf, type Advice, type Finding, type Reason } from './finding.ts';
+import { affinityConflict, placesOf } from './placement.ts';
+import { ADMIN, controllerPending, describe, OWNER, podsOnNode } from './remedies.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** A kubelet repeats a mount error every two minutes or so, and its events are thinned out to one in five. */
+const STALE_WARNING_MS = 15 * 60_000;
+
+/** What is wrong with the pod itself. Its claims and disks have findings of their own. */
+export function podFindings(view: Snapshot, pod: DetailedPod): Finding[] {
+  const held = heldBy(refOf('pod', pod), pod.shutDown ? pod.deletedAt : undefined, pod.finalizers);
+  if (pod.terminated) return held;
+  const checks = [missingClaims, unsupported, unreachableVolumes, missingDrivers, reportedErrors];
+  return [...held, ...checks.flatMap((check) => check(view, pod))];
+}
+
+/** A pod that runs has its volumes, so what would block its next start is only a warning. */
+function about(pod: DetailedPod, reason: Reason, message: string, advice: Advice, since = pod.createdAt): Finding {
+  const severity = pod.phase === 'Running' ? 'warning' : 'blocking';
+  return { reason, severity, object: refOf('pod', pod), message, since, ...advice };
+}
+
+function missingClaims(view: Snapshot, pod: DetailedPod): Finding[] {
+  const listClaims = (advice: string): Advice => ({
+    actor: OWNER,
+    advice,
+    remedy: ['get', 'pvc', '-n', pod.namespace],
+  });
+  const missing = pod.claims
+    .filter((key) => view.claims.lacks(key) && !pod.ephemeralClaims.includes(key))
+    .map((key) =>
+      about(
+        pod,
+        'ClaimMissing',
+        `claim ${splitKey(key).name} does not exist`,
+        listClaims('Create the claim, or correct its name in the pod'),
+      ),
+    );
+  const { action, wait } = view.claims.hidden ? {} : decideEphemeral(view, keyOf(pod));
+  if (action)
+    missing.push(
+      controllerPending('ephemeral-volume', refOf('pod', pod), `create claim ${action.intent}`, pod.createdAt),
+    );
+  if (wait)
+    missing.push(
+      about(
+        pod,
+        wait.reason,
+        wait.message,
+        listClaims('Rename the pod or its volume, so that its claim gets a free name'),
+      ),
+    );
+  return missing;
+}
+
+function unsupported(view: Snapshot, pod: DetailedPod): Finding[] {
+  const { wait } = decideUnsupported(view, keyOf(pod));
+  const advice = describe(ADMIN, refOf('pod', pod), 'Move the volume to a CSI driver');
+  return wait ? [about(pod, wait.reason, wait.message, advice)] : [];
+}
+
+function unreachableVolumes(view: Snapshot, pod: DetailedPod): Finding[] {
+  const volumes = pod.claims.flatMap((key) => boundVolume(view, pod, key) ?? []).filter((each) => each.nodeAffinity);
+  const places = volumes.length ? placesOf(view, pod) : undefined;
+  if (!places || (pod.nodeName && places.length === 0)) return [];
+  return volumes.flatMap((volume) => {
+    const conflict = affinityConflict(volume, places);
+    if (!conflict) return [];
+    const where = pod.nodeName ? `the pod's node ${pod.nodeName} has` : 'the nodes that the pod may run on offer';
+    const message = `the node affinity of volume ${volume.name} needs ${conflict.asks}, but ${where} ${conflict.offered}`;
+    return about(pod, 'NodeAffinityConflict', message, {
+      actor: OWNER,
+      advice: 'Let the pod run on a node that can reach the volume, or add such a node',
+      remedy: ['get', 'nodes', '-L', conflict.keys.join()],
+    });
+  });
+}
+
+function missingDrivers(view: Snapshot, pod: DetailedPod): Finding[] {
+  const node = view.nodes.get(pod.nodeName);
+  if (!node || view.csiNodes.hidden) return [];
+  const registered = view.csiNodes.get(node.name)?.nodeIds;
+  const drivers = usesOfPod(view, pod).flatMap(({ disk }) => {
+    const driver = parseCsiDisk(disk)?.driver;
+    // With no CSINode at all, a finished attach is the better witness.
+    const isPresent = registered ? registered.has(driver ?? '') : node.attached.includes(disk);
+    return driver && !isPresent ? driver : [];
+  });
+  return [...new Set(drivers)].map((driver) =>
+    about(
+      pod,
+      'DriverNotOnNode',
+      `driver ${driver} is not registered on node ${node.name}: no CSINode of that name lists it`,
+      {
+        actor: `the administrator of ${driver}`,
+        advice: "Check that the driver's node plugin runs on this node; its DaemonSet may lack a toleration",
+        remedy: podsOnNode(node.name),
+      },
+    ),
+  );
+}
+
+/** What only the scheduler or the kubelet knows, and what events tell of objects that are hidden. */
+function reportedErrors(view: Snapshot, pod: DetailedPod): Finding[] {
+  const self = refOf('pod', pod);
+  if (!pod.nodeName) {
+    const { message = '', since } = pod.unschedulable ?? {};
+    const advice = describe(OWNER, self, "Read the scheduler's reasons for each node");
+    return /volume|storage/i.test(message)
+      ? [about(pod, 'Unschedulable', `the scheduler says: ${message}`, advice, since)]
+      : [];
+  }
+  if (pod.phase !== 'Pending') return [];
+  const findings: Finding[] = [];
+  const mount = lastWarning(view.warnings, pod, 'FailedMount', 'FailedMapVolume');
+  if (mount && view.now - mount.lastAt < STALE_WARNING_MS) {
+    const advice = describe(
+      `the kubelet of node ${pod.nodeName}`,
+      self,
+      'Mend what it reports; it tries again by itself',
+    );
+    findings.push(about(pod, 'MountFailed', `the kubelet last reported: ${mount.message}`, advice, mount.firstAt));
+  }
+  const attach = view.seesAttachments ? undefined : lastWarning(view.warnings, pod, 'FailedAttachVolume');
+  if (attach) {
+    const reason = attach.message.startsWith('Multi-Attach') ? 'AttachedElsewhere' : 'AttachFailed';
+    const advice = describe(
+      ADMIN,
+      self,
+      'Read its events, or ask someone who may read attachments and nodes to explain it',
+    );
+    findings.push(about(pod, reason, `the controller last reported: ${attach.message}`, advice, attach.firstAt));
+  }
+  return findings;
+}
