@@ -1,0 +1,240 @@
+import { OUT_OF_SERVICE } from '../support/world.ts';
+import { keyOf } from './memory-api.ts';
+import * as o from './objects.ts';
+import { PV, PVC, VA } from './objects.ts';
+import { DRIVER, FICKLE_DRIVER, POLICIES } from './world.ts';
+
+const WATCHED = ['pods', 'pods', 'nodes', 'nodes', PV, PVC, VA, VA, 'storageclasses', 'csidrivers', 'leases'];
+const POOL = { className: 'pool', accessModes: ['ReadWriteOnce'] };
+
+function setPolicy({ api }, name, value) {
+  if (api.get('storageclasses', name))
+    api.patch('storageclasses', name, { metadata: { annotations: { [o.POLICY]: value ?? null } } });
+  else api.create('storageclasses', { metadata: { name, annotations: { [o.POLICY]: value } }, provisioner: DRIVER });
+}
+
+function addBoundPair({ api }, name, disk) {
+  const claim = o.claimObject(name, disk, name);
+  claim.metadata.annotations = { 'pv.kubernetes.io/bind-completed': 'yes' };
+  const { namespace, uid } = api.create(PVC, claim).metadata;
+  api.create(PV, o.volumeObject(name, disk, { claimRef: { namespace, name, uid } }));
+  api.patch(PV, name, { status: { phase: 'Bound' } }, 'status');
+  const status = { phase: 'Bound', accessModes: disk.accessModes, capacity: { storage: '1Gi' } };
+  api.patch(PVC, keyOf(claim), { status }, 'status');
+}
+
+const someNode = ({ dice, world }) => dice.pick([...world.machines.keys()]);
+
+function addPod(sim, claimNames, nodeName = someNode(sim), name = `p${sim.api.version}`) {
+  if (!sim.api.get('pods', `${o.NAMESPACE}/${name}`)) sim.api.create('pods', o.podObject(name, nodeName, claimNames));
+}
+
+/** An attachment as kube-controller-manager would have left it: with the usual name and no record. */
+function leaveAttachment({ api, world }, volume, nodeName) {
+  const disk = world.disks.get(o.diskOf(volume));
+  if (!disk.source.csi || api.list(VA).some((other) => world.diskOfAttachment(other) === disk)) return;
+  api.create(VA, o.attachmentObject(o.attachmentNameOf(disk, nodeName), disk, o.nameOf(volume), nodeName));
+}
+
+/** A small cluster, so that its few objects meet often. */
+export function populate(sim) {
+  const { api, dice, world } = sim;
+  for (const name of ['a', 'b', 'c'].slice(0, dice.between(2, 3))) world.setAlive(name, true);
+  for (const [name, value] of Object.entries(POLICIES)) setPolicy(sim, name, value);
+  if (dice.chance(0.5)) setPolicy(sim, POOL.className, undefined);
+  for (let count = dice.between(1, 3); count > 0; count--) {
+    const disk = world.addDisk({
+      className: dice.pick(['quick', 'quick', ...Object.keys(POLICIES)]),
+      type: dice.pick(['single', 'single', 'single', 'single', 'shared', 'iscsi', 'iscsi', 'fickle']),
+    });
+    disk.pristine = disk.type !== 'fickle';
+    addBoundPair(sim, disk.id, disk);
+    if (dice.chance(0.2)) addBoundPair(sim, `${disk.id}-twin`, disk);
+    const nodeName = someNode(sim);
+    addPod(sim, [disk.id], nodeName);
+    if (dice.chance(0.3)) leaveAttachment(sim, api.get(PV, disk.id), nodeName);
+  }
+}
+
+/** Acts on one object of a kind, if there is any. */
+const withSome = (plural, act) => (sim) => {
+  const object = sim.dice.pick(sim.api.list(plural));
+  if (object) act(sim, object, keyOf(object));
+};
+const withReplica = (act) => (sim) => {
+  const replica = sim.dice.pick(sim.replicas);
+  if (replica.alive) act(sim, replica);
+};
+const claimNamesOf = (pod) => pod.spec.volumes.map(({ name }) => name);
+const forceDelete = ({ api }, key) => api.delete('pods', key, { gracePeriodSeconds: 0 });
+
+function tamperWith({ world }, volume) {
+  if (volume) world.disks.get(o.diskOf(volume)).pristine = false;
+}
+
+export function fence({ api, world }, name) {
+  world.setAlive(name, false);
+  world.machines.get(name).mounts.clear();
+  api.patch('nodes', name, { spec: { taints: [OUT_OF_SERVICE] } });
+}
+
+export function declareSafe({ api }, name) {
+  api.patch(VA, name, { metadata: { annotations: { [o.SAFE_TO_DETACH]: 'true' } } });
+}
+
+/** What users, operators and bad luck do, each with its weight. Every seed leaves some out, so that others dominate. */
+export const HAPPENINGS = {
+  'pod moves': [
+    8,
+    withSome('pods', (sim, pod, key) => {
+      if (sim.dice.chance(0.5)) forceDelete(sim, key);
+      else sim.api.delete('pods', key);
+      const name = sim.dice.chance(0.5) ? o.nameOf(pod) : undefined;
+      sim.later(4000, () => addPod(sim, claimNamesOf(pod), undefined, name));
+    }),
+  ],
+  'pod arrives': [
+    4,
+    withSome(PVC, (sim, claim) => {
+      const others = sim.dice.chance(0.2) ? [sim.dice.pick(sim.api.list(PVC))] : [];
+      if (sim.api.list('pods').length < 5) addPod(sim, [...new Set([claim, ...others].map(o.nameOf))]);
+    }),
+  ],
+  'pod leaves': [2, withSome('pods', ({ api }, _pod, key) => api.delete('pods', key))],
+  'pod returns': [
+    3,
+    withSome(VA, (sim, { spec }) => {
+      const name = `p${sim.api.version}`;
+      addPod(sim, [spec.source.persistentVolumeName], spec.nodeName, name);
+      const key = `${o.NAMESPACE}/${name}`;
+      sim.later(8000, () => sim.api.get('pods', key) && forceDelete(sim, key));
+    }),
+  ],
+  'pod finishes': [
+    1,
+    withSome('pods', ({ api, world }, pod, key) => {
+      if (world.machines.get(pod.spec.nodeName).alive) api.patch('pods', key, { status: { phase: 'Succeeded' } }, 'status');
+    }),
+  ],
+
+  'node dies': [
+    4,
+    withSome('pods', (sim, { spec: { nodeName } }) => {
+      sim.world.setAlive(nodeName, false);
+      sim.later(3000, () => {
+        for (const pod of sim.world.podsOn(nodeName)) {
+          if (sim.dice.chance(0.75)) forceDelete(sim, keyOf(pod));
+          else sim.api.delete('pods', keyOf(pod));
+          addPod(sim, claimNamesOf(pod));
+        }
+      });
+    }),
+  ],
+  'node recovers': [
+    2,
+    (sim) => {
+      const name = someNode(sim);
+      if (sim.api.get('nodes', name)) sim.api.patch('nodes', name, { spec: { taints: null } });
+      sim.world.setAlive(name, true);
+      if (sim.dice.chance(0.4)) sim.later(300, () => sim.world.setAlive(name, false));
+    },
+  ],
+  'node is fenced': [1, withSome('nodes', (sim, node, name) => o.isReady(node) || fence(sim, name))],
+  'node is deleted': [
+    2,
+    withSome('nodes', (sim, node, name) => {
+      sim.api.delete('nodes', name);
+      if (o.isReady(node) && sim.dice.chance(0.7)) sim.later(5000, () => sim.world.setAlive(name, true));
+      else sim.world.setAlive(name, false);
+    }),
+  ],
+  'node status is overwritten': [
+    2,
+    withSome('nodes', ({ api, dice, world }, _node, name) => {
+      const disk = dice.pick([...world.disks.values()]);
+      const isBogus = disk.source.csi && !api.history(VA, o.attachmentNameOf(disk, name)).length && dice.chance(0.5);
+      const volumesAttached = isBogus ? [{ name: disk.name, devicePath: '' }] : null;
+      api.patch('nodes', name, { status: { volumesAttached } }, 'status');
+    }),
+  ],
+
+  'attachment is deleted by hand': [1, withSome(VA, ({ api }, _attachment, name) => api.delete(VA, name))],
+  'attachment flips': [1, withSome(VA, ({ api }, _attachment, name) => api.patch(VA, name, { status: { attached: false } }, 'status'))],
+  'attachment is left over': [1, withSome(PV, (sim, volume) => leaveAttachment(sim, volume, someNode(sim)))],
+  'attachment is declared safe': [
+    1,
+    withSome(VA, (sim, { spec }, name) => sim.world.machines.get(spec.nodeName).alive || declareSafe(sim, name)),
+  ],
+  'foreign attachment': [
+    1,
+    withSome(PV, (sim, volume, volumeName) => {
+      const disk = sim.world.disks.get(o.diskOf(volume));
+      const name = `foreign-${disk.id}`;
+      if (!disk.source.csi || sim.api.get(VA, name)) return;
+      sim.api.create(VA, o.attachmentObject(name, disk, volumeName, someNode(sim)));
+      sim.scheduler.after(sim.dice.between(1000, 20_000), () => sim.api.get(VA, name) && sim.api.delete(VA, name));
+    }),
+  ],
+  'driver changes': [
+    1,
+    ({ api, dice }) =>
+      api.get('csidrivers', FICKLE_DRIVER)
+        ? api.delete('csidrivers', FICKLE_DRIVER)
+        : api.create('csidrivers', { metadata: { name: FICKLE_DRIVER }, spec: { attachRequired: dice.chance(0.2) } }),
+  ],
+  'policy changes': [2, (sim) => setPolicy(sim, sim.dice.pick(['quick', 'plain']), sim.dice.pick(['3s', '20s', 'never', undefined]))],
+  'class is deleted': [1, withSome('storageclasses', ({ api }, _class, name) => api.delete('storageclasses', name))],
+
+  'claims arrive': [
+    2,
+    ({ api, dice }) => {
+      for (let count = dice.between(1, 3); count > 0; count--) {
+        const named = dice.chance(0.25) ? dice.pick(api.list(PV).filter(({ spec }) => spec.storageClassName === 'pool')) : undefined;
+        api.create(PVC, o.claimObject(`c${api.version}`, POOL, named && o.nameOf(named)));
+      }
+    },
+  ],
+  'volumes arrive': [
+    2,
+    ({ api, dice, world }) => {
+      for (let count = dice.between(1, 2); count > 0; count--) {
+        const disk = world.addDisk(POOL);
+        api.create(PV, o.volumeObject(disk.id, disk));
+      }
+    },
+  ],
+  'claim is force-removed': [
+    1,
+    withSome(PVC, (sim, claim, key) => {
+      tamperWith(sim, sim.api.get(PV, claim.spec.volumeName));
+      sim.api.delete(PVC, key);
+      if (sim.dice.chance(0.4)) sim.later(3000, () => sim.api.get(PVC, key) ?? sim.api.create(PVC, o.claimObject(o.nameOf(claim), POOL)));
+    }),
+  ],
+  'volume is force-removed': [
+    1,
+    withSome(PV, (sim, volume, name) => {
+      const disk = sim.world.disks.get(o.diskOf(volume));
+      tamperWith(sim, volume);
+      sim.api.delete(PV, name);
+      const annotations = disk.size > disk.fileSystem ? { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } : undefined;
+      if (sim.dice.chance(0.6)) sim.later(6000, () => sim.api.create(PV, o.volumeObject(name, disk, { annotations })));
+    }),
+  ],
+  'volume grows': [
+    1,
+    withSome(PV, ({ api, world }, volume, name) => {
+      const disk = world.disks.get(o.diskOf(volume));
+      const metadata = { annotations: { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } };
+      api.patch(PV, name, { metadata, spec: { capacity: { storage: `${++disk.size}Gi` } } });
+    }),
+  ],
+
+  'watch is delayed': [6, withReplica(({ dice }, { network }) => network.stall(dice.pick(WATCHED), dice.between(500, 15_000)))],
+  'watch gets 410': [2, withReplica(({ dice }, { network }) => network.expire(dice.pick(WATCHED)))],
+  'history is compacted': [1, ({ api }) => (api.compacted = api.version)],
+  'connection drops': [1, withReplica(({ dice }, { network }) => network.disconnect(dice.delay(20_000)))],
+  'process is killed': [1, withReplica((_sim, replica) => replica.crash())],
+  'process is stopped': [1, withReplica((_sim, replica) => replica.stop())],
+  'process is paused': [1, withReplica(({ dice }, replica) => replica.pause(dice.between(1000, 25_000)))],
+};

@@ -1,0 +1,244 @@
+import { keyOf } from './memory-api.ts';
+import * as o from './objects.ts';
+import { PV, PVC, VA } from './objects.ts';
+import { LEASE_NAMESPACE } from './replica.ts';
+
+/** A Node's times are whole seconds. */
+const ROUNDING_MS = 1000;
+/** How old a live reading may be when the forced detach that rests on it is sent. */
+const FRESH_MS = 500;
+
+export function timeoutFor({ settings }, policy) {
+  if (settings.forceDetachAfterMs === 'disabled') return Infinity;
+  if (policy === undefined) return settings.forceDetachAfterMs;
+  return /^\d+s$/.test(policy) ? parseInt(policy) * 1000 : Infinity;
+}
+
+/**
+ * Judges one write of a controller against the true history of the cluster. Two objects cannot be read and written
+ * at once, so a write is in order if it suits any state since the writer last read the object, or must have.
+ */
+class Judge {
+  constructor(sim, change) {
+    Object.assign(this, { sim, api: sim.api, world: sim.world, change, by: change.by });
+  }
+
+  breach(invariant, message) {
+    this.sim.fail(`invariant ${invariant}`, `${this.by.identity} ${message}`);
+  }
+
+  /** The changes that gave the object's state at `version` and each state since, up to this write. */
+  since(plural, key, version) {
+    const history = this.api.history(plural, key).filter((change) => change !== this.change);
+    const start = history.findLastIndex((change) => change.version <= version);
+    return start < 0 ? [{ version: 0, at: 0 }, ...history] : history.slice(start);
+  }
+
+  /** The states that the writer's cache could have shown. A controller's own writes are never excused. */
+  cached(plural, key) {
+    const own = this.api.history(plural, key).findLast((change) => change.by && change !== this.change);
+    return this.since(plural, key, Math.max(this.by.told[plural], own?.version ?? 0));
+  }
+
+  /** The states since a reading that was taken for this write, or only the present one if none was. */
+  confirmed(plural, key, withinMs = FRESH_MS) {
+    const reading = this.by.readings[`${plural} ${key}`];
+    const counts = reading && this.by.sentAt - reading.at <= withinMs;
+    return this.since(plural, key, counts ? reading.version : this.by.sentVersion);
+  }
+
+  check() {
+    const { plural, before, after } = this.change;
+    if (plural === 'leases') return;
+    this.checkLease();
+    if (plural === PV) this.checkVolume(before, after);
+    if (plural === PVC) this.checkClaim(before, after);
+    if (plural === 'nodes') this.checkNode(before, after);
+    if (plural === VA) this.checkAttachment(before, after);
+  }
+
+  /** The binder's writes are all guarded by a version, so they may land late. Those that move a disk may not. */
+  checkLease() {
+    if (!this.sim.settings.leaderElect) return;
+    const { plural, before, after } = this.change;
+    const isBinder = plural === PV || plural === PVC;
+    const movesDisk = plural === 'nodes' ? o.listed(after).length > o.listed(before).length : !before || !after;
+    const key = `${LEASE_NAMESPACE}/volume-controllers-${isBinder ? 'pv-binder' : 'attach-detach'}`;
+    const holders = this.since('leases', key, this.by.sentVersion).map(({ after: lease }) => lease?.spec.holderIdentity);
+    if (holders[0] !== this.by.identity) this.breach(9, `sent a write while the Lease was with "${holders[0]}"`);
+    else if (movesDisk && holders.at(-1) !== this.by.identity) this.breach(9, 'had a write land after it gave up the Lease');
+  }
+
+  checkVolume(before, after) {
+    const [was, is] = [before.spec.claimRef, after.spec.claimRef];
+    const name = o.nameOf(after);
+    if (was?.uid && is?.uid && was.uid !== is.uid) this.breach(1, `gave ${name} to a second claim`);
+    const isBoundToo = (other) => other !== after && other.status.phase === 'Bound' && other.spec.claimRef?.uid === is?.uid;
+    if (after.status.phase === 'Bound' && before.status.phase !== 'Bound' && this.api.list(PV).some(isBoundToo))
+      this.breach(1, `bound claim ${is.name} to a second volume, ${name}`);
+    const letsGo = was?.uid && (!is?.uid || (after.status.phase !== before.status.phase && after.status.phase !== 'Bound'));
+    const claim = letsGo && this.api.get(PVC, keyOf({ metadata: was }));
+    if (claim && claim.metadata.uid === was.uid && (claim.spec.volumeName ?? name) === name)
+      this.breach(7, `released ${name}, whose claim ${was.name} still wants it`);
+    if (o.gibibytes(after.spec.capacity) < o.gibibytes(before.spec.capacity)) this.breach(8, `shrank ${name}`);
+  }
+
+  checkClaim(before, after) {
+    const { volumeName } = after.spec;
+    const name = o.nameOf(after);
+    const { phase, capacity } = after.status;
+    if (phase === 'Lost' && before.status.phase !== 'Lost') {
+      const isLost = ({ after: volume }) => volume?.spec.claimRef?.uid !== after.metadata.uid;
+      if (!this.confirmed(PV, volumeName, 20_000).some(isLost)) this.breach(7, `called ${name} Lost while it had its volume`);
+    }
+    if (phase !== 'Bound') return;
+    if (before.status.phase !== 'Bound') {
+      if (!this.cached(PV, volumeName).some(({ after: volume }) => volume?.spec.claimRef?.uid === after.metadata.uid))
+        this.breach(1, `bound ${name} to ${volumeName}, which does not name it`);
+      if (this.api.list(PVC).some((other) => other !== after && other.status.phase === 'Bound' && other.spec.volumeName === volumeName))
+        this.breach(1, `bound ${volumeName} to a second claim, ${name}`);
+    }
+    const disk = this.world.disks.get(o.diskOf(this.api.history(PV, volumeName)[0].last));
+    if (o.gibibytes(capacity) < o.gibibytes(before.status.capacity)) this.breach(8, `shrank ${name}`);
+    if (o.gibibytes(capacity) > disk.fileSystem) this.breach(8, `shows a size on ${name} that its file system lacks`);
+  }
+
+  checkNode(before, after) {
+    const nodeName = o.nameOf(after);
+    const held = (node) => [...o.listed(node), ...o.recordsOf(node).map(({ volume }) => volume)];
+    for (const disk of this.world.disks.values()) {
+      if (disk.source.csi) {
+        if (!o.listed(after).includes(disk.name) || o.listed(before).includes(disk.name)) continue;
+        if (!this.cached(VA, o.attachmentNameOf(disk, nodeName)).some((state) => o.isAttached(state.after)))
+          this.breach(2, `listed ${disk.id} on ${nodeName}, where it is not attached`);
+        continue;
+      }
+      const [was, is] = [before, after].map((node) => held(node).includes(disk.name));
+      if (is && !was) this.checkDirectExclusion(disk, nodeName, held);
+      if (was && !is) {
+        const record = o.recordsOf(before).find(({ volume }) => volume === disk.name);
+        const [state] = this.since('nodes', nodeName, Infinity);
+        this.checkRelease(disk, nodeName, { states: [state], fresh: [state], record });
+      }
+    }
+  }
+
+  checkDirectExclusion(disk, nodeName, held) {
+    for (const other of this.world.machines.keys()) {
+      if (other === nodeName) continue;
+      const isFree = ({ after, last, at }) => {
+        if (after) return !held(after).includes(disk.name);
+        const mayBeMounted = held(last).includes(disk.name) && o.inUse(last).includes(disk.name) && !o.isFenced(last);
+        // The record went with its Node, so only a process that saw the deletion can wait for it.
+        return !mayBeMounted || at < this.by.leadingSince || this.change.at - at >= this.timeoutOf(disk, o.recordsOf(last)[0]);
+      };
+      if (!this.cached('nodes', other).some(isFree)) this.breach(5, `gave ${disk.id} to ${nodeName} while ${other} has it`);
+    }
+  }
+
+  checkAttachment(before, after) {
+    const attachment = before ?? after;
+    const { nodeName } = attachment.spec;
+    const disk = this.world.diskOfAttachment(attachment);
+    if (o.nameOf(attachment).startsWith('foreign')) return this.breach(5, "changed someone else's attachment");
+    if (!before) return this.checkExclusion(disk, after);
+    const [was, is] = [before, after].map((each) => o.recordOf(each)?.strandedSince);
+    if (is && is !== was && Date.parse(is) < this.by.leadingSince) this.breach(4, 'started a clock in the past');
+    if (after && (o.isDeleting(before) || !o.isDeleting(after))) return undefined;
+
+    const reading = this.by.readings[`nodes ${nodeName}`];
+    if (!reading) return this.breach(3, `detached ${disk.id} without a live reading of ${nodeName}`);
+    const lastListed = this.api.history('nodes', nodeName).findLast(({ after: node }) => o.listed(node).includes(disk.name));
+    const isUnlisted = ({ version }) => version > (lastListed?.version ?? -1);
+    const states = this.since('nodes', nodeName, reading.version).filter(isUnlisted);
+    if (states.length === 0) return this.breach(3, `detached ${disk.id} while ${nodeName} lists it`);
+    const versions = this.cached(VA, o.nameOf(before)).flatMap((state) => state.after ?? []);
+    const declared = versions.some(o.isDeclaredSafe);
+    // Its disk cannot be told without its volume, and the operator's word is all there is.
+    if (declared && !o.recordOf(before) && !disk.pristine) return undefined;
+    const record = versions.map(o.recordOf).find((each) => each?.strandedSince) ?? o.recordOf(before);
+    return this.checkRelease(disk, nodeName, { states, fresh: this.confirmed('nodes', nodeName), record, declared });
+  }
+
+  checkRelease(disk, nodeName, { states, fresh, record, declared }) {
+    const isUnused = states.some(({ last }) => !o.inUse(last).includes(disk.name));
+    const podsReading = this.by.readings[`pods spec.nodeName=${nodeName}`];
+    const podsVersion = isUnused ? this.by.told.pods : podsReading?.at >= this.by.leadingSince ? podsReading.version : this.by.sentVersion;
+    const nodeStates = [...states, ...this.cached('nodes', nodeName)];
+    const holds = (pod) => nodeStates.every(({ last, after }) => o.isLive(pod, after ?? (o.isFenced(last) ? last : undefined)));
+    const user = this.world.podsOn(nodeName).find((pod) => {
+      const isKnown = Number(pod.metadata.uid.slice(4)) <= podsVersion;
+      const isWaivable = o.isDeleting(pod) && (declared || isUnused);
+      return isKnown && this.uses(pod, disk) && holds(pod) && !isWaivable;
+    });
+    if (user) return this.breach(6, `detached ${disk.id} from ${nodeName}, where ${o.nameOf(user)} uses it`);
+    if (isUnused) {
+      this.sim.count('detach');
+      if (this.world.isMounted(disk, nodeName)) this.breach(3, `detached ${disk.id} while it is mounted on ${nodeName}`);
+      return undefined;
+    }
+    const cause = fresh.map((state) => this.forceCause(disk, nodeName, state, record, declared)).find(Boolean);
+    if (cause) return this.sim.count(`forced: ${cause}`);
+    return this.breach(fresh.every(({ after }) => o.isReady(after)) ? 3 : 4, `pulled ${disk.id} from ${nodeName}, which may be using it`);
+  }
+
+  uses(pod, disk) {
+    if (this.world.mounted.get(pod.metadata.uid)?.has(disk)) return true;
+    return disk.pristine && pod.spec.volumes.some(({ name }) => name.split('-')[0] === disk.id);
+  }
+
+  /** The shortest timeout that the writer could have found in force. */
+  timeoutOf(disk, record) {
+    const states = this.confirmed('storageclasses', disk.className, Infinity);
+    const policyIn = ({ last }) => last?.metadata.annotations?.[o.POLICY];
+    // The last value of a deleted class is the last that a controller saw.
+    const remembered = states.every(({ after }) => after) ? [] : [record?.forceDetachAfter, ...this.cached('storageclasses', disk.className).map(policyIn)];
+    return Math.min(...[...states.map(policyIn), ...remembered].map((policy) => timeoutFor(this.sim, policy)));
+  }
+
+  forceCause(disk, nodeName, { after: node, last }, record, declared) {
+    if (o.isFenced(last)) return 'fenced';
+    if (o.isReady(node)) return undefined;
+    if (declared) return 'declared safe';
+    const { heard, sentAt } = this.by;
+    const endsHold = ({ plural, key, before, after }) =>
+      plural === 'nodes'
+        ? key === nodeName && o.isReady(before) && !o.isReady(after)
+        : plural === 'pods' && before?.spec.nodeName === nodeName && o.isLive(before) && !o.isLive(after) && this.uses(before, disk);
+    // A pod that came and went unseen leaves no trace. A Node's recovery does, for as long as the Node exists.
+    const isKnown = (change) => (heard.has(change) && change.version <= this.by.told[change.plural]) || (change.plural === 'nodes' && node && change.version <= Number(node.metadata.resourceVersion));
+    const interruptions = this.api.changes.filter((change) => endsHold(change) && isKnown(change));
+    const start = Math.max(Date.parse(record?.strandedSince), ...interruptions.map(({ at }) => at - ROUNDING_MS));
+    return sentAt - start >= this.timeoutOf(disk, record) ? 'timeout' : undefined;
+  }
+
+  checkExclusion(disk, created) {
+    this.sim.count('attach');
+    if (disk.type === 'shared') return;
+    for (const other of this.api.list(VA)) {
+      if (other === created || this.world.diskOfAttachment(other) !== disk) continue;
+      const states = this.cached(VA, o.nameOf(other)).map(({ after }) => after);
+      if (states.some((state) => state?.metadata.uid !== other.metadata.uid)) continue;
+      // Someone else's attachment is known only through its volume.
+      if (o.nameOf(other).startsWith('foreign') && !disk.pristine) continue;
+      const isDown = ({ after: node, last, at }) =>
+        o.isFenced(last) ||
+        (states.some(o.isDeclaredSafe) && !o.isReady(node)) ||
+        (!node && this.by.sentAt - this.goneSince(other, at) >= this.timeoutOf(disk, o.recordOf(other)));
+      if (o.isDeleting(other) && other.status.detachError && this.confirmed('nodes', other.spec.nodeName).some(isDown))
+        this.sim.count('attach past a failed detach');
+      else this.breach(5, `attached ${disk.id} to ${created.spec.nodeName} while ${other.spec.nodeName} has it`);
+    }
+  }
+
+  /** A Node that came back and went again with no controller watching counts as gone since the first time. */
+  goneSince(attachment, deletedAt) {
+    const isHeard = this.api.history('nodes', attachment.spec.nodeName).some((change) => change.at === deletedAt && this.by.heard.has(change));
+    return isHeard ? deletedAt : this.api.history('nodes', attachment.spec.nodeName).find(({ after }) => !after).at;
+  }
+}
+
+/** Checks the nine invariants of docs/safety.md at every write. Nothing else that a step does can break one. */
+export function checkInvariants(sim) {
+  sim.api.onChange((change) => change.by && new Judge(sim, change).check());
+}

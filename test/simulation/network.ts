@@ -1,0 +1,186 @@
+import { NotSentError } from '../../pkg/kube/errors.ts';
+import { expiredLine, readRequest, refusal, serve, watch } from './rest.ts';
+
+const MAX_LATENCY_MS = 40;
+
+/** The product's Transport, between one replica and the in-memory API, with the faults of both. */
+export class Network {
+  #sim;
+  #replica;
+  #watches = new Set();
+  #stalledUntil = {};
+  #downUntil = 0;
+
+  constructor(sim, replica) {
+    this.#sim = sim;
+    this.#replica = replica;
+  }
+
+  /** Holds back the watch of one resource, while the others go on. */
+  stall(plural, durationMs) {
+    this.#stalledUntil[plural] = this.#sim.scheduler.elapsed + durationMs;
+  }
+
+  /** Ends the watches of one resource with a 410. What they had not delivered is lost. */
+  expire(plural) {
+    for (const each of this.#watches) if (each.plural === plural) each.expire();
+  }
+
+  disconnect(durationMs) {
+    this.#downUntil = this.#sim.scheduler.elapsed + durationMs;
+    for (const each of this.#watches) each.break();
+  }
+
+  close() {
+    for (const each of this.#watches) each.end();
+  }
+
+  send(request) {
+    return new Promise((resolve, reject) => {
+      try {
+        request.signal?.throwIfAborted();
+        if (this.#sim.scheduler.elapsed < this.#downUntil) throw new Error('connection refused');
+        request.beforeSend?.();
+      } catch (cause) {
+        throw new NotSentError(cause.message, { cause });
+      }
+      const call = readRequest(request);
+      // No invariant concerns events, so they are taken and dropped.
+      if (call.plural === 'events') return resolve({ status: 201, body: '{}' });
+      const exchange = { over: false };
+      const finish = (settle) => (value) => {
+        exchange.over = true;
+        exchange.end?.();
+        request.signal?.removeEventListener('abort', abandon);
+        settle(value);
+      };
+      const abandon = () => exchange.reject(new Error('the request was abandoned'));
+      Object.assign(exchange, { resolve: finish(resolve), reject: finish(reject) });
+      request.signal?.addEventListener('abort', abandon);
+      if (request.stream) this.#watch(call, request.stream, exchange);
+      else this.#ask(call, request.timeoutMs, exchange);
+    });
+  }
+
+  #fault({ method, plural }) {
+    const { dice, faults, count } = this.#sim;
+    if (!dice.chance(plural === 'leases' ? faults.rate / 3 : faults.rate)) return undefined;
+    const fault = dice.pick(method === 'GET' ? faults.ofReads : faults.ofWrites);
+    if (fault) count(fault);
+    return fault;
+  }
+
+  #ask(call, timeoutMs, exchange) {
+    const { scheduler, api, dice, settings, trace } = this.#sim;
+    const replica = this.#replica;
+    const { knowledge } = replica;
+    const fault = this.#fault(call);
+    const isWrite = call.method !== 'GET';
+    const by = isWrite && {
+      ...knowledge,
+      identity: replica.identity,
+      sentAt: scheduler.now(),
+      sentVersion: api.version,
+      told: { ...knowledge.told },
+      readings: { ...knowledge.readings },
+    };
+    const perform = () => serve(api, call, { by, pageSize: settings.pageSize });
+    const hangUp = () => replica.after(dice.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
+    const answer = ({ status, object }, retryAfter) => {
+      const { version } = api;
+      const slowMs = fault === 'slow reply' ? Math.min(dice.between(200, 4000), timeoutMs) : 0;
+      replica.after(dice.delay(MAX_LATENCY_MS) + slowMs, () => {
+        if (exchange.over) return;
+        if (status === 200 || status === 404) this.#noteReading(call, object, version);
+        exchange.resolve({ status, retryAfter, body: JSON.stringify(object) });
+      });
+    };
+    scheduler.after(dice.delay(MAX_LATENCY_MS), () => {
+      if (call.plural !== 'leases' || fault)
+        trace?.(`${replica.identity} ${call.method} ${call.plural} ${call.key ?? ''} ${fault ? `[${fault}]` : ''}`);
+      switch (fault) {
+        case '429':
+          return answer(refusal(429, 'too many requests'), String(dice.between(1, 3)));
+        case '409':
+          return answer(refusal(409, 'the object has been modified'));
+        case '500':
+          return answer(refusal(500, 'etcdserver: leader changed'));
+        case 'refused':
+          return answer(refusal(403, 'admission webhook denied the request'));
+        case 'request lost':
+          return hangUp();
+        case 'reply lost':
+          perform();
+          return hangUp();
+        case 'applied, then 500':
+          perform();
+          return answer(refusal(500, 'etcdserver: request timed out'));
+        case 'crash after write':
+          perform();
+          return replica.crash();
+        case 'applied late':
+          // Without a Lease nothing orders a process's last writes before its successor's first reads.
+          scheduler.after(dice.between(0, timeoutMs - MAX_LATENCY_MS), () => {
+            if (replica.alive || settings.leaderElect) perform();
+          });
+          return hangUp();
+        default:
+          return answer(perform());
+      }
+    });
+  }
+
+  #noteReading({ method, plural, key, query }, { metadata }, version) {
+    const { told, readings } = this.#replica.knowledge;
+    const at = this.#sim.scheduler.now();
+    if (key) readings[`${plural} ${key}`] = { version, at };
+    else if (method !== 'GET' || metadata.continue) return;
+    else if (!query.fieldSelector) told[plural] = Number(metadata.resourceVersion);
+    else readings[`${plural} ${query.fieldSelector}`] = { version: Number(metadata.resourceVersion), at };
+  }
+
+  #watch(call, stream, exchange) {
+    const { scheduler, api, dice } = this.#sim;
+    const replica = this.#replica;
+    const { plural } = call;
+    const lines = [];
+    const deliver = () => {
+      if (exchange.over || lines.length === 0) return;
+      const stalledMs = (this.#stalledUntil[plural] ?? 0) - scheduler.elapsed;
+      if (stalledMs > 0) return replica.after(stalledMs, deliver);
+      const { line, change } = lines.shift();
+      if (lines.length) replica.after(dice.delay(5) - 1, deliver);
+      if (change) {
+        replica.knowledge.told[plural] = change.version;
+        replica.knowledge.heard.add(change);
+      }
+      take(line);
+    };
+    const take = (line) => {
+      try {
+        if (!exchange.over) stream.data(line);
+      } catch (error) {
+        if (!error.status) this.#sim.fail('crash', `a watch handler threw ${error.stack}`);
+        exchange.reject(error);
+      }
+    };
+    replica.after(dice.delay(MAX_LATENCY_MS), () => {
+      if (exchange.over) return;
+      const unsubscribe = watch(api, call, (line, change) => {
+        if (lines.push({ line, change }) === 1) replica.after(dice.delay(MAX_LATENCY_MS), deliver);
+      });
+      const handle = {
+        plural,
+        expire: () => replica.after(0, () => take(expiredLine())),
+        break: () => replica.after(0, () => exchange.reject(new Error('connection reset'))),
+        end() {
+          unsubscribe();
+          watches.delete(handle);
+        },
+      };
+      const watches = this.#watches.add(handle);
+      exchange.end = handle.end;
+      stream.open();
+    });
+  }
+}

@@ -1,0 +1,95 @@
+import { attachDetach } from '../../controllers/attach-detach/controller.ts';
+import { pvBinder } from '../../controllers/pv-binder/controller.ts';
+import { Client } from '../../pkg/kube/client.ts';
+import { Manager } from '../../pkg/runtime/manager.ts';
+import { Network } from './network.ts';
+
+const nothing = () => undefined;
+const series = { inc: nothing, observe: nothing, labels: () => series };
+const NO_METRICS = { counter: () => series, histogram: () => series, gauge: nothing };
+
+export const LEASE_NAMESPACE = 'system';
+const ELECTION = { namespace: LEASE_NAMESPACE, leaseDurationMs: 15_000, renewDeadlineMs: 10_000, retryPeriodMs: 4000 };
+
+/** One process of the product: the real client, informers, election and controllers, on a simulated network. */
+export class Replica {
+  alive = true;
+  /** What this process has been told, which is all that the invariants excuse. */
+  knowledge = {
+    /** By resource: the version up to which its list and watch have arrived. */
+    told: {},
+    /** By `resource key`: the version and time of its last live read. */
+    readings: {},
+    /** The changes that its watches have brought since attach-detach last started. */
+    heard: new Set(),
+    leadingSince: Infinity,
+  };
+  #sim;
+  #pausedUntil = 0;
+  #stopping = new AbortController();
+
+  constructor(sim, identity) {
+    const { scheduler, dice, settings } = sim;
+    this.#sim = sim;
+    this.identity = identity;
+    this.network = new Network(sim, this);
+    const clock = {
+      now: () => scheduler.now(),
+      monotonic: () => scheduler.elapsed,
+      random: dice.random,
+      after: (delayMs, callback) => this.after(delayMs, callback),
+    };
+    const services = { clock, metrics: NO_METRICS };
+    const manager = new Manager({
+      ...services,
+      client: Client.create({ ...services, transport: this.network, host: 'simulated', qps: 200, burst: 300 }),
+      log: this.#logger({}),
+      controllers: [attachDetach({ forceDetachAfterMs: settings.forceDetachAfterMs }), pvBinder()],
+      backoff: { initialMs: 500, maxMs: 8000 },
+      leaderElect: settings.leaderElect,
+      election: { ...ELECTION, identity },
+    });
+    manager.run(this.#stopping.signal).then(
+      () => this.crash('exits'),
+      (error) => sim.fail('crash', `${identity} threw ${error.stack}`),
+    );
+  }
+
+  #logger(bound) {
+    const at = (level) => (message, fields) => {
+      this.#sim.trace?.(`${this.identity} ${level}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
+      if (message === 'cannot decide') this.#sim.fail('crash', fields.stack);
+      if (message !== 'started' || bound.controller !== 'attach-detach') return;
+      Object.assign(this.knowledge, { heard: new Set(), leadingSince: this.#sim.scheduler.now() });
+    };
+    const levels = { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug') };
+    return { ...levels, with: (fields) => this.#logger({ ...bound, ...fields }) };
+  }
+
+  /** Everything that happens in the process goes through here, so a pause delays all of it and a crash ends it. */
+  after(delayMs, callback) {
+    const { scheduler } = this.#sim;
+    const fire = () => {
+      if (scheduler.elapsed < this.#pausedUntil) cancel = scheduler.after(this.#pausedUntil - scheduler.elapsed, fire);
+      else if (this.alive) callback();
+    };
+    let cancel = scheduler.after(delayMs, fire);
+    return () => cancel();
+  }
+
+  pause(durationMs) {
+    this.#pausedUntil = Math.max(this.#pausedUntil, this.#sim.scheduler.elapsed + durationMs);
+  }
+
+  stop() {
+    this.after(0, () => this.#stopping.abort());
+  }
+
+  crash(how = 'crashes') {
+    if (!this.alive) return;
+    this.#sim.trace?.(`${this.identity} ${how}`);
+    this.alive = false;
+    this.network.close();
+    this.#sim.replace(this);
+  }
+}

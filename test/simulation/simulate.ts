@@ -1,0 +1,112 @@
+import { outstandingWork } from './convergence.ts';
+import { HAPPENINGS, populate } from './happenings.ts';
+import { checkInvariants } from './invariants.ts';
+import { keyOf, MemoryApi } from './memory-api.ts';
+import { Replica } from './replica.ts';
+import { diceOf, Scheduler } from './scheduler.ts';
+import { World } from './world.ts';
+
+export const READ_FAULTS = ['429', '500', 'request lost', 'slow reply'];
+export const WRITE_FAULTS = [...READ_FAULTS, '409', 'refused', 'reply lost', 'applied, then 500', 'applied late', 'crash after write'];
+
+const TROUBLE_MS = 45_000;
+const CONVERGE_WITHIN_MS = 150_000;
+const QUIET_MS = 3000;
+const MAX_STEPS = 200_000;
+
+function createSimulation(seed, print) {
+  const dice = diceOf(seed);
+  const scheduler = new Scheduler();
+  const some = (list) => list.filter(() => dice.chance(0.6));
+  let started = 0;
+  const sim = {
+    dice,
+    scheduler,
+    api: new MemoryApi(() => scheduler.now()),
+    settings: {
+      leaderElect: dice.chance(0.4),
+      forceDetachAfterMs: dice.pick([10_000, 10_000, 10_000, 'disabled']),
+      pageSize: dice.pick([2, 500, 500]),
+    },
+    faults: {
+      rate: dice.pick([0, 0.05, 0.15, 0.3]),
+      ofReads: some(READ_FAULTS),
+      ofWrites: some(WRITE_FAULTS),
+      driverRate: dice.pick([0, 0.2, 0.5]),
+      stuckDetach: dice.chance(0.5),
+    },
+    happenings: some(Object.entries(HAPPENINGS)).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act })),
+    replicas: [],
+    counts: {},
+    failure: undefined,
+    trace: print && ((text) => print(`${(scheduler.elapsed / 1000).toFixed(3).padStart(8)} ${text}`)),
+    count: (what) => void (sim.counts[what] = (sim.counts[what] ?? 0) + 1),
+    fail: (kind, message) => void (sim.failure ??= { kind, message, atMs: scheduler.elapsed }),
+    later: (maxMs, act) => scheduler.after(dice.delay(maxMs), act),
+    start: () => new Replica(sim, `replica-${++started}`),
+    replace(replica) {
+      scheduler.after(100 + dice.delay(5000), () => (sim.replicas[sim.replicas.indexOf(replica)] = sim.start()));
+    },
+  };
+  sim.world = new World(sim);
+  return sim;
+}
+
+function describeChange({ version, plural, key, after, by }) {
+  const { annotations, finalizers, deletionTimestamp } = after?.metadata ?? {};
+  const state = after ? JSON.stringify({ annotations, finalizers, deletionTimestamp, ...after.spec, ...after.status }) : 'is gone';
+  return `  #${version} ${by?.identity ?? 'world'}: ${plural} ${key} ${state}`;
+}
+
+/** Runs until nothing is outstanding and nothing but the Leases is written any more. */
+async function converge(sim, run) {
+  for (let waited = 0; !sim.failure; waited += QUIET_MS) {
+    const seen = sim.api.changes.length;
+    await run(QUIET_MS);
+    const [first] = outstandingWork(sim);
+    const busy = sim.api.changes.slice(seen).find(({ plural }) => plural !== 'leases');
+    if (!first && !busy) return;
+    if (waited > CONVERGE_WITHIN_MS) sim.fail('convergence', first ?? `${busy.plural} ${busy.key} keeps changing`);
+  }
+}
+
+/** One run, which the seed determines wholly: trouble, then calm, then the removal of every pod. */
+export async function simulate(seed, print = undefined) {
+  const sim = createSimulation(seed, print);
+  const { api, dice, scheduler, settings, faults } = sim;
+  const run = (durationMs) =>
+    scheduler.run(durationMs, () => {
+      if (scheduler.steps > MAX_STEPS) sim.fail('convergence', 'the controllers spin');
+      return sim.failure;
+    });
+  if (print) {
+    print(JSON.stringify({ seed, settings, faults }));
+    api.onChange((change) => sim.trace(describeChange(change)));
+  }
+  checkInvariants(sim);
+  api.onChange(({ plural, before, after }) => {
+    if (plural === 'leases' && after.spec.holderIdentity && before && before.spec.holderIdentity !== after.spec.holderIdentity)
+      sim.count('leader change');
+  });
+  populate(sim);
+  sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
+
+  await run(dice.delay(5000));
+  while (scheduler.elapsed < TROUBLE_MS && !sim.failure) {
+    const { name, act } = dice.pick(sim.happenings);
+    sim.trace?.(`* ${name}`);
+    sim.count(name);
+    act(sim);
+    await run(dice.chance(0.3) ? dice.delay(200) : dice.between(200, 3500));
+  }
+
+  sim.trace?.('* the faults end');
+  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false });
+  await converge(sim, run);
+  if (!sim.failure) for (const pod of api.list('pods')) api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
+  await converge(sim, run);
+  return { seed, failure: sim.failure, counts: sim.counts, steps: scheduler.steps };
+}
+
+export const describeFailure = ({ seed, failure: { kind, message, atMs } }) =>
+  `seed ${seed}, ${kind} at ${atMs / 1000} s: ${message}. Replay: npm run simulate -- --seed ${seed}`;
