@@ -225,7 +225,11 @@ export class Elector {
     try {
       const reply = await (current
         ? client.update(LEASES, current, { ...current.wire, spec: { ...current.wire.spec, ...spec } })
-        : client.create<WireLease>(LEASES, { metadata: this.#target, spec }));
+        : // A PUT creates a missing Lease, and unlike a POST, RBAC can limit it to one name. Where one exists, this version conflicts.
+          client.update<WireLease>(LEASES, this.#target, {
+            metadata: { ...this.#target, resourceVersion: '1' },
+            spec,
+          }));
       const lease = this.#informer.project(reply);
       if (lease) this.#informer.mirror.learn(lease);
     } catch (error) {

@@ -9,9 +9,16 @@ function* unboundWork({ api }) {
   for (const claim of api.list(PVC)) {
     const { volumeName, storageClassName } = claim.spec;
     const named = api.get(PV, volumeName);
-    const isFor = ({ spec }) => (spec.claimRef ? spec.claimRef.uid === claim.metadata.uid : spec.storageClassName === storageClassName);
-    const canBind = volumeName ? named && isFor(named) : volumes.some(isFor) || api.get('storageclasses', storageClassName);
-    const due = canBind ? 'Bound' : claim.metadata.annotations?.['pv.kubernetes.io/bind-completed'] ? 'Lost' : 'Pending';
+    const isFor = ({ spec }) =>
+      spec.claimRef ? spec.claimRef.uid === claim.metadata.uid : spec.storageClassName === storageClassName;
+    const canBind = volumeName
+      ? named && isFor(named)
+      : volumes.some(isFor) || api.get('storageclasses', storageClassName);
+    const due = canBind
+      ? 'Bound'
+      : claim.metadata.annotations?.['pv.kubernetes.io/bind-completed']
+        ? 'Lost'
+        : 'Pending';
     if (claim.status.phase !== due) yield `claim ${o.nameOf(claim)} is ${claim.status.phase}, not ${due}`;
   }
   for (const volume of volumes) {
@@ -51,7 +58,8 @@ function* attachWork(sim) {
     else if (!livePods(nodeName).some(mayUse)) {
       yield `${disk.id} is still on ${nodeName}`;
       // The operator steps in only where the docs say that one must.
-      const isUnidentified = attachment && !o.recordOf(attachment) && !api.get(PV, attachment.spec.source.persistentVolumeName);
+      const isUnidentified =
+        attachment && !o.recordOf(attachment) && !api.get(PV, attachment.spec.source.persistentVolumeName);
       const isStranded = !o.isReady(node) && (!node || o.inUse(node).includes(disk.name)) && mayWaitForever(sim, disk);
       if (attachment && (isUnidentified || isStranded)) declareSafe(sim, o.nameOf(attachment));
       else if (isStranded) fence(sim, nodeName);
@@ -60,8 +68,12 @@ function* attachWork(sim) {
   for (const node of api.list('nodes')) {
     const nodeName = o.nameOf(node);
     for (const name of o.listed(node))
-      if (!held.some((each) => each.disk.name === name && each.nodeName === nodeName)) yield `${nodeName} lists ${name} for nothing`;
-    const wanted = livePods(nodeName).filter((pod) => !o.isDeleting(pod)).flatMap(o.claimKeysOf).flatMap((key) => world.diskOfClaim(key) ?? []);
+      if (!held.some((each) => each.disk.name === name && each.nodeName === nodeName))
+        yield `${nodeName} lists ${name} for nothing`;
+    const wanted = livePods(nodeName)
+      .filter((pod) => !o.isDeleting(pod))
+      .flatMap(o.claimKeysOf)
+      .flatMap((key) => world.diskOfClaim(key) ?? []);
     for (const disk of wanted) {
       if (o.listed(node).includes(disk.name) || !world.needsAttach(disk)) continue;
       if (disk.type !== 'shared' && held.some((each) => each.disk === disk && each.nodeName !== nodeName)) continue;

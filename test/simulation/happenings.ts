@@ -113,7 +113,8 @@ export const HAPPENINGS = {
   'pod finishes': [
     1,
     withSome('pods', ({ api, world }, pod, key) => {
-      if (world.machines.get(pod.spec.nodeName).alive) api.patch('pods', key, { status: { phase: 'Succeeded' } }, 'status');
+      if (world.machines.get(pod.spec.nodeName).alive)
+        api.patch('pods', key, { status: { phase: 'Succeeded' } }, 'status');
     }),
   ],
 
@@ -159,7 +160,10 @@ export const HAPPENINGS = {
   ],
 
   'attachment is deleted by hand': [1, withSome(VA, ({ api }, _attachment, name) => api.delete(VA, name))],
-  'attachment flips': [1, withSome(VA, ({ api }, _attachment, name) => api.patch(VA, name, { status: { attached: false } }, 'status'))],
+  'attachment flips': [
+    1,
+    withSome(VA, ({ api }, _attachment, name) => api.patch(VA, name, { status: { attached: false } }, 'status')),
+  ],
   'attachment is left over': [1, withSome(PV, (sim, volume) => leaveAttachment(sim, volume, someNode(sim)))],
   'attachment is declared safe': [
     1,
@@ -182,14 +186,19 @@ export const HAPPENINGS = {
         ? api.delete('csidrivers', FICKLE_DRIVER)
         : api.create('csidrivers', { metadata: { name: FICKLE_DRIVER }, spec: { attachRequired: dice.chance(0.2) } }),
   ],
-  'policy changes': [2, (sim) => setPolicy(sim, sim.dice.pick(['quick', 'plain']), sim.dice.pick(['3s', '20s', 'never', undefined]))],
+  'policy changes': [
+    2,
+    (sim) => setPolicy(sim, sim.dice.pick(['quick', 'plain']), sim.dice.pick(['3s', '20s', 'never', undefined])),
+  ],
   'class is deleted': [1, withSome('storageclasses', ({ api }, _class, name) => api.delete('storageclasses', name))],
 
   'claims arrive': [
     2,
     ({ api, dice }) => {
       for (let count = dice.between(1, 3); count > 0; count--) {
-        const named = dice.chance(0.25) ? dice.pick(api.list(PV).filter(({ spec }) => spec.storageClassName === 'pool')) : undefined;
+        const named = dice.chance(0.25)
+          ? dice.pick(api.list(PV).filter(({ spec }) => spec.storageClassName === 'pool'))
+          : undefined;
         api.create(PVC, o.claimObject(`c${api.version}`, POOL, named && o.nameOf(named)));
       }
     },
@@ -208,7 +217,8 @@ export const HAPPENINGS = {
     withSome(PVC, (sim, claim, key) => {
       tamperWith(sim, sim.api.get(PV, claim.spec.volumeName));
       sim.api.delete(PVC, key);
-      if (sim.dice.chance(0.4)) sim.later(3000, () => sim.api.get(PVC, key) ?? sim.api.create(PVC, o.claimObject(o.nameOf(claim), POOL)));
+      if (sim.dice.chance(0.4))
+        sim.later(3000, () => sim.api.get(PVC, key) ?? sim.api.create(PVC, o.claimObject(o.nameOf(claim), POOL)));
     }),
   ],
   'volume is force-removed': [
@@ -230,7 +240,10 @@ export const HAPPENINGS = {
     }),
   ],
 
-  'watch is delayed': [6, withReplica(({ dice }, { network }) => network.stall(dice.pick(WATCHED), dice.between(500, 15_000)))],
+  'watch is delayed': [
+    6,
+    withReplica(({ dice }, { network }) => network.stall(dice.pick(WATCHED), dice.between(500, 15_000))),
+  ],
   'watch gets 410': [2, withReplica(({ dice }, { network }) => network.expire(dice.pick(WATCHED)))],
   'history is compacted': [1, ({ api }) => (api.compacted = api.version)],
   'connection drops': [1, withReplica(({ dice }, { network }) => network.disconnect(dice.delay(20_000)))],

@@ -64,19 +64,24 @@ class Judge {
     const isBinder = plural === PV || plural === PVC;
     const movesDisk = plural === 'nodes' ? o.listed(after).length > o.listed(before).length : !before || !after;
     const key = `${LEASE_NAMESPACE}/volume-controllers-${isBinder ? 'pv-binder' : 'attach-detach'}`;
-    const holders = this.since('leases', key, this.by.sentVersion).map(({ after: lease }) => lease?.spec.holderIdentity);
+    const holders = this.since('leases', key, this.by.sentVersion).map(
+      ({ after: lease }) => lease?.spec.holderIdentity,
+    );
     if (holders[0] !== this.by.identity) this.breach(9, `sent a write while the Lease was with "${holders[0]}"`);
-    else if (movesDisk && holders.at(-1) !== this.by.identity) this.breach(9, 'had a write land after it gave up the Lease');
+    else if (movesDisk && holders.at(-1) !== this.by.identity)
+      this.breach(9, 'had a write land after it gave up the Lease');
   }
 
   checkVolume(before, after) {
     const [was, is] = [before.spec.claimRef, after.spec.claimRef];
     const name = o.nameOf(after);
     if (was?.uid && is?.uid && was.uid !== is.uid) this.breach(1, `gave ${name} to a second claim`);
-    const isBoundToo = (other) => other !== after && other.status.phase === 'Bound' && other.spec.claimRef?.uid === is?.uid;
+    const isBoundToo = (other) =>
+      other !== after && other.status.phase === 'Bound' && other.spec.claimRef?.uid === is?.uid;
     if (after.status.phase === 'Bound' && before.status.phase !== 'Bound' && this.api.list(PV).some(isBoundToo))
       this.breach(1, `bound claim ${is.name} to a second volume, ${name}`);
-    const letsGo = was?.uid && (!is?.uid || (after.status.phase !== before.status.phase && after.status.phase !== 'Bound'));
+    const letsGo =
+      was?.uid && (!is?.uid || (after.status.phase !== before.status.phase && after.status.phase !== 'Bound'));
     const claim = letsGo && this.api.get(PVC, keyOf({ metadata: was }));
     if (claim && claim.metadata.uid === was.uid && (claim.spec.volumeName ?? name) === name)
       this.breach(7, `released ${name}, whose claim ${was.name} still wants it`);
@@ -89,13 +94,18 @@ class Judge {
     const { phase, capacity } = after.status;
     if (phase === 'Lost' && before.status.phase !== 'Lost') {
       const isLost = ({ after: volume }) => volume?.spec.claimRef?.uid !== after.metadata.uid;
-      if (!this.confirmed(PV, volumeName, 20_000).some(isLost)) this.breach(7, `called ${name} Lost while it had its volume`);
+      if (!this.confirmed(PV, volumeName, 20_000).some(isLost))
+        this.breach(7, `called ${name} Lost while it had its volume`);
     }
     if (phase !== 'Bound') return;
     if (before.status.phase !== 'Bound') {
       if (!this.cached(PV, volumeName).some(({ after: volume }) => volume?.spec.claimRef?.uid === after.metadata.uid))
         this.breach(1, `bound ${name} to ${volumeName}, which does not name it`);
-      if (this.api.list(PVC).some((other) => other !== after && other.status.phase === 'Bound' && other.spec.volumeName === volumeName))
+      if (
+        this.api
+          .list(PVC)
+          .some((other) => other !== after && other.status.phase === 'Bound' && other.spec.volumeName === volumeName)
+      )
         this.breach(1, `bound ${volumeName} to a second claim, ${name}`);
     }
     const disk = this.world.disks.get(o.diskOf(this.api.history(PV, volumeName)[0].last));
@@ -130,9 +140,14 @@ class Judge {
         if (after) return !held(after).includes(disk.name);
         const mayBeMounted = held(last).includes(disk.name) && o.inUse(last).includes(disk.name) && !o.isFenced(last);
         // The record went with its Node, so only a process that saw the deletion can wait for it.
-        return !mayBeMounted || at < this.by.leadingSince || this.change.at - at >= this.timeoutOf(disk, o.recordsOf(last)[0]);
+        return (
+          !mayBeMounted ||
+          at < this.by.leadingSince ||
+          this.change.at - at >= this.timeoutOf(disk, o.recordsOf(last)[0])
+        );
       };
-      if (!this.cached('nodes', other).some(isFree)) this.breach(5, `gave ${disk.id} to ${nodeName} while ${other} has it`);
+      if (!this.cached('nodes', other).some(isFree))
+        this.breach(5, `gave ${disk.id} to ${nodeName} while ${other} has it`);
     }
   }
 
@@ -148,7 +163,9 @@ class Judge {
 
     const reading = this.by.readings[`nodes ${nodeName}`];
     if (!reading) return this.breach(3, `detached ${disk.id} without a live reading of ${nodeName}`);
-    const lastListed = this.api.history('nodes', nodeName).findLast(({ after: node }) => o.listed(node).includes(disk.name));
+    const lastListed = this.api
+      .history('nodes', nodeName)
+      .findLast(({ after: node }) => o.listed(node).includes(disk.name));
     const isUnlisted = ({ version }) => version > (lastListed?.version ?? -1);
     const states = this.since('nodes', nodeName, reading.version).filter(isUnlisted);
     if (states.length === 0) return this.breach(3, `detached ${disk.id} while ${nodeName} lists it`);
@@ -163,9 +180,14 @@ class Judge {
   checkRelease(disk, nodeName, { states, fresh, record, declared }) {
     const isUnused = states.some(({ last }) => !o.inUse(last).includes(disk.name));
     const podsReading = this.by.readings[`pods spec.nodeName=${nodeName}`];
-    const podsVersion = isUnused ? this.by.told.pods : podsReading?.at >= this.by.leadingSince ? podsReading.version : this.by.sentVersion;
+    const podsVersion = isUnused
+      ? this.by.told.pods
+      : podsReading?.at >= this.by.leadingSince
+        ? podsReading.version
+        : this.by.sentVersion;
     const nodeStates = [...states, ...this.cached('nodes', nodeName)];
-    const holds = (pod) => nodeStates.every(({ last, after }) => o.isLive(pod, after ?? (o.isFenced(last) ? last : undefined)));
+    const holds = (pod) =>
+      nodeStates.every(({ last, after }) => o.isLive(pod, after ?? (o.isFenced(last) ? last : undefined)));
     const user = this.world.podsOn(nodeName).find((pod) => {
       const isKnown = Number(pod.metadata.uid.slice(4)) <= podsVersion;
       const isWaivable = o.isDeleting(pod) && (declared || isUnused);
@@ -174,12 +196,16 @@ class Judge {
     if (user) return this.breach(6, `detached ${disk.id} from ${nodeName}, where ${o.nameOf(user)} uses it`);
     if (isUnused) {
       this.sim.count('detach');
-      if (this.world.isMounted(disk, nodeName)) this.breach(3, `detached ${disk.id} while it is mounted on ${nodeName}`);
+      if (this.world.isMounted(disk, nodeName))
+        this.breach(3, `detached ${disk.id} while it is mounted on ${nodeName}`);
       return undefined;
     }
     const cause = fresh.map((state) => this.forceCause(disk, nodeName, state, record, declared)).find(Boolean);
     if (cause) return this.sim.count(`forced: ${cause}`);
-    return this.breach(fresh.every(({ after }) => o.isReady(after)) ? 3 : 4, `pulled ${disk.id} from ${nodeName}, which may be using it`);
+    return this.breach(
+      fresh.every(({ after }) => o.isReady(after)) ? 3 : 4,
+      `pulled ${disk.id} from ${nodeName}, which may be using it`,
+    );
   }
 
   uses(pod, disk) {
@@ -192,7 +218,9 @@ class Judge {
     const states = this.confirmed('storageclasses', disk.className, Infinity);
     const policyIn = ({ last }) => last?.metadata.annotations?.[o.POLICY];
     // The last value of a deleted class is the last that a controller saw.
-    const remembered = states.every(({ after }) => after) ? [] : [record?.forceDetachAfter, ...this.cached('storageclasses', disk.className).map(policyIn)];
+    const remembered = states.every(({ after }) => after)
+      ? []
+      : [record?.forceDetachAfter, ...this.cached('storageclasses', disk.className).map(policyIn)];
     return Math.min(...[...states.map(policyIn), ...remembered].map((policy) => timeoutFor(this.sim, policy)));
   }
 
@@ -204,9 +232,15 @@ class Judge {
     const endsHold = ({ plural, key, before, after }) =>
       plural === 'nodes'
         ? key === nodeName && o.isReady(before) && !o.isReady(after)
-        : plural === 'pods' && before?.spec.nodeName === nodeName && o.isLive(before) && !o.isLive(after) && this.uses(before, disk);
+        : plural === 'pods' &&
+          before?.spec.nodeName === nodeName &&
+          o.isLive(before) &&
+          !o.isLive(after) &&
+          this.uses(before, disk);
     // A pod that came and went unseen leaves no trace. A Node's recovery does, for as long as the Node exists.
-    const isKnown = (change) => (heard.has(change) && change.version <= this.by.told[change.plural]) || (change.plural === 'nodes' && node && change.version <= Number(node.metadata.resourceVersion));
+    const isKnown = (change) =>
+      (heard.has(change) && change.version <= this.by.told[change.plural]) ||
+      (change.plural === 'nodes' && node && change.version <= Number(node.metadata.resourceVersion));
     const interruptions = this.api.changes.filter((change) => endsHold(change) && isKnown(change));
     const start = Math.max(Date.parse(record?.strandedSince), ...interruptions.map(({ at }) => at - ROUNDING_MS));
     return sentAt - start >= this.timeoutOf(disk, record) ? 'timeout' : undefined;
@@ -233,7 +267,9 @@ class Judge {
 
   /** A Node that came back and went again with no controller watching counts as gone since the first time. */
   goneSince(attachment, deletedAt) {
-    const isHeard = this.api.history('nodes', attachment.spec.nodeName).some((change) => change.at === deletedAt && this.by.heard.has(change));
+    const isHeard = this.api
+      .history('nodes', attachment.spec.nodeName)
+      .some((change) => change.at === deletedAt && this.by.heard.has(change));
     return isHeard ? deletedAt : this.api.history('nodes', attachment.spec.nodeName).find(({ after }) => !after).at;
   }
 }

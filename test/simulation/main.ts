@@ -37,6 +37,14 @@ while (ran < count && !(bail && failed)) {
   await new Promise(setImmediate);
 }
 const { user, system } = process.cpuUsage();
-if (!print) console.log(Object.keys(totals).sort().map((what) => `${what}: ${totals[what]}`).join('; '));
-console.log(`${ran} seeds, ${failed} failed; ${steps} steps; ${Math.round((user + system) / 1000 / ran)} ms of CPU a seed`);
+if (!print)
+  console.log(
+    Object.keys(totals)
+      .sort()
+      .map((what) => `${what}: ${totals[what]}`)
+      .join('; '),
+  );
+console.log(
+  `${ran} seeds, ${failed} failed; ${steps} steps; ${Math.round((user + system) / 1000 / ran)} ms of CPU a seed`,
+);
 process.exitCode = failed ? 1 : 0;

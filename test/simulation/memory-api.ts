@@ -93,7 +93,11 @@ export class MemoryApi {
     const after = subresource
       ? { ...before, metadata, status: sent.status }
       : { ...sent, metadata, status: before.status };
-    if (plural === 'persistentvolumeclaims' && before.spec.volumeName && before.spec.volumeName !== after.spec.volumeName)
+    if (
+      plural === 'persistentvolumeclaims' &&
+      before.spec.volumeName &&
+      before.spec.volumeName !== after.spec.volumeName
+    )
       throw new Refusal(422, 'spec is immutable after creation');
     if (isDeepStrictEqual(before, after)) return before;
     if (!metadata.deletionTimestamp || metadata.finalizers?.length || metadata.deletionGracePeriodSeconds)

@@ -57,7 +57,7 @@ export class Network {
       const abandon = () => exchange.reject(new Error('the request was abandoned'));
       Object.assign(exchange, { resolve: finish(resolve), reject: finish(reject) });
       request.signal?.addEventListener('abort', abandon);
-      if (request.stream) this.#watch(call, request.stream, exchange);
+      if (call.query.watch) this.#watch(call, request.stream, exchange);
       else this.#ask(call, request.timeoutMs, exchange);
     });
   }
@@ -85,7 +85,8 @@ export class Network {
       readings: { ...knowledge.readings },
     };
     const perform = () => serve(api, call, { by, pageSize: settings.pageSize });
-    const hangUp = () => replica.after(dice.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
+    const hangUp = () =>
+      replica.after(dice.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
     const answer = ({ status, object }, retryAfter) => {
       const { version } = api;
       const slowMs = fault === 'slow reply' ? Math.min(dice.between(200, 4000), timeoutMs) : 0;

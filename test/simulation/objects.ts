@@ -18,7 +18,8 @@ export const isAttached = (attachment) => attachment?.status.attached === true &
 export const isDeclaredSafe = (attachment) => attachment?.metadata.annotations?.[SAFE_TO_DETACH] === 'true';
 export const recordOf = (attachment) => JSON.parse(attachment?.metadata.annotations?.[RECORD] ?? 'null');
 export const recordsOf = (node) => JSON.parse(node?.metadata.annotations?.[`${RECORD}s`] ?? '[]');
-export const claimKeysOf = (pod) => pod.spec.volumes.map((each) => `${NAMESPACE}/${each.persistentVolumeClaim.claimName}`);
+export const claimKeysOf = (pod) =>
+  pod.spec.volumes.map((each) => `${NAMESPACE}/${each.persistentVolumeClaim.claimName}`);
 export const gibibytes = (resources) => parseInt(resources?.storage ?? '0');
 
 export function diskOf(volume) {
@@ -50,7 +51,10 @@ export const claimObject = (name, { accessModes, className }, volumeName) => ({
 
 export const podObject = (name, nodeName, claimNames) => ({
   metadata: { name, namespace: NAMESPACE },
-  spec: { nodeName, volumes: claimNames.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })) },
+  spec: {
+    nodeName,
+    volumes: claimNames.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })),
+  },
 });
 
 export function attachmentNameOf(disk, nodeName) {

@@ -28,7 +28,10 @@ function listPage(api, call, pageSize) {
   for (const { plural, key, before } of api.changes.slice(version - 1).reverse())
     if (plural === call.plural) objects.set(key, before);
   const selects = selectorOf(call);
-  const all = [...objects.keys()].sort().flatMap((key) => objects.get(key) ?? []).filter(selects);
+  const all = [...objects.keys()]
+    .sort()
+    .flatMap((key) => objects.get(key) ?? [])
+    .filter(selects);
   const end = start + Math.min(pageSize, Number(call.query.limit));
   const metadata = { resourceVersion: String(version), continue: end < all.length ? `${version}:${end}` : undefined };
   return { metadata, items: all.slice(start, end) };
@@ -37,6 +40,7 @@ function listPage(api, call, pageSize) {
 function perform(api, call, { by, pageSize = Infinity }) {
   const { method, plural, key, subresource, body } = call;
   if (method === 'POST') return api.create(plural, body, by);
+  if (method === 'PUT' && plural === 'leases' && !api.get(plural, key)) return api.create(plural, body, by);
   if (method === 'PUT') return api.update(plural, key, body, subresource, by);
   if (method === 'PATCH') return api.patch(plural, key, body, subresource, by);
   if (method === 'DELETE') return api.delete(plural, key, body, by);

@@ -7,7 +7,15 @@ import { diceOf, Scheduler } from './scheduler.ts';
 import { World } from './world.ts';
 
 export const READ_FAULTS = ['429', '500', 'request lost', 'slow reply'];
-export const WRITE_FAULTS = [...READ_FAULTS, '409', 'refused', 'reply lost', 'applied, then 500', 'applied late', 'crash after write'];
+export const WRITE_FAULTS = [
+  ...READ_FAULTS,
+  '409',
+  'refused',
+  'reply lost',
+  'applied, then 500',
+  'applied late',
+  'crash after write',
+];
 
 const TROUBLE_MS = 45_000;
 const CONVERGE_WITHIN_MS = 150_000;
@@ -54,7 +62,9 @@ function createSimulation(seed, print) {
 
 function describeChange({ version, plural, key, after, by }) {
   const { annotations, finalizers, deletionTimestamp } = after?.metadata ?? {};
-  const state = after ? JSON.stringify({ annotations, finalizers, deletionTimestamp, ...after.spec, ...after.status }) : 'is gone';
+  const state = after
+    ? JSON.stringify({ annotations, finalizers, deletionTimestamp, ...after.spec, ...after.status })
+    : 'is gone';
   return `  #${version} ${by?.identity ?? 'world'}: ${plural} ${key} ${state}`;
 }
 
@@ -85,7 +95,12 @@ export async function simulate(seed, print = undefined) {
   }
   checkInvariants(sim);
   api.onChange(({ plural, before, after }) => {
-    if (plural === 'leases' && after.spec.holderIdentity && before && before.spec.holderIdentity !== after.spec.holderIdentity)
+    if (
+      plural === 'leases' &&
+      after.spec.holderIdentity &&
+      before &&
+      before.spec.holderIdentity !== after.spec.holderIdentity
+    )
       sim.count('leader change');
   });
   populate(sim);

@@ -37,7 +37,8 @@ export class World {
   }
 
   diskOfAttachment({ metadata, spec }) {
-    const isIt = (disk) => metadata.name === `foreign-${disk.id}` || o.attachmentNameOf(disk, spec.nodeName) === metadata.name;
+    const isIt = (disk) =>
+      metadata.name === `foreign-${disk.id}` || o.attachmentNameOf(disk, spec.nodeName) === metadata.name;
     return [...this.disks.values()].find((disk) => disk.source.csi && isIt(disk));
   }
 
@@ -108,13 +109,16 @@ export class World {
       if (!running.some(({ metadata }) => metadata.uid === uid)) machine.mounts.delete(uid);
     for (const pod of pods.filter(o.isDeleting)) api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
     const disksOf = (pod) => o.claimKeysOf(pod).flatMap((key) => this.diskOfClaim(key) ?? []);
-    const wanted = (pod) => new Set(pod.status.phase === 'Running' ? [] : disksOf(pod).filter((disk) => this.needsAttach(disk)));
+    const wanted = (pod) =>
+      new Set(pod.status.phase === 'Running' ? [] : disksOf(pod).filter((disk) => this.needsAttach(disk)));
     machine.wants = new Map(running.map((pod) => [pod, wanted(pod)]));
     const volumesInUse = this.#disksInUse(machine);
-    if (volumesInUse.join() !== o.inUse(node).join()) return api.patch('nodes', name, { status: { volumesInUse } }, 'status');
+    if (volumesInUse.join() !== o.inUse(node).join())
+      return api.patch('nodes', name, { status: { volumesInUse } }, 'status');
 
     const isThere = (disk) =>
-      o.listed(node).includes(disk.name) && (!disk.source.csi || o.isAttached(api.get(VA, o.attachmentNameOf(disk, name))));
+      o.listed(node).includes(disk.name) &&
+      (!disk.source.csi || o.isAttached(api.get(VA, o.attachmentNameOf(disk, name))));
     for (const [pod, disks] of machine.wants) {
       if (disks.size < pod.spec.volumes.length || ![...disks].every(isThere)) continue;
       machine.mounts.set(pod.metadata.uid, disks);
@@ -133,9 +137,17 @@ export class World {
     const deleting = o.isDeleting(attachment);
     if (!deleting && !attachment.metadata.finalizers) {
       api.patch(VA, name, { metadata: { finalizers: ['external-attacher/simulated'] } });
-    } else if (dice.chance(faults.driverRate) || (deleting && faults.stuckDetach && !this.machines.get(attachment.spec.nodeName).alive)) {
+    } else if (
+      dice.chance(faults.driverRate) ||
+      (deleting && faults.stuckDetach && !this.machines.get(attachment.spec.nodeName).alive)
+    ) {
       count('driver error');
-      api.patch(VA, name, { status: { [deleting ? 'detachError' : 'attachError']: { message: 'backend timeout' } } }, 'status');
+      api.patch(
+        VA,
+        name,
+        { status: { [deleting ? 'detachError' : 'attachError']: { message: 'backend timeout' } } },
+        'status',
+      );
       this.#soon(name, () => this.#attacher(name), 1000);
     } else if (deleting) api.patch(VA, name, { metadata: { finalizers: null } });
     else api.patch(VA, name, { status: { attached: true, attachError: null } }, 'status');
