@@ -31,6 +31,7 @@ const { outputFiles } = await build({
   entryPoints: {
     'volume-controllers': 'cmd/main.ts',
     'kubectl-volumes': 'cmd/kubectl-volumes.ts',
+    'test-driver': 'cmd/test-driver/main.ts',
     index: 'controllers/index.ts',
   },
   outdir: dist,
