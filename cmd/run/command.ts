@@ -1,24 +1,34 @@
+import { csiAttacher } from '../../controllers/csi-attacher/controller.ts';
+import { csiResizer } from '../../controllers/expand/controller.ts';
+import { Driver } from '../../pkg/csi/driver.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { createLogger } from '../../pkg/observability/log.ts';
 import { Metrics } from '../../pkg/observability/metrics.ts';
-import { serve } from '../../pkg/observability/server.ts';
-import { Manager } from '../../pkg/runtime/manager.ts';
+import { serve, type Health } from '../../pkg/observability/server.ts';
+import type { Controller } from '../../pkg/runtime/controller.ts';
+import { Manager, type ManagerOptions } from '../../pkg/runtime/manager.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
+import { childController } from '../../pkg/time/waiting.ts';
 import { connect, CONNECTION_FLAGS, VERSION } from '../connect.ts';
 import { readFlags, UsageError, type Arguments, type Command } from '../flags.ts';
 import { stopSignal } from '../signals.ts';
 import { builtInControllers, BUILT_IN_FLAGS } from './built-in.ts';
 import { backoffFrom, ELECTION_FLAGS, electionFrom, PROCESS_FLAGS } from './flags.ts';
+import { splitByDriver } from './selection.ts';
+import { CSI_FLAGS, SIDECAR_FLAGS, sidecarOptions, translateSidecarFlags } from './sidecar-flags.ts';
 import { checkUpstreamFlags, UPSTREAM_FLAGS } from './upstream-flags.ts';
 
-async function runControllers(args: Arguments): Promise<number> {
+async function runControllers(given: Arguments): Promise<number> {
   const stopping = stopSignal();
-  const flags = readFlags({ ...PROCESS_FLAGS, ...ELECTION_FLAGS, ...CONNECTION_FLAGS }, args);
+  const { args, ignored } = translateSidecarFlags(given);
+  const flags = readFlags({ ...PROCESS_FLAGS, ...ELECTION_FLAGS, ...CONNECTION_FLAGS, ...CSI_FLAGS }, args);
   const backoff = backoffFrom(flags);
   const election = electionFrom(flags);
-  const ignored = checkUpstreamFlags(args);
+  ignored.push(...checkUpstreamFlags(args));
   const builtIn = builtInControllers(args);
-  const controllers = flags.controllers.map((name) => builtIn[name]);
+  const { attacher, resizer } = sidecarOptions(args);
+  const path = flags['csi-address'];
+  const chosen = splitByDriver(flags.controllers, path !== undefined);
 
   const log = createLogger({ level: flags['log-level'], format: flags['log-format'] });
   const metrics = new Metrics();
@@ -27,28 +37,52 @@ async function runControllers(args: Arguments): Promise<number> {
     [{ version: VERSION }, 1],
   ]);
   const connection = await connect(flags, metrics);
-  const dryRunGraceMs = flags['dry-run'] ? flags['dry-run-grace-period'] : undefined;
-  const manager = new Manager({
+  const shared = {
     client: connection.client,
     clock,
     log,
     metrics,
-    controllers,
     backoff,
     election,
     leaderElect: flags['leader-elect'],
-    dryRunGraceMs,
-  });
+    dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
+  };
+  const driver = path === undefined ? undefined : new Driver({ path, clock, log, metrics });
+
+  // Controllers that need the driver's name get their own manager, so that the others do not wait for it.
+  const managers: Manager[] = [];
+  const manage = async (controllers: Controller[], changes?: Partial<ManagerOptions>): Promise<void> => {
+    if (controllers.length === 0 || stopping.aborted) return;
+    const manager = new Manager({ ...shared, controllers, ...changes });
+    managers.push(manager);
+    await manager.run(stopping);
+  };
+  async function runWith(driver: Driver): Promise<void> {
+    await driver.ready(stopping);
+    const sidecars = chosen.sidecars.map((name) =>
+      name === 'expand' ? csiResizer(driver, resizer) : csiAttacher(driver, attacher),
+    );
+    await manage(sidecars, { election: electionFrom(flags, 'default') });
+  }
+  const health: Health = {
+    liveness: () => managers.flatMap((manager) => manager.liveness()),
+    readiness() {
+      const waiting = driver?.problem ?? (managers.length ? undefined : 'starting');
+      return [...(waiting ? [waiting] : []), ...managers.flatMap((manager) => manager.readiness())];
+    },
+  };
 
   const address = flags['metrics-bind-address'];
   if (address !== 'off') {
-    await serve({ ...address, metricsPath: '/metrics' }, metrics, manager).catch((cause: unknown) => {
+    await serve({ ...address, metricsPath: flags['metrics-path'] }, metrics, health).catch((cause: unknown) => {
       throw new UsageError(`--metrics-bind-address: ${messageOf(cause)}`, { cause });
     });
   }
   log.info('starting', { version: VERSION, controllers: flags.controllers.join(), server: connection.server.origin });
   for (const { flag, why } of ignored) log.info('this flag has no effect', { flag, why });
-  await manager.run(stopping);
+  const finished = childController();
+  const work = Promise.all([manage(chosen.builtIn.map((name) => builtIn[name])), driver && runWith(driver)]);
+  await Promise.all([work.finally(() => finished.abort()), driver?.run(finished.signal)]);
   connection.close();
   return 0;
 }
@@ -61,6 +95,8 @@ export const run: Command = {
     Connection: CONNECTION_FLAGS,
     'Leader election': ELECTION_FLAGS,
     ...BUILT_IN_FLAGS,
+    'CSI driver': CSI_FLAGS,
+    'From external-attacher and external-resizer': SIDECAR_FLAGS,
     'From kube-controller-manager': UPSTREAM_FLAGS,
   },
   run: runControllers,

@@ -57,7 +57,7 @@ export const ELECTION_FLAGS = {
   },
   'leader-elect-retry-period': { describe: 'The pause between renewals', parse: positiveDuration, default: '2s' },
   'leader-elect-resource-namespace': {
-    describe: "The namespace of the Leases; else the pod's, else kube-system",
+    describe: "The namespace of the Leases; else the pod's, else kube-system (default for a sidecar's Lease)",
     parse: namespaceName,
   },
 } as const satisfies FlagTable;
@@ -68,7 +68,10 @@ export function backoffFrom(flags: Values<typeof PROCESS_FLAGS>): BackoffPolicy 
   return { initialMs, maxMs };
 }
 
-export function electionFrom(flags: Values<typeof ELECTION_FLAGS>): ElectionSettings {
+export function electionFrom(
+  flags: Values<typeof ELECTION_FLAGS>,
+  fallbackNamespace = 'kube-system',
+): ElectionSettings {
   const {
     'leader-elect-lease-duration': leaseDurationMs,
     'leader-elect-renew-deadline': renewDeadlineMs,
@@ -78,6 +81,6 @@ export function electionFrom(flags: Values<typeof ELECTION_FLAGS>): ElectionSett
     throw new UsageError('--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline');
   if (renewDeadlineMs <= 1.2 * retryPeriodMs)
     throw new UsageError('--leader-elect-renew-deadline must be more than 1.2 times --leader-elect-retry-period');
-  const namespace = flags['leader-elect-resource-namespace'] ?? podNamespace(process.env) ?? 'kube-system';
+  const namespace = flags['leader-elect-resource-namespace'] ?? podNamespace(process.env) ?? fallbackNamespace;
   return { identity: `${hostname()}_${randomUUID()}`, namespace, leaseDurationMs, renewDeadlineMs, retryPeriodMs };
 }

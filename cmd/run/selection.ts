@@ -1,3 +1,5 @@
+import { UsageError } from '../flags.ts';
+
 /** Each controller, with the names that kube-controller-manager has for it. */
 const UPSTREAM_NAMES = {
   'attach-detach': ['persistentvolume-attach-detach-controller', 'attachdetach'],
@@ -7,6 +9,7 @@ const UPSTREAM_NAMES = {
   'pv-protection': ['persistentvolume-protection-controller'],
   'vac-protection': ['volumeattributesclass-protection-controller'],
   'ephemeral-volume': ['ephemeral-volume-controller'],
+  'csi-attacher': [],
 } satisfies Record<string, string[]>;
 
 export type ControllerName = keyof typeof UPSTREAM_NAMES;
@@ -15,7 +18,7 @@ const NAMES = Object.keys(UPSTREAM_NAMES) as ControllerName[];
 export const DEFAULT_CONTROLLERS: readonly ControllerName[] = ['attach-detach', 'pv-binder', 'expand'];
 
 function resolveName(given: string): ControllerName {
-  const found = NAMES.find((name) => name === given || UPSTREAM_NAMES[name].includes(given));
+  const found = NAMES.find((name) => name === given || UPSTREAM_NAMES[name].some((other) => other === given));
   if (!found) throw new Error(`unknown controller ${JSON.stringify(given)}; choose from ${NAMES.join(', ')}`);
   return found;
 }
@@ -37,4 +40,14 @@ export function selectControllers(list: string): ControllerName[] {
   if (chosen.length === 0)
     throw new Error(`${JSON.stringify(list)} selects no controller; to leave one out, write *,-name`);
   return chosen;
+}
+
+/** Sorts controllers by whether they talk to a CSI driver, which `expand` does only if there is one. */
+export function splitByDriver(names: readonly ControllerName[], hasDriver: boolean) {
+  const sidecars = names.filter((name) => name === 'csi-attacher' || (hasDriver && name === 'expand'));
+  const [needy] = sidecars;
+  if (needy && !hasDriver) throw new UsageError(`controller ${needy} needs --csi-address`);
+  if (!needy && hasDriver) throw new UsageError('--csi-address is for the controllers expand and csi-attacher');
+  const builtIn = names.filter((name) => name !== 'csi-attacher').filter((name) => !sidecars.includes(name));
+  return { builtIn, sidecars };
 }

@@ -42,7 +42,7 @@ export class Socket {
         (error, reply) => {
           unlink();
           if (!error) return resolve(reply as ReplyOf<M>);
-          const code = BROKEN_STREAM.test(error.details) ? 'Unavailable' : (CODES[error.code] ?? 'Unknown');
+          const code = BROKEN_STREAM.test(error.details) ? 'Unavailable' : (CODES.at(error.code) ?? 'Unknown');
           // grpc-js words a timeout differently each time, which would make each one a new event.
           const timedOut = code === 'DeadlineExceeded' && error.details.startsWith('Deadline exceeded');
           reject(new CsiError(code, timedOut ? 'context deadline exceeded' : error.details));

@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { Server, ServerCredentials, type handleUnaryCall } from '@grpc/grpc-js';
+import { Server, ServerCredentials, status, type handleUnaryCall } from '@grpc/grpc-js';
 import type { ServiceDefinition } from '@grpc/proto-loader';
 import { CODES, CsiError } from '../csi/errors.ts';
 import { CSI_METHODS } from '../csi/proto.ts';
@@ -52,7 +52,7 @@ const REGISTRATION = compile('pluginregistration', {
 })['pluginregistration.Registration'] as ServiceDefinition;
 
 async function listen(path: string, service: ServiceDefinition, answers: Record<string, Answer>): Promise<Server> {
-  const server = new Server({ 'grpc.enable_channelz': 0 });
+  const server = new Server();
   const adapt =
     (answer: Answer): handleUnaryCall<Fields, object> =>
     (call, done) =>
@@ -60,7 +60,10 @@ async function listen(path: string, service: ServiceDefinition, answers: Record<
         (reply) => done(null, reply),
         (error: unknown) => {
           const { code, details } = error instanceof CsiError ? error : new CsiError('Internal', messageOf(error));
-          done({ code: CODES.indexOf(code), details });
+          done({
+            code: Object.values(status).filter((each) => typeof each === 'number')[CODES.indexOf(code)],
+            details,
+          });
         },
       );
   server.addService(service, Object.fromEntries(Object.entries(answers).map(([name, each]) => [name, adapt(each)])));

@@ -1,0 +1,122 @@
+import type { Collection } from '../../pkg/cache/collection.ts';
+import type { Call } from '../../pkg/csi/driver.ts';
+import { CODES, CsiError, hasCode } from '../../pkg/csi/errors.ts';
+import { writeOutcome } from '../../pkg/csi/outcome.ts';
+import { readSecrets } from '../../pkg/csi/secrets.ts';
+import type { CsiVolume } from '../../pkg/model/csi-volume.ts';
+import { messageOf } from '../../pkg/model/error-text.ts';
+import { formatTime } from '../../pkg/model/meta.ts';
+import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
+import type { Context } from '../../pkg/runtime/controller.ts';
+import type { AttacherAction, Target } from './decide.ts';
+import type { Slots } from './slots.ts';
+import { NODE_ID, PUBLISHED, type CsiAttachment } from './view.ts';
+
+export interface Attacher {
+  readonly context: Context;
+  readonly call: Call;
+  readonly finalizer: string;
+  readonly attachments: Collection<CsiAttachment>;
+  readonly volumes: Collection<CsiVolume>;
+  readonly lost: Set<string>;
+  readonly slots: { readonly attach: Slots; readonly detach: Slots };
+}
+
+type CallAction = Extract<AttacherAction, { kind: 'publish' | 'unpublish' | 'withdraw' }>;
+
+function errorStatus(attachment: CsiAttachment, error: unknown, now: number): object {
+  const told = { time: formatTime(now), message: messageOf(error) };
+  if (attachment.deletedAt !== undefined) return { detachError: told };
+  return { attachError: { ...told, errorCode: error instanceof CsiError ? CODES.indexOf(error.code) : null } };
+}
+
+/** Goes behind all other requests, so that a flood of errors delays no attach. */
+async function reportFailure({ context, attachments }: Attacher, attachment: CsiAttachment, error: unknown) {
+  const current = attachments.get(attachment.name);
+  const told = attachment.deletedAt === undefined ? current?.attachError : current?.detachError;
+  if (context.signal.aborted || current?.uid !== attachment.uid || told === messageOf(error)) return;
+  const patch = { metadata: { uid: attachment.uid }, status: errorStatus(attachment, error, context.clock.now()) };
+  await context.client
+    .with({ priority: 'background' })
+    .patch(VOLUME_ATTACHMENTS, attachment, patch, 'status')
+    .catch((cause: unknown) =>
+      context.log.warn('cannot write an error to its attachment', { key: attachment.name, error: messageOf(cause) }),
+    );
+}
+
+async function unpublish({ call, context }: Attacher, { volumeHandle, nodeId, secretRef }: Target): Promise<void> {
+  const secrets = await readSecrets(context.client, secretRef);
+  await call('ControllerUnpublishVolume', { volumeId: volumeHandle, nodeId, secrets });
+}
+
+async function callDriver(attacher: Attacher, action: CallAction): Promise<void> {
+  const { context, call, attachments, finalizer } = attacher;
+  const { attachment, target } = action;
+  if (action.kind === 'publish') {
+    const secrets = await readSecrets(context.client, target.secretRef);
+    const { publishContext = {} } = await call('ControllerPublishVolume', { ...action.request, secrets });
+    // A merge patch would keep the keys of an earlier publish context.
+    const stale = attachment.contextKeys.map((key) => [key, null] as const);
+    const attachmentMetadata = { ...Object.fromEntries(stale), ...publishContext };
+    const status = { attached: true, attachmentMetadata, attachError: null };
+    await writeOutcome(attachments, attachment, () => ({ status }), 'status');
+    attacher.lost.delete(attachment.uid);
+  } else if (action.kind === 'withdraw') {
+    await unpublish(attacher, target).catch((error: unknown) => {
+      if (!hasCode(error, 'NotFound')) throw error;
+    });
+    await writeOutcome(attachments, attachment, () => ({ metadata: { annotations: { [NODE_ID]: null } } }));
+  } else {
+    await unpublish(attacher, target);
+    // The status matters only if another finalizer keeps the object.
+    const status = { attached: false, attachmentMetadata: null, attachError: null, detachError: null };
+    await writeOutcome(
+      attachments,
+      attachment,
+      (now) => (now.finalizers.length > 1 ? { status } : undefined),
+      'status',
+    );
+    await writeOutcome(attachments, attachment, ({ finalizers }) => ({
+      metadata: { finalizers: finalizers.filter((other) => other !== finalizer) },
+    }));
+  }
+}
+
+export async function applyAction(
+  attacher: Attacher,
+  action: AttacherAction,
+  decideAgain: () => AttacherAction | undefined,
+): Promise<unknown> {
+  const { context, attachments, volumes, finalizer, slots } = attacher;
+  const { attachment } = action;
+  switch (action.kind) {
+    case 'mark-attached':
+      return attachments.patch(attachment, { status: { attached: true, attachError: null } }, 'status');
+    case 'report':
+      return attachments.patch(
+        attachment,
+        { status: errorStatus(attachment, action.message, context.clock.now()) },
+        'status',
+      );
+    case 'protect-volume':
+      return volumes.patch(action.volume, { metadata: { finalizers: [...action.volume.finalizers, finalizer] } });
+    case 'record': {
+      const { nodeId, ...published } = action.target;
+      const finalizers = [...new Set([...attachment.finalizers, finalizer])];
+      const annotations = { [NODE_ID]: nodeId, [PUBLISHED]: JSON.stringify(published) };
+      return attachments.patch(attachment, { metadata: { finalizers, annotations } });
+    }
+    default:
+      try {
+        return await slots[action.kind === 'publish' ? 'attach' : 'detach'].run(attachment.nodeName, async () => {
+          if (context.signal.aborted) return;
+          if (action.kind !== 'publish') await attachments.refresh(attachment.name);
+          const current = decideAgain();
+          if (current?.kind === action.kind && current.intent === action.intent) await callDriver(attacher, current);
+        });
+      } catch (error) {
+        await reportFailure(attacher, attachment, error);
+        throw error;
+      }
+  }
+}

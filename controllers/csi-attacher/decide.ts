@@ -1,0 +1,158 @@
+import { isNamedFor } from '../../pkg/model/attachment.ts';
+import type { RequestOf } from '../../pkg/model/csi-messages.ts';
+import { accessModeOf, capabilityOf, type CsiSpec, type CsiVolume } from '../../pkg/model/csi-volume.ts';
+import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
+import { csiDiskName, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { messageOf } from '../../pkg/model/error-text.ts';
+import { isMigratedType } from '../../pkg/model/in-tree.ts';
+import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
+import { MIGRATED_TO } from '../../pkg/model/names.ts';
+import { finalizerOf, type AttacherView, type CsiAttachment, type Published } from './view.ts';
+
+export interface Target extends Published {
+  readonly nodeId: string;
+}
+
+export type AttacherAction = {
+  readonly attachment: CsiAttachment;
+  readonly intent: string;
+  readonly bookkeeping?: boolean;
+} & (
+  | { readonly kind: 'mark-attached' }
+  | { readonly kind: 'protect-volume'; readonly volume: CsiVolume }
+  | { readonly kind: 'record'; readonly target: Target }
+  | { readonly kind: 'publish'; readonly target: Target; readonly request: RequestOf<'ControllerPublishVolume'> }
+  /** Unpublishes from an ID that the node no longer has, before publishing to its new one. */
+  | { readonly kind: 'withdraw'; readonly target: Target }
+  | { readonly kind: 'unpublish'; readonly target: Target }
+  | { readonly kind: 'report'; readonly message: string }
+);
+
+export type AttacherWaitReason = 'VolumeUnusable' | 'DriverNotOnNode' | 'VolumeUnknown' | 'DriverCannotDetach';
+
+type Outcome = Decision<AttacherAction, AttacherWaitReason>;
+
+/** Waits, once the attachment's status says why. */
+function blocked(attachment: CsiAttachment, reason: AttacherWaitReason, message: string): Outcome {
+  const told = attachment.deletedAt === undefined ? attachment.attachError : attachment.detachError;
+  const action =
+    told === message ? undefined : { kind: 'report' as const, intent: attachment.uid, attachment, message };
+  return { action, wait: { reason, message } };
+}
+
+const publishedOf = ({ csi }: CsiSpec): Published => ({
+  volumeHandle: csi.volumeHandle,
+  secretRef: csi.controllerPublishSecretRef,
+});
+
+/** Whether the attachment is for this handle. A PersistentVolume can be replaced by another of the same name. */
+function isFor(attachment: CsiAttachment, volumeHandle: string): boolean {
+  if (attachment.published) return attachment.published.volumeHandle === volumeHandle;
+  return !attachment.disk || attachment.disk === csiDiskName(attachment.driver, volumeHandle);
+}
+
+/** The volume that an attachment holds, from whichever source still knows. */
+export function identify(view: AttacherView, attachment: CsiAttachment): Published | undefined {
+  const spec = attachment.inline ?? view.volumes.get(attachment.volumeName)?.spec;
+  if (spec?.csi.driver === view.driver && isFor(attachment, spec.csi.volumeHandle)) {
+    const nameTells = !attachment.published && /^csi-[0-9a-f]{64}$/.test(attachment.name);
+    if (!nameTells || isNamedFor(attachment, csiDiskName(view.driver, spec.csi.volumeHandle))) return publishedOf(spec);
+  }
+  const recorded = attachment.disk && isNamedFor(attachment, attachment.disk) && parseCsiDisk(attachment.disk);
+  return attachment.published ?? (recorded ? { volumeHandle: recorded.handle } : undefined);
+}
+
+export const registeredNodeId = (view: AttacherView, { nodeName }: CsiAttachment): string | undefined =>
+  view.csiNodes.get(nodeName)?.nodeIds.get(view.driver);
+
+const notOnNode = (view: AttacherView, attachment: CsiAttachment): Outcome =>
+  blocked(attachment, 'DriverNotOnNode', `CSINode ${attachment.nodeName} does not contain driver ${view.driver}`);
+
+function decideDetach(view: AttacherView, attachment: CsiAttachment): Outcome {
+  if (!attachment.finalizers.includes(finalizerOf(view.driver))) return SETTLED;
+  if (!view.capabilities.has('PUBLISH_UNPUBLISH_VOLUME'))
+    return blocked(attachment, 'DriverCannotDetach', `driver ${view.driver} no longer offers to unpublish volumes`);
+  const published = identify(view, attachment);
+  if (!published) {
+    const message = `PersistentVolume "${attachment.volumeName}" is gone and nothing records its volume handle; create it again to detach`;
+    return blocked(attachment, 'VolumeUnknown', message);
+  }
+  const nodeId = attachment.nodeId ?? registeredNodeId(view, attachment);
+  if (!nodeId) return notOnNode(view, attachment);
+  return { action: { kind: 'unpublish', intent: attachment.uid, attachment, target: { ...published, nodeId } } };
+}
+
+/** Throws if the attachment's volume cannot be published. */
+function requestFor(view: AttacherView, attachment: CsiAttachment, volume: CsiVolume | undefined) {
+  const { driver, capabilities } = view;
+  const what = attachment.volumeName ? `PersistentVolume "${attachment.volumeName}"` : 'the inline volume';
+  if (attachment.volumeName && !volume) throw new Error(`${what} not found`);
+  if (volume?.deletedAt !== undefined && !attachment.attached) throw new Error(`${what} is marked for deletion`);
+  const spec = volume ? volume.spec : attachment.inline;
+  if (spec?.csi.driver !== driver) throw new Error(volume?.source.error ?? `${what} is not a volume of ${driver}`);
+  if (!isFor(attachment, spec.csi.volumeHandle)) throw new Error(`${what} has been replaced by another volume`);
+  const mode = accessModeOf(spec.accessModes ?? [], capabilities.has('SINGLE_NODE_MULTI_WRITER'));
+  return {
+    published: publishedOf(spec),
+    volumeId: spec.csi.volumeHandle,
+    volumeCapability: capabilityOf(spec, mode, view.defaultFsType),
+    readonly: spec.csi.readOnly === true && capabilities.has('PUBLISH_READONLY'),
+    volumeContext: spec.csi.volumeAttributes,
+  };
+}
+
+function decideAttach(view: AttacherView, attachment: CsiAttachment): Outcome {
+  const finalizer = finalizerOf(view.driver);
+  const base = { attachment, intent: attachment.uid };
+  const volume = view.volumes.get(attachment.volumeName);
+  let prepared;
+  try {
+    prepared = requestFor(view, attachment, volume);
+  } catch (error) {
+    return blocked(attachment, 'VolumeUnusable', messageOf(error));
+  }
+  const { published, ...request } = prepared;
+  const nodeId = registeredNodeId(view, attachment);
+  if (!nodeId) return notOnNode(view, attachment);
+  if (volume && volume.deletedAt === undefined && !volume.finalizers.includes(finalizer))
+    return { action: { ...base, kind: 'protect-volume', volume } };
+  const held = attachment.finalizers.includes(finalizer);
+  if (held && attachment.nodeId && attachment.nodeId !== nodeId)
+    return { action: { ...base, kind: 'withdraw', target: { ...published, nodeId: attachment.nodeId } } };
+  const target = { ...published, nodeId };
+  if (!held || attachment.nodeId !== nodeId || !attachment.published)
+    return { action: { ...base, kind: 'record', target } };
+  return { action: { ...base, kind: 'publish', target, request: { ...request, nodeId } } };
+}
+
+/** The next step for one VolumeAttachment. */
+export function decideAttachment(view: AttacherView, name: string): Outcome {
+  const attachment = view.attachments.get(name);
+  if (attachment?.driver !== view.driver) return SETTLED;
+  if (attachment.deletedAt !== undefined) return decideDetach(view, attachment);
+  const base = { attachment, intent: attachment.uid };
+  if (!view.capabilities.has('PUBLISH_UNPUBLISH_VOLUME'))
+    return attachment.attached ? SETTLED : { action: { ...base, kind: 'mark-attached' } };
+  if (!attachment.attached || view.lost.has(attachment.uid)) return decideAttach(view, attachment);
+  // One that the sidecar attached gets its record while its volume is still there to read.
+  const published = attachment.published ? undefined : identify(view, attachment);
+  const nodeId = attachment.nodeId ?? registeredNodeId(view, attachment);
+  if (!published || !nodeId) return SETTLED;
+  return { action: { ...base, kind: 'record', bookkeeping: true, target: { ...published, nodeId } } };
+}
+
+export interface ReleaseVolume {
+  readonly kind: 'release-volume';
+  readonly volume: CsiVolume;
+}
+
+/** Whether a PersistentVolume no longer needs the attacher's finalizer. */
+export function decideVolume(view: AttacherView, name: string): Decision<ReleaseVolume> {
+  const volume = view.volumes.get(name);
+  if (!volume?.finalizers.includes(finalizerOf(view.driver))) return SETTLED;
+  const rolledBack = isMigratedType(volume.source.type) && volume.annotations[MIGRATED_TO] !== view.driver;
+  if (volume.deletedAt === undefined && !rolledBack) return SETTLED;
+  return view.attachments.by(attachmentsByVolume, name).length
+    ? SETTLED
+    : { action: { kind: 'release-volume', volume } };
+}

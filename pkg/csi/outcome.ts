@@ -1,0 +1,28 @@
+import type { Collection, Patch } from '../cache/collection.ts';
+import { isConflict, isNotFound } from '../kube/errors.ts';
+import { keyOf, type Meta } from '../model/meta.ts';
+
+const ATTEMPTS = 8;
+
+/**
+ * Writes the outcome of a CSI call to the newest version of an object, which may have changed during the call, so
+ * that a conflict does not cost a second call. False if the object is gone or `patchFor` has nothing to write.
+ */
+export async function writeOutcome<T extends Meta>(
+  collection: Collection<T>,
+  item: T,
+  patchFor: (current: T) => Patch | undefined,
+  subresource?: 'status',
+): Promise<boolean> {
+  for (let attempt = 1; ; attempt++) {
+    const current = collection.get(keyOf(item));
+    const patch = current?.uid === item.uid ? patchFor(current) : undefined;
+    if (!current || !patch) return false;
+    try {
+      await collection.patch(current, patch, subresource);
+      return true;
+    } catch (error) {
+      if (attempt === ATTEMPTS || !(isConflict(error) || isNotFound(error))) throw error;
+    }
+  }
+}
