@@ -1,0 +1,97 @@
+import { expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { Mirror } from '../../pkg/cache/mirror.ts';
+import { virtualClock } from '../support/virtual-clock.ts';
+
+const object = (name, version, uid = name) => ({ name, namespace: '', uid, resourceVersion: String(version) });
+const contents = ({ store }) =>
+  [...store.values()].map(({ uid, resourceVersion }) => `${uid}@${resourceVersion}`).sort();
+
+function list(mirror, version, items) {
+  const listing = mirror.beginList(String(version));
+  for (const item of items) listing.item(item, () => item);
+  listing.end();
+  return mirror;
+}
+const mirrorOf = (version, ...items) => list(new Mirror(virtualClock(), true), version, items);
+
+test("a write's reply stays until the watch has caught up", () => {
+  const mirror = mirrorOf(9, object('a', 8));
+  mirror.learn(object('a', 11));
+  mirror.observe(object('a', 10));
+  expect(contents(mirror)).toEqual(['a@11']);
+});
+
+test('a late reply does not bring back what the watch has deleted', () => {
+  const mirror = mirrorOf(1, object('a', 1));
+  mirror.observeDeletion(object('a', 3), undefined);
+  mirror.advance('3');
+  mirror.learn(object('a', 2));
+  expect(contents(mirror)).toEqual([]);
+});
+
+test('a late watch does not bring back what a reply showed gone, and supplies its final state', () => {
+  const mirror = mirrorOf(1, object('a', 1));
+  mirror.learnDeletion(object('a', 1));
+  mirror.observe(object('a', 2));
+  expect([contents(mirror), mirror.store.departed.get('a').final]).toEqual([[], false]);
+  mirror.observeDeletion(object('a', 3), object('a', 3));
+  expect(mirror.store.departed.get('a')).toMatchObject({ final: true, last: { resourceVersion: '3' } });
+});
+
+test('a relist infers deletions, keeps newer writes, and tells a changed UID as delete then add', () => {
+  const mirror = mirrorOf(3, object('a', 1), object('b', 2));
+  mirror.learn(object('c', 20));
+  const heard = [];
+  mirror.store.subscribe((before, after) => heard.push([before?.uid, after?.uid]));
+  expect(contents(list(mirror, 10, [object('b', 9, 'b2')]))).toEqual(['b2@9', 'c@20']);
+  expect(heard).toEqual([
+    ['b', undefined],
+    [undefined, 'b2'],
+    ['a', undefined],
+  ]);
+});
+
+test('a list from a restored etcd replaces everything', () => {
+  expect(contents(list(mirrorOf(100, object('a', 90), object('b', 95)), 50, [object('a', 40)]))).toEqual(['a@40']);
+});
+
+test('however replies and the watch interleave, no version goes back and the end is the truth', () => {
+  const step = fc.tuple(
+    fc.constantFrom('write', 'write', 'delete', 'watch', 'reply', 'relist'),
+    fc.constantFrom('a', 'b'),
+    fc.nat(5),
+  );
+  const property = fc.property(fc.array(step, { maxLength: 50, size: 'max' }), (steps) => {
+    const [mirror, truth, highest, replies] = [mirrorOf(1), new Map(), new Map(), []];
+    let [version, events] = [1, []];
+    mirror.store.subscribe((_, after) => {
+      if (!after) return;
+      expect(Number(after.resourceVersion)).toBeGreaterThan(highest.get(after.name) ?? 0);
+      highest.set(after.name, Number(after.resourceVersion));
+    });
+    const deliver = ({ item, deleted }) => {
+      if (deleted) mirror.observeDeletion(item, item);
+      else mirror.observe(item);
+      mirror.advance(item.resourceVersion);
+    };
+    for (const [kind, name, pick] of steps) {
+      if (kind === 'write' || (kind === 'delete' && truth.has(name))) {
+        const item = object(name, ++version, truth.get(name)?.uid ?? `${name}${version}`);
+        if (kind === 'write') truth.set(name, item);
+        else truth.delete(name);
+        events.push({ item, deleted: kind === 'delete' });
+        replies.push(() => (kind === 'write' ? mirror.learn(item) : mirror.learnDeletion(item)));
+      } else if (kind === 'watch' && events.length) deliver(events.shift());
+      else if (kind === 'reply') replies.splice(pick % (replies.length || 1), 1)[0]?.();
+      else if (kind === 'relist') {
+        list(mirror, version, [...truth.values()]);
+        events = [];
+      }
+    }
+    events.forEach(deliver);
+    replies.forEach((reply) => reply());
+    expect(contents(mirror)).toEqual(contents({ store: truth }));
+  });
+  fc.assert(property, { seed: 2, numRuns: 1500 });
+});

@@ -1,0 +1,52 @@
+import { expect, test } from '@jest/globals';
+import { Throttle } from '../../pkg/kube/throttle.ts';
+import { virtualClock } from '../support/virtual-clock.ts';
+import { range } from '../support/wait.ts';
+
+function setUp(qps, burst) {
+  const clock = virtualClock();
+  const throttle = new Throttle(clock, qps, burst);
+  const sent = { normal: [], background: [] };
+  async function send(priority, takesMs = 0) {
+    await throttle.enter(priority);
+    sent[priority].push(clock.monotonic());
+    clock.after(takesMs, () => throttle.leave(priority));
+  }
+  return { clock, sent, send };
+}
+
+test('lets a burst through, and then keeps the rate', async () => {
+  const { clock, sent, send } = setUp(10, 2);
+  range(5).forEach(() => send('normal'));
+  await clock.advance(1000);
+  expect(sent.normal).toEqual([0, 0, 100, 200, 300]);
+});
+
+test('never has more requests open than a connection has streams', async () => {
+  const { clock, sent, send } = setUp(1e6, 1e6);
+  range(150).forEach(() => send('normal', 10));
+  await clock.advance(10);
+  expect([sent.normal.filter((at) => at === 0).length, sent.normal.length]).toEqual([96, 150]);
+});
+
+test('a background request waits for a pause in the others', async () => {
+  const { clock, sent, send } = setUp(1000, 1000);
+  void send('normal', 100);
+  void send('background');
+  await clock.advance(1000);
+  expect(sent.background).toEqual([140]);
+});
+
+test('background requests are not starved by a queue that never empties, nor by a request that never ends', async () => {
+  const flood = setUp(100, 1);
+  range(300).forEach(() => flood.send('normal'));
+  void flood.send('background');
+  await flood.clock.advance(1500);
+  expect(flood.sent.background).toHaveLength(1);
+
+  const hang = setUp(100, 100);
+  void hang.send('normal', 60_000);
+  void hang.send('background');
+  await hang.clock.advance(30_000);
+  expect(hang.sent.background).toEqual([10_000]);
+});
