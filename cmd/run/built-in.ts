@@ -5,6 +5,7 @@ import { pvcProtection, pvProtection, vacProtection } from '../../controllers/pr
 import { pvBinder } from '../../controllers/pv-binder/controller.ts';
 import { boolean, duration, readFlags, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';
 import { readRecyclerTemplate } from './recycler-template.ts';
+import { attachDetachFields, binderFields, expandFields, withWriterWatch } from './two-writers.ts';
 
 export const FAILOVER_FLAGS = {
   'force-detach-timeout': {
@@ -67,23 +68,26 @@ export function forceDetachFrom(args: Arguments): number | 'disabled' {
 export function builtInControllers(args: Arguments) {
   const flags = readFlags(BINDER_FLAGS, args);
   return {
-    'attach-detach': attachDetach({ forceDetachAfterMs: forceDetachFrom(args) }),
-    'pv-binder': pvBinder({
-      dynamicProvisioning: flags['enable-dynamic-provisioning'],
-      recyclers: {
-        nfs: {
-          template: flags['pv-recycler-pod-template-filepath-nfs'],
-          minimumSeconds: flags['pv-recycler-minimum-timeout-nfs'],
-          secondsPerGi: flags['pv-recycler-increment-timeout-nfs'],
+    'attach-detach': withWriterWatch(attachDetach({ forceDetachAfterMs: forceDetachFrom(args) }), attachDetachFields),
+    'pv-binder': withWriterWatch(
+      pvBinder({
+        dynamicProvisioning: flags['enable-dynamic-provisioning'],
+        recyclers: {
+          nfs: {
+            template: flags['pv-recycler-pod-template-filepath-nfs'],
+            minimumSeconds: flags['pv-recycler-minimum-timeout-nfs'],
+            secondsPerGi: flags['pv-recycler-increment-timeout-nfs'],
+          },
+          hostPath: {
+            template: flags['pv-recycler-pod-template-filepath-hostpath'],
+            minimumSeconds: flags['pv-recycler-minimum-timeout-hostpath'],
+            secondsPerGi: flags['pv-recycler-timeout-increment-hostpath'],
+          },
         },
-        hostPath: {
-          template: flags['pv-recycler-pod-template-filepath-hostpath'],
-          minimumSeconds: flags['pv-recycler-minimum-timeout-hostpath'],
-          secondsPerGi: flags['pv-recycler-timeout-increment-hostpath'],
-        },
-      },
-    }),
-    expand: expandHandOff,
+      }),
+      binderFields,
+    ),
+    expand: withWriterWatch(expandHandOff, expandFields),
     'pvc-protection': pvcProtection,
     'pv-protection': pvProtection,
     'vac-protection': vacProtection,

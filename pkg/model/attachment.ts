@@ -1,4 +1,5 @@
 import { parseRecord, type AttachmentRecord } from './attachment-record.ts';
+import { ATTACHMENT_FIELDS, setByUpstream } from './authorship.ts';
 import { attachmentName, csiDiskName, parseCsiDisk, type DiskName } from './disk.ts';
 import { metaOf, timeOf, type Meta } from './meta.ts';
 import { ATTACHMENT_RECORD, SAFE_TO_DETACH } from './names.ts';
@@ -22,6 +23,8 @@ export interface Attachment extends Meta {
   readonly attached: boolean;
   readonly attachError: string | undefined;
   readonly detachError: string | undefined;
+  /** Bits of `ATTACHMENT_FIELDS`. */
+  readonly setByUpstream: number;
 }
 
 /** Whether this is the name that Kubernetes gives to the attachment of `disk` to the node. */
@@ -54,5 +57,6 @@ export function projectAttachment(wire: WireAttachment): Attachment {
     attached: status?.attached ?? false,
     attachError: status?.attachError && (status.attachError.message ?? ''),
     detachError: status?.detachError && (status.detachError.message ?? ''),
+    setByUpstream: setByUpstream(wire, ATTACHMENT_FIELDS),
   };
 }

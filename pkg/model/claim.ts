@@ -1,3 +1,4 @@
+import { CLAIM_FIELDS, setByUpstream } from './authorship.ts';
 import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
 import { BETA_STORAGE_CLASS } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
@@ -29,6 +30,8 @@ export interface Claim extends Meta {
   readonly resizeStatus: string | undefined;
   readonly modifyStatus: { readonly target: string; readonly status: string } | undefined;
   readonly conditions: readonly WireClaimCondition[];
+  /** Bits of `CLAIM_FIELDS`. */
+  readonly setByUpstream: number;
 }
 
 export function projectClaim(wire: WireClaim): Claim {
@@ -61,6 +64,7 @@ export function projectClaim(wire: WireClaim): Claim {
     resizeStatus: status.allocatedResourceStatuses?.storage,
     modifyStatus: modify && { target: modify.targetVolumeAttributesClassName ?? '', status: modify.status },
     conditions: status.conditions ?? NONE,
+    setByUpstream: setByUpstream(wire, CLAIM_FIELDS),
   };
 }
 

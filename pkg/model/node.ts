@@ -1,4 +1,5 @@
 import { parseRecords, type AttachmentRecord } from './attachment-record.ts';
+import { NODE_FIELDS, setByUpstream } from './authorship.ts';
 import type { DiskName } from './disk.ts';
 import { metaOf, timeOf, type Meta } from './meta.ts';
 import { CONTROLLER_MANAGED, NODE_RECORDS, OUT_OF_SERVICE } from './names.ts';
@@ -19,6 +20,8 @@ export interface Node extends Meta {
   readonly devicePaths: Readonly<Record<DiskName, string>> | undefined;
   readonly inUse: readonly DiskName[];
   readonly records: readonly AttachmentRecord[];
+  /** Bits of `NODE_FIELDS`. */
+  readonly setByUpstream: number;
 }
 
 export function projectNode(wire: WireNode): Node {
@@ -44,5 +47,6 @@ export function projectNode(wire: WireNode): Node {
     // The two lists mostly name the same disks: keep one copy of each name.
     inUse: status.volumesInUse?.map((disk) => attached.find((same) => same === disk) ?? disk) ?? NONE,
     records: parseRecords(metadata.annotations?.[NODE_RECORDS]),
+    setByUpstream: setByUpstream(wire, NODE_FIELDS),
   };
 }

@@ -1,3 +1,4 @@
+import { setByUpstream, VOLUME_FIELDS } from './authorship.ts';
 import { allowsManyNodes, csiDiskName, directDiskName, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
 import { csiSpecOf, MIGRATED_TYPES } from './in-tree.ts';
@@ -44,6 +45,8 @@ export interface Volume extends Meta {
   readonly phase: string;
   readonly phaseSince: number | undefined;
   readonly message: string;
+  /** Bits of `VOLUME_FIELDS`. */
+  readonly setByUpstream: number;
 }
 
 const SOURCE_TYPES = [
@@ -101,5 +104,6 @@ export function projectVolume(wire: WireVolume): Volume {
     phase: status.phase ?? 'Pending',
     phaseSince: timeOf(status.lastPhaseTransitionTime),
     message: status.message ?? '',
+    setByUpstream: setByUpstream(wire, VOLUME_FIELDS),
   };
 }

@@ -1,0 +1,50 @@
+import { timeOf } from './meta.ts';
+import { STORAGE_PROVISIONER, STORAGE_RESIZER } from './names.ts';
+import { isFields, type WireObject } from './wire.ts';
+
+/** The field manager of every controller in kube-controller-manager, not only of its volume controllers. */
+export const UPSTREAM_MANAGER = 'kube-controller-manager';
+
+/** A field that, in kube-controller-manager, only one volume controller writes. */
+export interface OwnField {
+  readonly bit: number;
+  /** As managedFields spell it. */
+  readonly path: readonly string[];
+}
+
+const field = (index: number, ...path: string[]): OwnField => ({
+  bit: 1 << index,
+  path: path.map((name) => `f:${name}`),
+});
+
+export const VOLUME_FIELDS = { claimRef: field(0, 'spec', 'claimRef', 'uid'), phase: field(1, 'status', 'phase') };
+export const CLAIM_FIELDS = {
+  volumeName: field(0, 'spec', 'volumeName'),
+  phase: field(1, 'status', 'phase'),
+  provisioner: field(2, 'metadata', 'annotations', STORAGE_PROVISIONER),
+  resizer: field(3, 'metadata', 'annotations', STORAGE_RESIZER),
+};
+export const NODE_FIELDS = { attached: field(0, 'status', 'volumesAttached') };
+export const ATTACHMENT_FIELDS = { attacher: field(0, 'spec', 'attacher') };
+
+function covers(fieldsV1: unknown, { path }: OwnField): boolean {
+  let level = fieldsV1;
+  for (const step of path) level = isFields(level) ? level[step] : undefined;
+  return level !== undefined;
+}
+
+/** The bits of those fields whose present value kube-controller-manager wrote. A field belongs to whoever last changed it. */
+export function setByUpstream({ metadata }: WireObject, fields: Readonly<Record<string, OwnField>>): number {
+  let bits = 0;
+  for (const { manager, fieldsV1 } of metadata?.managedFields ?? []) {
+    if (manager !== UPSTREAM_MANAGER) continue;
+    for (const own of Object.values(fields)) if (covers(fieldsV1, own)) bits |= own.bit;
+  }
+  return bits;
+}
+
+/** Who last changed a field. `at` is that manager's last write to the same subresource, of this field or another. */
+export function authorOf({ metadata }: WireObject, own: OwnField): { manager: string; at: number } | undefined {
+  const entry = metadata?.managedFields?.find(({ fieldsV1 }) => covers(fieldsV1, own));
+  return entry && { manager: entry.manager ?? '', at: timeOf(entry.time) ?? 0 };
+}
