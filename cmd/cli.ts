@@ -3,6 +3,7 @@ import { ConfigError } from '../pkg/kube/errors.ts';
 import { messageOf, printable } from '../pkg/model/error-text.ts';
 import { PRODUCT } from '../pkg/model/names.ts';
 import { VERSION } from './connect.ts';
+import { doctor, preflight } from './doctor/command.ts';
 import { explain } from './explain/command.ts';
 import { declareFlags, UsageError, type Command } from './flags.ts';
 import { run } from './run/command.ts';
@@ -15,8 +16,8 @@ export interface Program {
   readonly implied?: Command;
 }
 
-const SUITE: Program = { name: PRODUCT, commands: [run, explain, sandbox] };
-export const PLUGIN: Program = { name: 'kubectl volumes', commands: [explain], implied: explain };
+const SUITE: Program = { name: PRODUCT, commands: [run, explain, doctor, preflight, sandbox] };
+export const PLUGIN: Program = { name: 'kubectl volumes', commands: [explain, doctor], implied: explain };
 
 /** kubectl lets a value follow its short flag with no space, as in `-ojson`. */
 function splitShortFlag(word: string): string[] {

@@ -61,7 +61,7 @@ async function readChain(view: Snapshot, target: Target): Promise<void> {
     claimKey && namespace && readUsers(view, namespace, [claimKey]),
     // A claim that is being deleted is held by all of its pods, not only by the one that was asked about.
     kind === 'pod' && isSharedFate && readUsers(view, target.namespace, [...view.claims.keys()]),
-    disksOf(view).some((disk) => !isDirectDisk(disk)) && view.attachments.list(CACHED),
+    (view.volumes.hidden || disksOf(view).some((disk) => !isDirectDisk(disk))) && view.attachments.list(CACHED),
   ]);
 }
 

@@ -1,4 +1,4 @@
-import { comparePreference, isReservedFor, mismatches } from '../../controllers/pv-binder/match.ts';
+import { comparePreference, fits, isReservedFor, mismatches } from '../../controllers/pv-binder/match.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { NearVolume } from './finding.ts';
@@ -9,11 +9,14 @@ const DISTANCE: Readonly<Record<string, number>> = { storageClassName: 2.5, clai
 
 export type Obstacles = (volume: Volume) => NearVolume['mismatches'];
 
-/** The volumes that come closest to the claim, each with the binder's objections and any others. */
+/**
+ * The volumes that come closest to the claim, each with the binder's objections and any others. One that
+ * another claim has is worth a line only if it would have done.
+ */
 export function nearestVolumes(volumes: Iterable<Volume>, claim: Claim, others: Obstacles = () => []): NearVolume[] {
   const gap = ({ capacity }: Volume): number => Math.abs(Number(capacity.nanos - claim.request.nanos));
   return [...volumes]
-    .filter((volume) => volume.phase !== 'Bound' || volume.className === (claim.className ?? ''))
+    .filter((volume) => volume.phase !== 'Bound' || fits(volume, claim, 'named'))
     .map((volume) => {
       const isReserved = isReservedFor(volume, claim);
       const faults = [...mismatches(volume, claim, isReserved ? 'reserved' : 'free'), ...others(volume)];
