@@ -1,0 +1,93 @@
+import { expect } from '@jest/globals';
+import { bindByHand } from '../../bench/seed.ts';
+import { cli } from '../../support/cluster.ts';
+import { attachmentRef, diskOf } from '../../support/world.ts';
+
+// No controller acts in these scenes: each is staged by hand, and stays as it is.
+
+export const available = async (w, name, options) =>
+  w.api.patchStatus(await w.volume(name, options), { phase: 'Available' });
+
+export async function bound(w, name, { claim: ofClaim, ...ofVolume } = {}) {
+  const [volume, claim] = await Promise.all([available(w, name, ofVolume), w.claim(name, ofClaim)]);
+  await bindByHand(w.api, { volume, claim });
+  return { volume: await w.api.get(volume), claim: await w.api.get(claim) };
+}
+
+/** A volume whose claim is gone. */
+export async function released(w, name, options) {
+  const claimRef = { namespace: w.id, name, uid: 'old-uid' };
+  return w.api.patchStatus(await w.volume(name, { claimRef, ...options }), { phase: 'Released' });
+}
+
+export async function nodeWithDriver(w, name, options) {
+  const node = await w.node(name, options);
+  await w.csiNode(node);
+  return node;
+}
+
+export async function attach(w, volume, node, status = { attached: true }) {
+  const attachment = await w.api.create({
+    kind: 'VolumeAttachment',
+    metadata: { ...attachmentRef(volume, node).metadata, finalizers: ['external-attacher/test'] },
+    spec: { attacher: w.driver, nodeName: node.metadata.name, source: { persistentVolumeName: volume.metadata.name } },
+  });
+  return w.api.patchStatus(attachment, status);
+}
+
+export const report = (w, node, volume) =>
+  w.api.patchStatus(node, { volumesAttached: [{ name: diskOf(volume), devicePath: '' }] });
+
+export const running = (w, pod) =>
+  w.api.patchStatus(pod, {
+    phase: 'Running',
+    containerStatuses: [
+      { name: 'app', image: 'app', imageID: '', ready: true, restartCount: 0, state: { running: {} } },
+    ],
+  });
+
+/** Pod `app` runs on node `a` with claim `data`, and all is well. */
+export async function workload(w, { pod: ofPod, ...options } = {}) {
+  const [node, { volume, claim }] = await Promise.all([nodeWithDriver(w, 'a'), bound(w, 'data', options)]);
+  const pod = await running(w, await w.pod('app', node, [claim], ofPod));
+  const attachment = await attach(w, volume, node);
+  await report(w, node, volume);
+  await w.setInUse(node, volume);
+  return { node, volume, claim, pod, attachment };
+}
+
+export const warn = (w, { kind, metadata: { name, namespace, uid } }, reason, message) =>
+  w.api.create({
+    kind: 'Event',
+    metadata: { generateName: 'warning-', namespace: namespace ?? 'default' },
+    involvedObject: { kind, name, namespace, uid },
+    type: 'Warning',
+    reason,
+    message,
+  });
+
+/** Gives a suite's scenarios the means to run `explain` on their own world. */
+export function explainer(suite) {
+  const run = (...args) => cli(args, { KUBECONFIG: suite.cluster.kubeconfig });
+  async function explain(w, target, ...flags) {
+    const { code, stdout, stderr } = await run('explain', target, '-n', w.id, '-o', 'json', ...flags);
+    expect(stderr).toBe('');
+    const { findings, chain } = JSON.parse(stdout);
+    for (const finding of findings)
+      expect(finding).toMatchObject({
+        message: expect.stringMatching(/\w/),
+        actor: expect.stringMatching(/\w/),
+        advice: expect.stringMatching(/\w/),
+        remedy: expect.stringMatching(/^kubectl \w/),
+      });
+    expect(JSON.stringify(findings)).not.toMatch(/undefined|NaN|\[object/);
+    return { code, findings, chain, reasons: findings.map(({ reason }) => reason) };
+  }
+  /** Asserts that exactly these reasons block the target, in this order, and returns their findings. */
+  async function blocked(w, target, ...reasons) {
+    const result = await explain(w, target);
+    expect(result).toMatchObject({ reasons, code: 1 });
+    return result.findings;
+  }
+  return { run, explain, blocked };
+}
