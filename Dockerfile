@@ -7,8 +7,10 @@ WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
-# The bundle needs no node_modules. index.js is the library, which the command does not load.
-RUN node hack/build.mjs --no-types && rm dist/index.js && echo '{"type":"module"}' > dist/package.json
+# The bundle needs no node_modules. The other entry points are not used in a container.
+RUN node hack/build.mjs --no-types \
+ && rm -f dist/index.js dist/kubectl-volumes.js dist/test-driver.js \
+ && echo '{"type":"module"}' > dist/package.json
 
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title="volume-controllers" \

@@ -12,7 +12,8 @@ nameOverride: ""
 fullnameOverride: ""
 
 # Each enabled controller gets its own Deployment, ServiceAccount and Lease. Each also takes `replicas` and
-# `resources`, which are laid over the shared ones below, and `extraArgs`, which follow the shared ones.
+# `resources`, which are laid over the shared ones below, and `extraArgs`, `extraVolumes` and
+# `extraVolumeMounts`, which follow the shared ones.
 controllers:
   attach-detach:
     enabled: true

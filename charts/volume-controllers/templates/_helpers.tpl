@@ -2,10 +2,11 @@
 {{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
-{{/* Short enough for the longest suffix. A name that is cut ends in a hash, so that two releases never share one. */}}
+{{/* Valid for a Service, and short enough for the longest suffix. A name that is cut ends in a hash, so that two releases never share one. */}}
 {{- define "volume-controllers.fullname" -}}
 {{- $name := include "volume-controllers.name" . }}
 {{- $full := .Values.fullnameOverride | default (contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name)) | replace "." "-" }}
+{{- $full = regexReplaceAll "^([0-9])" $full "v${1}" }}
 {{- if gt (len $full) 46 }}{{ $full | trunc 39 | trimSuffix "-" }}-{{ sha256sum $full | trunc 6 }}{{ else }}{{ $full }}{{ end }}
 {{- end }}
 
@@ -61,15 +62,17 @@ metadata:
 {{- sortAlpha $items | join "," }}
 {{- end }}
 
-{{/* The Deployments, as YAML: for each component, its controllers, replicas, resources and extraArgs. */}}
+{{/* The Deployments, as YAML: for each component, its controllers, replicas, resources and extra lists. */}}
 {{- define "volume-controllers.workloads" -}}
 {{- $workloads := dict }}
 {{- range $name := include "volume-controllers.enabled" . | splitList "," }}
 {{- $own := get $.Values.controllers $name }}
 {{- $component := $.Values.allInOne | ternary "all-in-one" $name }}
-{{- $workload := get $workloads $component | default (dict "controllers" list "replicas" $.Values.replicas "resources" (deepCopy ($.Values.resources | default dict)) "extraArgs" ($.Values.extraArgs | default list)) }}
+{{- $workload := get $workloads $component | default (dict "controllers" list "replicas" $.Values.replicas "resources" (deepCopy ($.Values.resources | default dict))) }}
 {{- $_ := set $workload "controllers" (append $workload.controllers $name) }}
-{{- $_ = set $workload "extraArgs" (concat $workload.extraArgs ($own.extraArgs | default list)) }}
+{{- range $key := list "extraArgs" "extraVolumes" "extraVolumeMounts" }}
+{{- $_ = set $workload $key (concat (get $workload $key | default (get $.Values $key) | default list) (get $own $key | default list)) }}
+{{- end }}
 {{- range $key := list "replicas" "resources" }}
 {{- if and $.Values.allInOne (hasKey $own $key) }}
 {{- fail (printf "controllers.%s.%s has no effect with allInOne: set %s instead" $name $key $key) }}

@@ -72,10 +72,10 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml $workload.resources | nindent 12 }}
-          {{- with $.Values.extraVolumeMounts }}
+          {{- with $workload.extraVolumeMounts }}
           volumeMounts: {{- toYaml . | nindent 12 }}
           {{- end }}
-      {{- with $.Values.extraVolumes }}
+      {{- with $workload.extraVolumes }}
       volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
 {{- if and $.Values.podDisruptionBudget.enabled (gt (int $workload.replicas) 1) }}

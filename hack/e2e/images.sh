@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# images.sh BUILD PUSH: runs the two commands that build and push the product's image. With no registry in reach, the
+# base images are stand-ins made of local files, and the push goes to an archive that the nodes import.
+set -euo pipefail
+work=$E2E/state/build images=$E2E/state/images
+mkdir -p "$work" "$images"
+
+cat >"$work/containers.conf" <<EOF
+[engine]
+helper_binaries_dir = ["/usr/lib/podman"]
+[network]
+network_config_dir = "$work/networks"
+EOF
+echo '{"default":[{"type":"insecureAcceptAnything"}]}' >"$work/policy.json"
+export CONTAINERS_CONF=$work/containers.conf
+buildah() { "$BUILDAH" --root "$work/storage" --runroot /run/buildah --storage-driver overlay "$@"; }
+policy=(--signature-policy "$work/policy.json")
+
+add_busybox() {
+  install -D "$(command -v busybox)" "$1/bin/busybox"
+  for applet in $(busybox --list); do [[ $applet == busybox ]] || ln -s busybox "$1/bin/$applet"; done
+}
+
+# The layout of the default runtime image: Node in /nodejs, its libraries, and no shell.
+add_node() {
+  local library
+  install -D "$NODE_24/node" "$1/nodejs/bin/node"
+  for library in $(ldd "$NODE_24/node" | grep -o '/[^ ]*'); do
+    if [[ $library == "$NODE_24"/* ]]; then
+      install -D "$library" "$1/nodejs/lib/${library##*/}"
+    else
+      install -D "$library" "$1$library"
+    fi
+  done
+}
+
+add_toolchain() {
+  add_busybox "$1"
+  add_node "$1"
+  mkdir -p "$1"/{usr/bin,tmp,root,nodejs/lib/node_modules}
+  cp -r "$NODE_24/../lib/node_modules/npm" "$1/nodejs/lib/node_modules"
+  ln -s /nodejs/lib/node_modules/npm/bin/npm-cli.js "$1/usr/bin/npm"
+  ln -s /nodejs/bin/node /bin/env "$1/usr/bin"
+}
+
+# stand_in NAME FILL CONFIG...
+stand_in() {
+  local container
+  container=$(buildah from "${policy[@]}" scratch)
+  "$2" "$(buildah mount "$container")"
+  buildah config --env PATH=/usr/bin:/bin "${@:3}" "$container"
+  buildah commit "${policy[@]}" --quiet --rm "$container" "localhost/$1:e2e"
+}
+
+stand_in busybox add_busybox --cmd "/bin/sh -c 'trap exit TERM; while :; do sleep 3600 & wait; done'"
+stand_in runtime add_node
+stand_in toolchain add_toolchain --env npm_config_offline=true --env npm_config_cache=/npm --env "npm_config_registry=$NPM_REGISTRY"
+buildah push "${policy[@]}" --quiet localhost/busybox:e2e "docker-archive:$images/busybox.tar:localhost/busybox:e2e"
+
+offline=(
+  "${policy[@]}" --pull=never --isolation=chroot --volume "$NPM_CACHE:/npm:O"
+  --build-arg BUILD_IMAGE=localhost/toolchain:e2e --build-arg RUNTIME_IMAGE=localhost/runtime:e2e
+  --ulimit "nofile=$(ulimit -Hn):$(ulimit -Hn)" --ulimit nproc=4096:4096
+)
+eval "${1/#buildah build/buildah build \"\$\{offline[@]\}\"}"
+eval "${2/#buildah push/buildah push \"\$\{policy[@]\}\"} docker-archive:$images/product.tar:${2##* }"
+ls -l "$images"

@@ -1,0 +1,73 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import { builtInControllers } from '../../../cmd/run/built-in.ts';
+import { RELEASE } from '../commands.ts';
+import { ofKind, render } from '../render.ts';
+
+const CONTROLLERS = Object.values(builtInControllers({}));
+const controllers = Object.fromEntries(CONTROLLERS.map(({ name }) => [name, { enabled: true }]));
+
+/** One line for each right: `verb resource`, then `in namespace` and `named name` where it is so limited. */
+function rightsOf(objects, component) {
+  const rolesOf = ({ roleRef, metadata: { namespace } }) =>
+    ofKind(objects, roleRef.kind).filter(
+      ({ metadata }) => metadata.name === roleRef.name && metadata.namespace === namespace,
+    );
+  return ofKind(objects, 'RoleBinding', 'ClusterRoleBinding')
+    .filter(({ subjects }) => subjects.some(({ name }) => name === `${RELEASE}-${component}`))
+    .flatMap(rolesOf)
+    .flatMap(({ rules, metadata }) => rules.map((rule) => ({ ...rule, namespace: metadata.namespace })))
+    .flatMap(({ verbs, resources, resourceNames = [''], namespace }) =>
+      verbs.flatMap((verb) =>
+        resources.flatMap((resource) =>
+          resourceNames.map((name) =>
+            [verb, resource, namespace && `in ${namespace}`, name && `named ${name}`].filter(Boolean).join(' '),
+          ),
+        ),
+      ),
+    )
+    .sort();
+}
+
+const live = await render({ controllers });
+const dry = await render({ controllers, dryRun: { enabled: true } });
+
+for (const { name, watches, leaseName } of CONTROLLERS) {
+  describe(name, () => {
+    const rights = rightsOf(live, name);
+
+    it('may watch exactly what its code watches', () =>
+      assert.deepEqual(
+        rights.filter((right) => /^watch \w+$/.test(right)),
+        watches.map(({ resource }) => `watch ${resource.plural}`).sort(),
+      ));
+
+    it('may touch no Lease but its own', () =>
+      assert.deepEqual(
+        rights.filter((right) => right.includes('leases')),
+        ['create', 'get', 'list', 'update', 'watch'].map((verb) => `${verb} leases in ${RELEASE} named ${leaseName}`),
+      ));
+
+    it('may only read in a dry run', () =>
+      assert.deepEqual(
+        rightsOf(dry, name),
+        rights.filter((right) => /^(get|list|watch) \w+$/.test(right)),
+      ));
+  });
+}
+
+it('no role has a wildcard or names Secrets', () => {
+  for (const { rules } of ofKind(live, 'Role', 'ClusterRole')) assert.doesNotMatch(JSON.stringify(rules), /\*|secrets/);
+});
+
+it("all-in-one has the sum of the controllers' rights", async () =>
+  assert.deepEqual(
+    rightsOf(await render({ controllers, allInOne: true }), 'all-in-one'),
+    [...new Set(CONTROLLERS.flatMap(({ name }) => rightsOf(live, name)))].sort(),
+  ));
+
+it("the binder may write pods only in the recyclers' namespaces", async () => {
+  const podWrites = (objects) => rightsOf(objects, 'pv-binder').filter((right) => /^(create|delete) pods/.test(right));
+  assert.deepEqual(podWrites(live), ['create pods in default', 'delete pods in default']);
+  assert.deepEqual(podWrites(await render({ controllers: { 'pv-binder': { recyclerNamespaces: [] } } })), []);
+});

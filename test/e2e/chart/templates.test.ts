@@ -1,0 +1,156 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { describe, it } from 'node:test';
+import { load } from 'js-yaml';
+import manifest from '../../../package.json' with { type: 'json' };
+import { CHART, COMMANDS, RELEASE } from '../commands.ts';
+import { MONITORING, NEIGHBOURS, ofKind, render } from '../render.ts';
+import { run } from '../shell.ts';
+
+const on = { enabled: true };
+const EVERYTHING = {
+  ...MONITORING,
+  networkPolicy: on,
+  controllers: Object.fromEntries(NEIGHBOURS.map((name) => [name, on])),
+};
+const podSpecs = (objects) =>
+  ofKind(objects, 'Deployment', 'Job', 'Pod').map(({ spec }) => spec.template?.spec ?? spec);
+const deployments = async (values) =>
+  Object.fromEntries(
+    ofKind(await render(values), 'Deployment').map(({ metadata, spec }) => [
+      metadata.name.slice(RELEASE.length + 1),
+      { ...spec, ...spec.template.spec, ...spec.template.spec.containers[0] },
+    ]),
+  );
+
+for (const version of [3, 4]) {
+  const helm = process.env[`HELM_${version}`];
+  describe(`Helm ${version}`, () => {
+    it('lints every mode without a remark', async () => {
+      for (const values of [{}, EVERYTHING, { ...EVERYTHING, allInOne: true }, { ...EVERYTHING, dryRun: on }]) {
+        const output = await run(helm, ['lint', '--strict', CHART, '--values=-'], { input: JSON.stringify(values) });
+        assert.doesNotMatch(output, /\[(INFO|WARNING|ERROR)\]/);
+      }
+    });
+
+    for (const [values, named] of [
+      [{ replica: 3 }, /replica\b/],
+      [{ replicas: 'two' }, /replicas/],
+      [{ dryRun: { enable: true } }, /enable\b/],
+      [{ dryRun: true }, /dryRun/],
+      [{ dryRun: { gracePeriod: 60 } }, /gracePeriod/],
+      [{ controllers: { attachDetach: on } }, /attachDetach/],
+      [{ controllers: { expand: { enabled: 'no' } } }, /expand.enabled/],
+      [{ controllers: { 'attach-detach': { forceDetachTimeout: '6 min' } } }, /forceDetachTimeout/],
+      [{ image: { repository: 'host:5000/image:1.0' } }, /image.repository/],
+      [{ image: { pullPolicy: 'always' } }, /pullPolicy/],
+      [{ resources: { limit: { memory: '1Gi' } } }, /limit\b/],
+      [{ resources: { limits: { memory: '1GB' } } }, /memory/],
+      [{ metrics: { servicemonitor: on } }, /servicemonitor/],
+      [{ podLabels: { tier: 1 } }, /tier/],
+      [{ allInOne: true, controllers: { expand: { replicas: 1 } } }, /controllers.expand.replicas has no effect/],
+    ])
+      it(`refuses ${JSON.stringify(values)} by name`, () =>
+        assert.rejects(render(values, { helm }), ({ output }) => named.test(output)));
+  });
+}
+
+describe('the chart', () => {
+  it('renders alike with both versions of Helm', async () => {
+    const sorted = async (helm) => (await render(EVERYTHING, { helm })).map((each) => JSON.stringify(each)).sort();
+    assert.deepEqual(await sorted(process.env.HELM_3), await sorted(process.env.HELM_4));
+  });
+
+  it('runs each of the three controllers twice, under its own account and with no volume', async () => {
+    const all = await deployments();
+    assert.deepEqual(Object.keys(all), ['attach-detach', 'expand', 'pv-binder']);
+    for (const [name, { replicas, args, serviceAccountName, volumes }] of Object.entries(all)) {
+      assert.deepEqual([replicas, serviceAccountName, volumes], [2, `${RELEASE}-${name}`, undefined]);
+      assert.ok(args.includes(`--controllers=${name}`));
+    }
+  });
+
+  it('leaves a controller that is off out of the Deployments, the preflight, the alerts and the test', async () => {
+    const objects = await render({ ...MONITORING, controllers: { 'pv-binder': { enabled: false } } });
+    assert.deepEqual(ofKind(objects, 'Pod', 'PersistentVolume'), []);
+    assert.doesNotMatch(JSON.stringify(objects), /volume-controllers-pv-binder|recycler|--controllers=[^"]*pv-binder/);
+    const off = Object.fromEntries(['attach-detach', 'expand', 'pv-binder'].map((name) => [name, { enabled: false }]));
+    await assert.rejects(render({ controllers: off }), /every controller is switched off/);
+  });
+
+  it("lays a controller's values over the shared ones, and no other's", async () => {
+    const own = { replicas: 0, resources: { limits: { memory: '2Gi' } }, extraArgs: ['--b'] };
+    const all = await deployments({ extraArgs: ['--a'], controllers: { expand: own } });
+    assert.deepEqual([all.expand.replicas, all.expand.args.slice(-2)], [0, ['--a', '--b']]);
+    assert.deepEqual(all.expand.resources, { ...all['pv-binder'].resources, limits: { memory: '2Gi' } });
+    assert.deepEqual([all['pv-binder'].resources.limits.memory, all['pv-binder'].args.at(-1)], ['1Gi', '--a']);
+  });
+
+  it('runs everything in one Deployment with allInOne', async () => {
+    const controllers = { 'attach-detach': { forceDetachTimeout: 'never' }, expand: { extraArgs: ['--b'] } };
+    const all = await deployments({ allInOne: true, extraArgs: ['--a'], controllers });
+    const { args } = all['all-in-one'];
+    assert.deepEqual(Object.keys(all), ['all-in-one']);
+    assert.ok(args.includes('--controllers=attach-detach,expand,pv-binder'));
+    assert.deepEqual(args.slice(-3), ['--disable-force-detach-on-timeout', '--a', '--b']);
+  });
+
+  it('has no hook, budget or second replica in a dry run, and no preflight when told so', async () => {
+    const dry = await render({ dryRun: on });
+    assert.deepEqual(ofKind(dry, 'Job', 'Pod', 'PodDisruptionBudget'), []);
+    for (const { spec } of ofKind(dry, 'Deployment'))
+      assert.ok(spec.replicas === 1 && spec.template.spec.containers[0].args.includes('--dry-run'));
+    assert.deepEqual(ofKind(await render({ preflight: { enabled: false } }), 'Job'), []);
+  });
+
+  it('gives every pod, hooks included, the image, the pull secrets and a read-only root', async () => {
+    const digest = `sha256:${'0'.repeat(64)}`;
+    const image = { repository: 'host:5000/a/b', tag: '1.10', digest };
+    const specs = podSpecs(await render({ image, imagePullSecrets: [{ name: 'pull' }] }));
+    assert.equal(specs.length, 5);
+    for (const { imagePullSecrets, containers } of specs) {
+      assert.deepEqual([imagePullSecrets, containers[0].image], [[{ name: 'pull' }], `host:5000/a/b:1.10@${digest}`]);
+      assert.equal(containers[0].securityContext.readOnlyRootFilesystem, true);
+    }
+  });
+
+  it("keeps users' text as text, and their labels out of the selectors", async () => {
+    const text = 'a: "b" {{ c }} #d\ne';
+    const labels = { team: 'true', 'app.kubernetes.io/name': 'other' };
+    const values = { commonLabels: labels, podLabels: labels, commonAnnotations: { text }, extraArgs: [text] };
+    const objects = await render({ ...EVERYTHING, ...values }, { release: '123' });
+    for (const { metadata } of objects)
+      assert.deepEqual([metadata.labels.team, metadata.annotations.text], ['true', text]);
+    for (const { spec } of ofKind(objects, 'Deployment')) {
+      assert.deepEqual(
+        { ...spec.template.metadata.labels, ...spec.selector.matchLabels },
+        spec.template.metadata.labels,
+      );
+      assert.equal(spec.template.spec.containers[0].args.at(-1), text);
+    }
+  });
+
+  it('makes valid and distinct names from any release name', async () => {
+    const names = [];
+    for (const release of ['1.x', `${'a'.repeat(52)}b`, `${'a'.repeat(52)}c`]) {
+      for (const { kind, metadata } of await render(EVERYTHING, { release })) {
+        assert.match(metadata.name, /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/);
+        names.push(`${kind} ${metadata.name}`);
+      }
+    }
+    assert.equal(new Set(names).size, names.length);
+  });
+
+  it("has the package's version", () => {
+    const { version, appVersion } = load(readFileSync(`${CHART}/Chart.yaml`, 'utf8'));
+    assert.deepEqual([version, appVersion], [manifest.version, manifest.version]);
+    assert.ok(COMMANDS.build.includes(`:${version}"`));
+  });
+});
+
+for (const page of ['README.md', 'docs/install.md']) {
+  it(`${page} shows the commands that the end-to-end test runs`, () => {
+    const text = readFileSync(page, 'utf8').replace(/ *\\\n */g, ' ');
+    for (const command of Object.values(COMMANDS)) assert.ok(text.includes(command), `it lacks: ${command}`);
+  });
+}

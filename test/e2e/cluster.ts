@@ -1,0 +1,189 @@
+import * as fs from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { basename, dirname, join } from 'node:path';
+import { launch } from '../../pkg/control-plane/child.ts';
+import { ControlPlane } from '../../pkg/control-plane/control-plane.ts';
+import { Backend } from '../../pkg/test-driver/backend.ts';
+import { apiOf } from '../support/api.ts';
+import { eventually } from '../support/wait.ts';
+import { COMMANDS, RELEASE } from './commands.ts';
+import { run } from './shell.ts';
+
+export const STATE = join(process.env.E2E, 'state');
+export const LOGS = join(process.env.E2E, 'logs');
+export const NODES = ['node-a', 'node-b'];
+export const DRIVER = 'test.csi.volume-controllers';
+export const BUSYBOX = 'localhost/busybox:e2e';
+const IMAGE = 'localhost/volume-controllers';
+const SERVICE_ADDRESS = '10.0.0.1';
+
+/** Waits far longer than anything should take, since the machine may be busy. */
+export const until = (what, probe) => eventually(what, probe, 240, 100);
+
+export function writeState(name, value) {
+  fs.writeFileSync(join(STATE, name), JSON.stringify(value));
+  return join(STATE, name);
+}
+
+/** Starts a program that ends with the test and logs to `<name>.log`. */
+export const start = (name, program, args) => launch(program, args, join(LOGS, `${name}.log`));
+
+async function startControlPlane() {
+  const policy = writeState('audit.json', {
+    apiVersion: 'audit.k8s.io/v1',
+    kind: 'Policy',
+    omitStages: ['RequestReceived'],
+    rules: [{ level: 'Metadata', userGroups: [`system:serviceaccounts:${RELEASE}`] }],
+  });
+  const plane = await ControlPlane.start({
+    withoutAdmission: [],
+    apiServerFlags: [
+      `--audit-policy-file=${policy}`,
+      `--audit-log-path=${join(LOGS, 'audit.jsonl')}`,
+      '--enable-admission-plugins=OwnerReferencesPermissionEnforcement',
+      '--kubelet-preferred-address-types=InternalIP',
+    ],
+  });
+  // In place of kube-proxy.
+  createServer({ noDelay: true }, (client) => {
+    const server = connect({ host: '127.0.0.1', port: plane.port, noDelay: true });
+    for (const [from, to] of [
+      [client, server],
+      [server, client],
+    ])
+      from.on('error', () => to.destroy()).pipe(to);
+  }).listen(443, SERVICE_ADDRESS);
+  await plane.startScheduler();
+  for (const name of ['etcd.log', 'kube-apiserver.log', 'kube-scheduler.log'])
+    fs.linkSync(plane.file(name), join(LOGS, name));
+  return plane;
+}
+
+/** The kubelet deletes a pod's log with the pod, so each gets a second name. */
+function keepPodLogs() {
+  fs.mkdirSync(join(LOGS, 'pods'));
+  setInterval(() => {
+    for (const root of NODES.map((node) => join(STATE, node, 'log/containers'))) {
+      for (const name of fs.existsSync(root) ? fs.readdirSync(root) : []) {
+        try {
+          const file = fs.readlinkSync(join(root, name)).replace('/var/log', dirname(root));
+          fs.linkSync(file, join(LOGS, 'pods', name.replace(/(?<=-.{8}).{56}(?=\.log$)/, '')));
+        } catch (error) {
+          if (error.code !== 'EEXIST' && error.code !== 'ENOENT') throw error;
+        }
+      }
+    }
+  }, 500);
+}
+
+function helmShim(program) {
+  const folder = join(STATE, basename(join(program, '../..')));
+  fs.mkdirSync(folder, { recursive: true });
+  if (!fs.existsSync(join(folder, 'helm'))) fs.symlinkSync(program, join(folder, 'helm'));
+  return folder;
+}
+
+/** The control plane, two nodes, and the test driver with our attacher and resizer. Nothing of the chart is installed. */
+export async function startCluster() {
+  const env = { ...process.env, IMAGE };
+  const images = launch('bash', ['hack/e2e/images.sh', COMMANDS.build, COMMANDS.push], join(LOGS, 'images.log'), env);
+  const plane = await startControlPlane();
+  const api = apiOf(plane);
+  const backend = new Backend(join(STATE, 'storage'));
+  const controllerSocket = join(STATE, 'controller.sock');
+  const serveDriver = ['dist/test-driver.js', 'serve', `--folder=${backend.folder}`, `--name=${DRIVER}`];
+  const nodes = new Map();
+  let controllerManager;
+
+  const cluster = {
+    api,
+    backend,
+    controllerSocket,
+    kubeconfig: plane.kubeconfig,
+    plane,
+
+    /** Runs a command line as a user would type it. */
+    async shell(line, helm = process.env.HELM_4) {
+      fs.appendFileSync(join(LOGS, 'commands.log'), `$ ${line}\n`);
+      const keep = (output) => (fs.appendFileSync(join(LOGS, 'commands.log'), output), output);
+      return run('bash', ['-c', `exec 2>&1; ${line}`], {
+        env: { ...env, KUBECONFIG: plane.kubeconfig, PATH: `${helmShim(helm)}:${env.PATH}` },
+      }).then(keep, (error) => (keep(error.output), Promise.reject(error)));
+    },
+    exec: ({ metadata: { namespace, name } }, ...command) =>
+      run('kubectl', [`--kubeconfig=${plane.kubeconfig}`, `--namespace=${namespace}`, 'exec', name, '--', ...command]),
+
+    /** Starts kube-controller-manager, or restarts it with other flags. */
+    async runControllerManager(...flags) {
+      await controllerManager?.stop();
+      await api.remove({ kind: 'Lease', metadata: { namespace: 'kube-system', name: 'kube-controller-manager' } });
+      controllerManager = start('kube-controller-manager', 'kube-controller-manager', [
+        `--kubeconfig=${plane.kubeconfig}`,
+        `--root-ca-file=${plane.caFile}`,
+        `--flex-volume-plugin-dir=${join(STATE, 'flex')}`,
+        '--secure-port=0',
+        '--use-service-account-credentials',
+        '--kube-api-qps=200',
+        '--kube-api-burst=300',
+        '--node-monitor-period=2s',
+        '--node-monitor-grace-period=25s',
+        '--leader-elect-lease-duration=10m',
+        '--leader-elect-renew-deadline=9m',
+        ...flags,
+      ]);
+    },
+    signalControllerManager: (signal) => controllerManager.signal(signal),
+
+    /** Cuts the power: every process of the node dies at once. */
+    async killNode(name) {
+      await run('ip', ['link', 'set', name, 'down']);
+      await nodes.get(name).stop();
+      fs.writeFileSync(join(backend.folder, 'dead', name), '');
+    },
+
+    /** Every request that a ServiceAccount of the chart has made. */
+    audit: () =>
+      fs
+        .readFileSync(join(LOGS, 'audit.jsonl'), 'utf8')
+        .split('\n')
+        .slice(0, -1)
+        .map((line) => JSON.parse(line)),
+  };
+
+  await cluster.runControllerManager();
+  start('driver-controller', process.execPath, [...serveDriver, `--socket=${controllerSocket}`, '--node-id=none']);
+  await api.create({ kind: 'CSIDriver', metadata: { name: DRIVER }, spec: { attachRequired: true } });
+  start('attacher-and-resizer', process.execPath, [
+    ...['dist/volume-controllers.js', 'run', '--controllers=expand,csi-attacher', '--metrics-bind-address=0'],
+    ...[`--csi-address=${controllerSocket}`, `--kubeconfig=${plane.kubeconfig}`],
+  ]);
+  if ((await images.exited) !== 0) throw new Error(`the images were not built:\n${images.output()}`);
+
+  keepPodLogs();
+  const kubeconfig = plane.writeKubeconfig('kubelet', { cluster: { server: `https://${SERVICE_ADDRESS}` } });
+  async function startNode(name, index) {
+    const node = start(name, 'bash', ['hack/e2e/node.sh', name, String(index + 1), kubeconfig]);
+    nodes.set(name, node);
+    await until(`${name} is ready`, async () => !node.alive() || isReady(await api.get(nodeRef(name))));
+    if (!node.alive()) throw new Error(`${name} did not start:\n${node.output()}`);
+    const init = (await run('pgrep', ['--parent', String(node.pid)])).trim();
+    start(`${name}-driver`, 'nsenter', [
+      ...[`--target=${init}`, '--mount', '--pid', '--net', '--uts', `--wd=${process.cwd()}`, process.execPath],
+      ...[...serveDriver, `--node-id=${name}`, `--socket=/var/lib/kubelet/plugins/${DRIVER}/csi.sock`],
+      '--registration-folder=/var/lib/kubelet/plugins_registry',
+    ]);
+    await until(`the driver is registered on ${name}`, async () => {
+      const { spec } = await api.get({ kind: 'CSINode', metadata: { name } });
+      return spec.drivers.some((driver) => driver.name === DRIVER);
+    });
+  }
+  await Promise.all(NODES.map(startNode));
+  return cluster;
+}
+
+export const nodeRef = (name) => ({ kind: 'Node', metadata: { name } });
+
+/** For a node or a pod. */
+export const isReady = (object) =>
+  !object?.metadata.deletionTimestamp &&
+  object?.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');

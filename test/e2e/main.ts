@@ -1,0 +1,49 @@
+// Runs the scenarios in the order of their file names, on one cluster. Started by hack/e2e/run.sh.
+import { cpSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { LOGS, startCluster, STATE } from './cluster.ts';
+import { startPrometheus } from './prometheus.ts';
+
+const names = readdirSync(new URL('scenarios', import.meta.url)).sort();
+const wanted = process.argv.slice(2);
+let cluster;
+
+async function step(title, work) {
+  const began = performance.now();
+  console.log(`... ${title}`);
+  await work();
+  console.log(`ok  ${title} (${Math.round((performance.now() - began) / 1000)} s)`);
+}
+
+async function keepEvidence() {
+  cpSync(join(STATE, 'storage'), LOGS, { recursive: true, filter: (path) => /(storage|\.jsonl)$/.test(path) });
+  const kinds = 'nodes,pods,pvc,pv,volumeattachments,leases';
+  await cluster.shell(`kubectl get ${kinds} --all-namespaces --output=yaml >${join(LOGS, 'objects.yaml')}`);
+  return cluster.shell('kubectl get pods,pvc,volumeattachments -A -o wide; kubectl events -A');
+}
+
+try {
+  const unknown = wanted.find((word) => !names.some((name) => name.includes(word)));
+  if (unknown) throw new Error(`no scenario is named ${unknown}; choose from ${names.join(', ')}`);
+  await step('the image is built, and the cluster starts', async () => {
+    cluster = await startCluster();
+    cluster.prometheus = await startPrometheus(cluster);
+  });
+  for (const name of names) {
+    const { title, always, default: scenario } = await import(`./scenarios/${name}`);
+    if (always || wanted.length === 0 || wanted.some((word) => name.includes(word)))
+      await step(title, () => scenario(cluster));
+  }
+} catch (error) {
+  console.error('FAILED', error);
+  process.exitCode = 1;
+}
+const overview = cluster && (await keepEvidence().catch(String));
+if (process.exitCode && overview)
+  console.error(
+    overview
+      .split('\n')
+      .filter((line) => !/ Normal /.test(line))
+      .join('\n'),
+  );
+process.exit();

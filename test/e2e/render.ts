@@ -1,0 +1,27 @@
+import { loadAll } from 'js-yaml';
+import { CHART, RELEASE } from './commands.ts';
+import { run } from './shell.ts';
+
+const on = { enabled: true };
+export const MONITORING = { metrics: { serviceMonitor: on, prometheusRule: on, dashboard: on } };
+export const NEIGHBOURS = ['pvc-protection', 'pv-protection', 'vac-protection', 'ephemeral-volume'];
+
+/** The chart's objects, hooks included. */
+export async function render(values = {}, { helm = process.env.HELM_4, release = RELEASE } = {}) {
+  const args = ['template', release, CHART, `--namespace=${RELEASE}`, '--values=-'];
+  return loadAll(await run(helm, args, { input: JSON.stringify(values) })).filter(Boolean);
+}
+
+export const ofKind = (objects, ...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
+
+/** The rule groups of a live release and of a dry run, the dashboard and the ServiceMonitor. */
+export async function renderMonitoring() {
+  const [live, dry] = await Promise.all([render(MONITORING), render({ ...MONITORING, dryRun: on })]);
+  const rulesOf = (objects) => ofKind(objects, 'PrometheusRule')[0].spec;
+  return {
+    rules: { live: rulesOf(live), dry: rulesOf(dry) },
+    alerts: [live, dry].flatMap((objects) => rulesOf(objects).groups.flatMap(({ rules }) => rules)),
+    dashboard: JSON.parse(Object.values(ofKind(live, 'ConfigMap')[0].data)[0]),
+    monitor: ofKind(live, 'ServiceMonitor')[0].spec,
+  };
+}
