@@ -1,4 +1,5 @@
 import { MultiMap } from '../../pkg/cache/multimap.ts';
+import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
@@ -7,6 +8,7 @@ import { applyToNode, applyToPair, type AttachTools } from './apply.ts';
 import { decidePolicy, decideUnidentified, decideUnsupported, type StrayAction } from './decide-strays.ts';
 import { decidePair, type PairAction } from './decide.ts';
 import { identify } from './demand.ts';
+import { longerPolicy } from './failover.ts';
 import { volumeGauges } from './metrics.ts';
 import { decideNodeStatus, type NodeAction } from './node-status.ts';
 import { Outcomes } from './outcomes.ts';
@@ -39,6 +41,19 @@ async function readLive(
   ]);
 }
 
+/** The policies that records hold, by class. They carry a deleted class's value from one attachment to the next. */
+function recordedPolicies({ attachments, nodes, classes }: Collections): (className: string) => string | undefined {
+  const policies = new Map<string, string>();
+  const note = (record: AttachmentRecord | undefined): void => {
+    if (record?.forceDetachAfter === undefined || classes.get(record.className)) return;
+    policies.set(record.className, longerPolicy(record.forceDetachAfter, policies.get(record.className)));
+  };
+  for (const { record } of attachments.values()) note(record);
+  for (const { records } of nodes.values()) records.forEach(note);
+  classes.onChange(({ name }) => policies.delete(name));
+  return (className) => policies.get(className);
+}
+
 function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS }: AttachDetachSettings): void {
   const { clock, record } = context;
   const cluster: Collections = {
@@ -55,12 +70,14 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
   const interruptions = new Map<string, number>();
   const changedEntries = new MultiMap();
   const unsettled = new Unsettled(clock, (pair) => touch(pair, 'fresh'));
+  context.keepLeaseWhile(() => unsettled.inDoubt);
   const view: AttachView = {
     ...cluster,
     forceDetachAfterMs,
     unsettled,
     keepsRecords: !context.dryRun,
     interruptedAt: (pair) => interruptions.get(pairKey(pair)),
+    recordedPolicy: recordedPolicies(cluster),
   };
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
@@ -69,6 +86,8 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     unsettled,
     outcomes,
     record,
+    fenced: (kind, check) => context.fenced(kind, check),
+    unlisted: new WeakMap(),
     confirmForce: (node, disk) => readLive(cluster, { node, disk }),
   };
 
@@ -126,7 +145,7 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     const identity = identify(view, attachment);
     if (identity.owner !== 'kubernetes') return;
     const pair = { node: attachment.nodeName, disk: identity.disk };
-    if (after) unsettled.settle('attach', pair);
+    if (!before) unsettled.sawCreated(pair);
     if (!after || after.deletedAt !== undefined) unsettled.settle('detach', pair);
   });
   followChanges(cluster, {

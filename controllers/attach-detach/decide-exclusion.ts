@@ -1,6 +1,6 @@
-import { isNamedFor, type Attachment } from '../../pkg/model/attachment.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
 import { warning, type Notice, type Wait } from '../../pkg/model/decision.ts';
-import { parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { PODS } from '../../pkg/model/resources.ts';
 import { usesOfDisk, type Use } from './demand.ts';
@@ -9,6 +9,7 @@ import {
   attachmentsByDisk,
   attachmentTopic,
   directDisksOf,
+  nodesByDirectUse,
   nodeTopic,
   unrecordedByDriver,
   volumesByDisk,
@@ -41,10 +42,12 @@ export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[
   const viaVolumes = view.volumes
     .by(volumesByDisk, disk)
     .flatMap(({ name }) => view.attachments.by(attachmentsByVolume, name));
-  const unrecorded = view.attachments.by(unrecordedByDriver, parseCsiDisk(disk)?.driver ?? '');
-  const viaName = unrecorded.filter(
-    (attachment) => !view.volumes.get(attachment.volumeName) && isNamedFor(attachment, disk),
-  );
+  // The volume that an attachment names may be gone, or made again for another disk. Its name still tells.
+  const csi = parseCsiDisk(disk);
+  const nodes = new Set(view.attachments.by(unrecordedByDriver, csi?.driver ?? '').map(({ nodeName }) => nodeName));
+  const viaName = [...nodes]
+    .flatMap((node) => (csi && view.attachments.get(attachmentName(csi, node))) ?? [])
+    .filter((attachment) => !attachment.disk && !viaVolumes.includes(attachment));
   return [
     ...view.attachments.by(attachmentsByDisk, disk),
     ...viaVolumes.filter((attachment) => !attachment.disk),
@@ -55,12 +58,13 @@ export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[
 function csiHolders(view: AttachView, disk: DiskName, now: number): Holder[] {
   return attachmentsOfDisk(view, disk).map((attachment) => {
     const { nodeName: node, record, deletedAt, detachError } = attachment;
-    const holder = { node, attachment, manyNodes: record?.manyNodes };
+    const volume = view.volumes.get(attachment.volumeName);
+    const holder = { node, attachment, manyNodes: record?.manyNodes ?? volume?.source.manyNodes };
     if (deletedAt === undefined || detachError === undefined) return holder;
     // A node that is only NotReady may still be writing, however long its detach has been failing.
     const standing = standingOf(view, { node, disk }, now, attachment);
     if (standing.fence) return { ...holder, lapsesAt: now };
-    const className = view.volumes.get(attachment.volumeName)?.className ?? record?.className ?? '';
+    const className = volume?.className ?? record?.className ?? '';
     return standing.deletedAt === undefined
       ? holder
       : { ...holder, lapsesAt: standing.deletedAt + timeoutOf(view, policyOf(view, className, record)) };
@@ -81,7 +85,18 @@ function directHolders(view: AttachView, disk: DiskName): Holder[] {
       lapsesAt: at + timeoutOf(view, policyOf(view, record?.className ?? '', record)),
     };
   });
-  return [...present, ...departed];
+  // A Node that was made again has lost its entry, and a restart forgets one that was deleted. These traces remain.
+  const uses = usesOfDisk(view, disk);
+  const unmounting = view.nodes
+    .by(nodesByDirectUse, disk)
+    .filter(({ name, ready, fenced }) => ready && !fenced && !uses.some(({ pod }) => pod.nodeName === name))
+    .map(({ name }) => ({ node: name }));
+  const running = uses
+    .filter(({ pod }) => pod.phase === 'Running' && !pod.shutDown && !view.nodes.get(pod.nodeName))
+    .filter(({ pod }) => !view.nodes.departed.get(pod.nodeName)?.last.fenced)
+    .map(({ pod, manyNodes }) => ({ node: pod.nodeName, manyNodes }));
+  const all = [...present, ...running, ...departed, ...unmounting];
+  return all.filter(({ node }, index) => all.findIndex((other) => other.node === node) === index);
 }
 
 /** When several nodes want a free disk, it goes to the one that has it mounted, and else to the oldest pod. */

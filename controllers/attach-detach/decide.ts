@@ -1,15 +1,14 @@
-import { formatRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
+import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { SETTLED, warning, type Decision, type Wait } from '../../pkg/model/decision.ts';
 import { attachmentName, isDirectDisk, parseCsiDisk } from '../../pkg/model/disk.ts';
-import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { formatTime, keyOf } from '../../pkg/model/meta.ts';
-import type { Pod } from '../../pkg/model/pod.ts';
 import { PODS } from '../../pkg/model/resources.ts';
 import { decideExclusion, type Holder } from './decide-exclusion.ts';
-import { claimsOfDisk, identify, needsAttach, orphanedUsers, usesOfDisk, type Use } from './demand.ts';
-import { clockStart, isLive, policyOf, standingOf, timeoutOf, type ForceCause, type Standing } from './failover.ts';
-import { claimTopic, volumesByDisk, type AttachView, type Pair, type WriteKind } from './view.ts';
+import { gather, recordIsDue, type Facts } from './decide-facts.ts';
+import { identify, type Use } from './demand.ts';
+import { clockStart, timeoutOf, type ForceCause } from './failover.ts';
+import { claimTopic, type AttachView, type Pair, type WriteKind } from './view.ts';
 
 export type PairAction = { readonly pair: Pair } & (
   | {
@@ -25,6 +24,8 @@ export type PairAction = { readonly pair: Pair } & (
       readonly bookkeeping: true;
       readonly attachment: Attachment;
       readonly record: AttachmentRecord;
+      /** Takes back an operator's declaration that the attachment is safe to detach. */
+      readonly revokes: boolean;
     }
   | { readonly kind: 'detach'; readonly attachment: Attachment; readonly force: ForceCause | undefined }
   /** A write with an unknown outcome can no longer take effect: read what became of it. */
@@ -61,94 +62,6 @@ export type PairDecision = Decision<PairAction, PairWaitReason> & {
 /** After this long without a word from the attacher, the pod is told. */
 const ATTACH_PATIENCE_MS = 120_000;
 
-/** Everything that the rules below need to know about one pair. */
-interface Facts {
-  readonly view: AttachView;
-  readonly pair: Pair;
-  readonly now: number;
-  readonly standing: Standing;
-  readonly listed: boolean;
-  readonly uses: readonly Use[];
-  /** The live pods that keep an attached disk where it is: those of `uses`, or else orphaned users. */
-  readonly keepers: readonly Pod[];
-  readonly stored: AttachmentRecord | undefined;
-  /** What the record should say now. */
-  readonly record: AttachmentRecord;
-}
-
-function gather(
-  view: AttachView,
-  pair: Pair,
-  now: number,
-  held: { record: AttachmentRecord | undefined; attachment?: Attachment } | undefined,
-): Facts {
-  const { record: stored, attachment } = held ?? {};
-  const standing = standingOf(view, pair, now, attachment);
-  // If the driver turns out to need no attach, an attachment that never completed serves no pod.
-  const serves = needsAttach(view, pair.disk) || attachment?.attached === true;
-  const uses = serves ? usesOfDisk(view, pair.disk, pair.node).filter(({ pod }) => isLive(pod, standing)) : [];
-  const knownClaims = held && uses.length === 0 ? claimsOfDisk(view, pair.disk, stored, attachment?.volumeName) : [];
-  const orphans =
-    held && serves && uses.length === 0
-      ? orphanedUsers(view, pair, stored, knownClaims).filter(({ pod }) => isLive(pod, standing))
-      : [];
-  const keepers = (uses.length ? uses : orphans).map(({ pod }) => pod);
-
-  const named = view.volumes.get(attachment?.volumeName ?? '');
-  const volume =
-    named?.disk === pair.disk
-      ? named
-      : (uses[0]?.volume ?? (stored ? undefined : view.volumes.by(volumesByDisk, pair.disk)[0]));
-  const className = volume?.className ?? stored?.className ?? '';
-  const isStranded = keepers.length === 0 && !standing.ready && standing.mayBeMounted;
-  const record: AttachmentRecord = {
-    disk: pair.disk,
-    manyNodes: uses.length
-      ? uses.every((use) => use.manyNodes)
-      : (stored?.manyNodes ?? volume?.source.manyNodes ?? false),
-    ...usersToRecord(view, stored, stored ? uses : [...uses, ...orphans], knownClaims),
-    className,
-    forceDetachAfter: policyOf(view, className, stored),
-    strandedSince: isStranded ? Math.max(stored?.strandedSince ?? now, view.interruptedAt?.(pair) ?? 0) : undefined,
-    nodeDeletedAt: standing.deletedAt,
-    nodeLastSeen: standing.lastSeen,
-  };
-  return {
-    view,
-    pair,
-    now,
-    standing,
-    uses,
-    keepers,
-    stored,
-    record,
-    listed: standing.node?.attached.includes(pair.disk) ?? false,
-  };
-}
-
-/** The lists change only when a new user arrives, so that a pod's departure costs no write. */
-function usersToRecord(
-  view: AttachView,
-  stored: AttachmentRecord | undefined,
-  users: readonly { pod: Pod; claimKey?: string }[],
-  knownClaims: readonly string[],
-) {
-  const isKnown = ({ pod, claimKey }: (typeof users)[number]): boolean =>
-    !claimKey || (stored?.pods.includes(pod.uid) === true && stored.claims.includes(claimKey));
-  if (stored && users.every(isKnown)) return { claims: stored.claims, pods: stored.pods };
-  const remaining = (stored?.claims ?? []).flatMap((claimKey) =>
-    view.pods.by(podsByClaim, claimKey).flatMap((pod) => (stored?.pods.includes(pod.uid) ? { pod, claimKey } : [])),
-  );
-  const all = [...remaining, ...users].flatMap(({ pod, claimKey }) => (claimKey ? { uid: pod.uid, claimKey } : []));
-  return {
-    claims: [...new Set([...knownClaims, ...all.map(({ claimKey }) => claimKey)])].sort(),
-    pods: [...new Set(all.map(({ uid }) => uid))].sort(),
-  };
-}
-
-const recordIsDue = ({ view, stored, record }: Facts): boolean =>
-  view.keepsRecords === true && (!stored || formatRecord(stored) !== formatRecord(record));
-
 /** Decides one disk on one node. docs/safety.md states the invariants that these rules keep. */
 export function decidePair(view: AttachView, pair: Pair, now: number): PairDecision {
   const node = view.nodes.get(pair.node);
@@ -156,7 +69,7 @@ export function decidePair(view: AttachView, pair: Pair, now: number): PairDecis
   if (!csi) {
     if (!isDirectDisk(pair.disk)) return SETTLED;
     const record = node?.records.find(({ disk }) => disk === pair.disk);
-    if (node && !node.managed && !record) return SETTLED;
+    if (node && !node.managed && !record) return awaitOutcome({ view, pair, now }, 'report') ?? SETTLED;
     const isHeld = record ?? node?.attached.includes(pair.disk);
     const facts = gather(view, pair, now, isHeld ? { record } : undefined);
     return isHeld
@@ -169,7 +82,7 @@ export function decidePair(view: AttachView, pair: Pair, now: number): PairDecis
   const name = attachmentName(csi, pair.node);
   const attachment = view.attachments.get(name);
   // On an unmanaged node the kubelet makes and removes attachments itself.
-  if (node && !node.managed && !attachment?.record) return SETTLED;
+  if (node && !node.managed && !attachment?.record) return awaitOutcome({ view, pair, now }, 'attach') ?? SETTLED;
   const facts = gather(view, pair, now, attachment && { attachment, record: attachment.record });
   const removal = facts.listed ? ({ change: 'remove', disk: pair.disk } as const) : undefined;
   if (!attachment) {
@@ -182,17 +95,22 @@ export function decidePair(view: AttachView, pair: Pair, now: number): PairDecis
 
   const decision = decideAttachment(facts, attachment);
   const entry = attachment.attached && attachment.deletedAt === undefined ? decision.entry : removal;
-  if (!recordIsDue(facts)) return { ...decision, entry };
+  // A declaration speaks of one outage. Left in place, it would pull the disk at the node's next moment of NotReady.
+  const revokes = view.keepsRecords === true && attachment.safeToDetach && facts.standing.ready;
+  if (!recordIsDue(facts) && !revokes) return { ...decision, entry };
   // If only the node's own lists tell which disk this is, that must be on record before they change.
   const identity = identify(view, attachment);
   const mustComeFirst = identity.owner !== 'kubernetes' || identity.onlyNodeTells === true;
   if (!mustComeFirst && (decision.action || decision.entry?.change === 'remove')) return { ...decision, entry };
-  const action = { kind: 'record', bookkeeping: true, pair, attachment, record: facts.record } as const;
+  const action = { kind: 'record', bookkeeping: true, pair, attachment, record: facts.record, revokes } as const;
   return { ...decision, action, entry: mustComeFirst && entry?.change === 'remove' ? undefined : entry };
 }
 
 /** Waits until a write of this kind is known to have taken effect or not. */
-function awaitOutcome({ view, pair, now }: Facts, write: WriteKind): PairDecision | undefined {
+function awaitOutcome(
+  { view, pair, now }: Pick<Facts, 'view' | 'pair' | 'now'>,
+  write: WriteKind,
+): PairDecision | undefined {
   const until = view.unsettled?.until(write, pair);
   if (until === undefined) return undefined;
   if (until <= now) return { action: { kind: 'settle', pair, write, until } };

@@ -16,7 +16,13 @@ export interface Standing {
   readonly mayBeMounted: boolean;
   readonly deletedAt?: number;
   readonly lastSeen?: LastSeen;
+  /** The last time at which the Node itself shows that it was Ready, or new. */
+  readonly changedAt: number;
 }
+
+const CREATION_ROUNDING_MS = 1000;
+
+const changedAt = ({ readyChangedAt = 0, createdAt }: Node): number => Math.max(readyChangedAt, createdAt);
 
 export function standingOf(
   view: AttachView,
@@ -32,18 +38,23 @@ export function standingOf(
       ready: node.ready,
       fence: node.fenced ? 'out-of-service' : declared,
       mayBeMounted: node.inUse.includes(pair.disk),
+      changedAt: changedAt(node),
     };
 
   // Only the state in which the Node was seen to be deleted counts. Failing that, the disk may still be mounted.
   const departure = view.nodes.departed.get(pair.node);
   const last = departure?.final ? departure.last : undefined;
+  // A Node that was made again after the record was written is not the one that the record describes.
+  const describesIt =
+    (held?.record?.nodeDeletedAt ?? 0) > (departure?.last.createdAt ?? -Infinity) + CREATION_ROUNDING_MS;
+  const recorded = describesIt ? held?.record?.nodeLastSeen : undefined;
   const lastSeen = last
     ? last.fenced
       ? 'fenced'
       : last.inUse.includes(pair.disk)
         ? 'in-use'
         : 'unused'
-    : (held?.record?.nodeLastSeen ?? 'in-use');
+    : (recorded ?? 'in-use');
   const deletedAt = Math.max(departure?.at ?? 0, held?.record?.nodeDeletedAt ?? 0) || now;
   return {
     node,
@@ -52,12 +63,21 @@ export function standingOf(
     mayBeMounted: lastSeen !== 'unused',
     deletedAt,
     lastSeen,
+    changedAt: departure ? changedAt(departure.last) : 0,
   };
 }
 
 /** A Terminating pod on a dead node never finishes by itself. It lets go when it is force-deleted or the node is fenced. */
 export function isLive(pod: Pod, { ready, fence }: Standing): boolean {
   return ready || pod.deletedAt === undefined || !(pod.shutDown || fence);
+}
+
+/**
+ * A pod that is being deleted and shows no running container counts as finished. But a dead node's last report may be
+ * older than the start of the containers, so there it holds its volumes as any other Terminating pod does.
+ */
+export function mayStillRun({ terminated, shutDown, phase }: Pod): boolean {
+  return !terminated || !(shutDown || phase === 'Succeeded' || phase === 'Failed');
 }
 
 /** A force-detach-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
@@ -77,8 +97,18 @@ export function policyOf(
   className: string,
   record: AttachmentRecord | undefined,
 ): string | undefined {
-  const storageClass = view.classes.get(className) ?? view.classes.departed.get(className)?.last;
-  return storageClass ? storageClass.forceDetachAfter : record?.forceDetachAfter;
+  const storageClass = view.classes.get(className);
+  if (storageClass) return storageClass.forceDetachAfter;
+  const departure = view.classes.departed.get(className);
+  if (!departure) return record ? record.forceDetachAfter : view.recordedPolicy?.(className);
+  const { forceDetachAfter: seen } = departure.last;
+  // If the deletion was only inferred, another leader may have recorded a later value than this process saw.
+  const isOutwaited = !departure.final && record && timeoutOf(view, record.forceDetachAfter) > timeoutOf(view, seen);
+  return isOutwaited ? record.forceDetachAfter : seen;
+}
+
+export function longerPolicy(policy: string, other = policy): string {
+  return (parsePolicy(other) ?? Infinity) > (parsePolicy(policy) ?? Infinity) ? other : policy;
 }
 
 export function timeoutOf(view: AttachView, policy: string | undefined): number {
@@ -87,6 +117,6 @@ export function timeoutOf(view: AttachView, policy: string | undefined): number 
 }
 
 /** When the clock of a stranded disk started. The Node's own times catch a recovery that no controller was there to see. */
-export function clockStart(strandedSince: number, { node }: Standing): number {
-  return Math.max(strandedSince, node?.readyChangedAt ?? 0, node?.createdAt ?? 0);
+export function clockStart(strandedSince: number, standing: Standing): number {
+  return Math.max(strandedSince, standing.changedAt);
 }

@@ -13,6 +13,7 @@ import type { Volume } from '../../pkg/model/volume.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import { unsupportedVolumes } from './decide-strays.ts';
 import { identify, usesOfPod } from './demand.ts';
+import { mayStillRun } from './failover.ts';
 import {
   attachmentsByDisk,
   attachmentTopic,
@@ -101,7 +102,15 @@ export function followChanges(cluster: Collections, queues: Queues): void {
 
   pods.onChange((pod, before, after) => {
     if (!differ(before, after, 'nodeName', 'terminated', 'deletedAt', 'shutDown', 'phase')) return;
-    touchPod(pod, 'fresh', before !== undefined && !before.terminated && !before.shutDown);
+    const interrupts = before !== undefined && mayStillRun(before) && !before.shutDown;
+    touchPod(pod, 'fresh', interrupts);
+    // A pod may also hold a disk to which its claim no longer leads.
+    for (const key of interrupts && !nodes.get(pod.nodeName)?.ready ? pod.claims : []) {
+      const direct = nodes.get(pod.nodeName)?.records ?? [];
+      const records = [...direct, ...attachments.by(attachmentsByNode, pod.nodeName).map(({ record }) => record)];
+      for (const record of records)
+        if (record?.claims.includes(key)) queues.pair({ node: pod.nodeName, disk: record.disk }, 'fresh', true);
+    }
     for (const key of pod.claims) queues.wake(claimTopic(key));
   });
 

@@ -8,6 +8,8 @@ interface Write {
   open: boolean;
   /** Set once an attempt has ended with no answer. A later refusal says nothing about that attempt. */
   doubtUntil?: number;
+  /** Attempts that were not refused and have not been seen to take effect. */
+  unseen: number;
 }
 
 /** Reserves a pair from the tick of the decision until the cache or a live read shows what became of the write. */
@@ -40,19 +42,23 @@ export class Unsettled implements UnsettledWrites {
   async during(kind: WriteKind, node: string, disks: readonly DiskName[], send: () => Promise<unknown>): Promise<void> {
     const writes = disks.map((disk) => {
       const onNode = this.#byNode[kind].get(node) ?? new Map<DiskName, Write>();
-      const write: Write = { open: true, doubtUntil: onNode.get(disk)?.doubtUntil };
+      const earlier = onNode.get(disk);
+      const write: Write = { open: true, doubtUntil: earlier?.doubtUntil, unseen: (earlier?.unseen ?? 0) + 1 };
       this.#byNode[kind].set(node, onNode.set(disk, write));
       return { disk, write };
     });
     try {
       await send();
     } catch (error) {
-      if (isUncertain(error)) for (const { write } of writes) write.doubtUntil = this.#clock.now() + WRITE_TIMEOUT_MS;
+      for (const { write } of writes) {
+        if (isUncertain(error)) write.doubtUntil = this.#clock.now() + WRITE_TIMEOUT_MS;
+        else write.unseen--;
+      }
       throw error;
     } finally {
       for (const { disk, write } of writes) {
         write.open = false;
-        if (write.doubtUntil === undefined) this.settle(kind, { node, disk });
+        if (write.doubtUntil === undefined || write.unseen <= 0) this.settle(kind, { node, disk });
         else this.#changed({ node, disk });
       }
     }
@@ -63,6 +69,20 @@ export class Unsettled implements UnsettledWrites {
     if (!onNode?.delete(pair.disk)) return;
     if (onNode.size === 0) this.#byNode[kind].delete(pair.node);
     this.#changed(pair);
+  }
+
+  /** A new VolumeAttachment accounts for one create. No version guards another, which can land after this one is gone. */
+  sawCreated(pair: Pair): void {
+    const write = this.#byNode.attach.get(pair.node)?.get(pair.disk);
+    if (write && --write.unseen <= 0) this.settle('attach', pair);
+  }
+
+  /** Whether any write may still take effect. */
+  get inDoubt(): boolean {
+    const writes = Object.values(this.#byNode).flatMap((byNode) =>
+      [...byNode.values()].flatMap((onNode) => [...onNode.values()]),
+    );
+    return writes.some(({ open, doubtUntil = 0 }) => open || doubtUntil > this.#clock.now());
   }
 
   /** A Node's patches are guarded by its version, so any newer version settles them all. */

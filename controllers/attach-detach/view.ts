@@ -47,6 +47,8 @@ export interface AttachView {
   readonly unsettled?: UnsettledWrites;
   /** When the pair's node was last seen Ready or its disk wanted, if that is later than its record knows. */
   interruptedAt?(pair: Pair): number | undefined;
+  /** The policy of a class that was deleted before this process started, if any record held it then. */
+  recordedPolicy?(className: string): string | undefined;
 }
 
 export const DEFAULT_FORCE_DETACH_MS = 360_000;
@@ -62,6 +64,8 @@ export const unrecordedByDriver: Index<Attachment> = (attachment) => (attachment
 export const directDisksOf = (node: Node): DiskName[] => [
   ...new Set([...node.attached.filter(isDirectDisk), ...node.records.map(({ disk }) => disk)]),
 ];
+
+export const nodesByDirectUse: Index<Node> = (node) => node.inUse.filter(isDirectDisk);
 
 /** Topics of `Wait.wakeOn`, besides a disk's own name. */
 export const claimTopic = (key: string): string => `claim ${key}`;

@@ -1,6 +1,7 @@
 import { claimsByVolume, volumesByClaim } from '../../pkg/model/indexes.ts';
 import { Claims, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
+import { BIND_COMPLETED } from '../../pkg/model/names.ts';
 import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
 import { backoffDelay } from '../../pkg/time/backoff.ts';
@@ -29,7 +30,13 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
 
   const wakeNamingClaims = (volumeName: string): void =>
     claims.by(claimsByVolume, volumeName).forEach((claim) => claimLoop.add(keyOf(claim)));
-  const ledger = new Ledger(volumes, { wakeClaim: (key) => claimLoop.add(key), wakeNamingClaims });
+  /** The UID of the claim that was bound to a volume of this name and still names it. */
+  function owedTo(volumeName: string): string | undefined {
+    const owed = claims.by(claimsByVolume, volumeName).filter(({ annotations }) => BIND_COMPLETED in annotations);
+    return (owed.find(({ phase }) => phase === 'Bound') ?? owed[0])?.uid;
+  }
+  const isOwed = (volumeName: string): boolean => owedTo(volumeName) !== undefined;
+  const ledger = new Ledger(volumes, { isOwed, wakeClaim: (key) => claimLoop.add(key), wakeNamingClaims });
   const view: BinderView = {
     volumes,
     claims,
@@ -37,7 +44,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     pods,
     dynamicProvisioning,
     freeMatch: (claim) => ledger.match(claim),
-    promisedTo: (volume) => ledger.promisedTo(volume),
+    promisedTo: (volume) => ledger.promisedTo(volume) ?? owedTo(volume.name),
     recycleRetryAt: (volume) => failedScrubs.get(volume.name)?.retryAt,
   };
   const tools: BinderTools = {
@@ -80,6 +87,11 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   claims.onChange((claim, before, after) => {
     const key = keyOf(claim);
     claimLoop.add(key);
+    const named = volumes.get(claim.volumeName);
+    if (named && !named.claimRef) {
+      wakeNamingClaims(named.name);
+      if (!after) ledger.offer(named.name);
+    }
     if (before?.volumeName !== after?.volumeName)
       for (const { name } of volumes.by(volumesByClaim, key)) volumeLoop.add(name);
   });

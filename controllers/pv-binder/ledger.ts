@@ -4,7 +4,9 @@ import type { Reader } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { fits, FreeVolumes, isFree, shelfOf } from './match.ts';
 
-interface Wakers {
+interface Claimants {
+  /** Whether a claim that was bound to this volume before still names it. */
+  isOwed(volumeName: string): boolean;
   wakeClaim(key: string): void;
   /** Wakes the claims whose volumeName is this volume. */
   wakeNamingClaims(volumeName: string): void;
@@ -20,7 +22,7 @@ interface Wakers {
 export class Ledger {
   readonly #volumes: Reader<Volume>;
   readonly #free: FreeVolumes;
-  readonly #wakers: Wakers;
+  readonly #claimants: Claimants;
   readonly #promises = new Map<string, { claimUid: string; claimKey: string }>();
   readonly #promisedByClaim = new Map<string, string>();
   /** Volumes that the API server refused to write. They are a last resort, so that one cannot hold up every claim. */
@@ -29,16 +31,16 @@ export class Ledger {
   readonly #shelfByClaim = new Map<string, string>();
   readonly #offers = new Map<string, string>();
 
-  constructor(volumes: Reader<Volume>, wakers: Wakers) {
+  constructor(volumes: Reader<Volume>, claimants: Claimants) {
     this.#volumes = volumes;
     this.#free = new FreeVolumes(volumes.values());
-    this.#wakers = wakers;
+    this.#claimants = claimants;
   }
 
   match(claim: Claim): Volume | undefined {
     const promised = this.#volumes.get(this.#promisedByClaim.get(keyOf(claim)) ?? '');
     if (promised && this.promisedTo(promised) === claim.uid && fits(promised, claim, 'free')) return promised;
-    const isOpen = ({ name }: Volume): boolean => !this.#promises.has(name);
+    const isOpen = ({ name }: Volume): boolean => this.#isOpen(name);
     return (
       this.#free.best(claim, (volume) => isOpen(volume) && !this.#refused.has(volume.name)) ??
       (this.#refused.size ? this.#free.best(claim, isOpen) : undefined)
@@ -61,8 +63,8 @@ export class Ledger {
   withdraw(volumeName: string, { refused = false } = {}): void {
     if (!this.#forget(volumeName)) return;
     if (refused) this.#refused.add(volumeName);
-    this.#wakers.wakeNamingClaims(volumeName);
-    this.#offer(volumeName);
+    this.#claimants.wakeNamingClaims(volumeName);
+    this.offer(volumeName);
   }
 
   volumeChanged(name: string, before: Volume | undefined, after: Volume | undefined): void {
@@ -70,8 +72,8 @@ export class Ledger {
     this.#refused.delete(name);
     const promise = this.#promises.get(name);
     this.#forget(name);
-    if (promise) this.#wakers.wakeClaim(promise.claimKey);
-    this.#offer(name);
+    if (promise) this.#claimants.wakeClaim(promise.claimKey);
+    this.offer(name);
   }
 
   /** Call after each decision on a claim, with the claim if it still waits for a free volume. */
@@ -88,7 +90,12 @@ export class Ledger {
     const offered = this.#offers.get(key);
     this.#offers.delete(key);
     // By then the decision's action has made its promise, if it takes this volume.
-    if (offered !== undefined) queueMicrotask(() => this.#offer(offered));
+    if (offered !== undefined) queueMicrotask(() => this.offer(offered));
+  }
+
+  /** A volume that is made again holds its old claim's data, and goes to no other while that claim exists. */
+  #isOpen(volumeName: string): boolean {
+    return !this.#promises.has(volumeName) && !this.#claimants.isOwed(volumeName);
   }
 
   #forget(volumeName: string): boolean {
@@ -105,14 +112,15 @@ export class Ledger {
     if (claims?.delete(key) && claims.size === 0) this.#waitingByShelf.delete(shelf);
   }
 
-  #offer(volumeName: string): void {
+  /** Wakes the longest-waiting claim that the volume fits, if it is free. */
+  offer(volumeName: string): void {
     const volume = this.#volumes.get(volumeName);
-    if (!volume || !isFree(volume) || this.#promises.has(volumeName)) return;
+    if (!volume || !isFree(volume) || !this.#isOpen(volumeName)) return;
     for (const [key, claim] of this.#waitingByShelf.get(shelfOf(volume)) ?? []) {
       if (claim.request.nanos > volume.capacity.nanos || !fits(volume, claim, 'free')) continue;
       this.#stopWaiting(key);
       this.#offers.set(key, volumeName);
-      return this.#wakers.wakeClaim(key);
+      return this.#claimants.wakeClaim(key);
     }
   }
 }

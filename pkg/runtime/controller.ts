@@ -23,6 +23,13 @@ export interface Context {
   readonly record: (notice: Notice) => void;
   /** The cache of one of the controller's `watches`. */
   collection<T extends Meta>(kind: Kind<T>): Collection<T>;
+  /**
+   * The same cache, for one write that must not take effect out of turn. `check` runs each time the write is about to
+   * leave the process, and stops it by throwing. The server is given a deadline that ends before the Lease can pass on.
+   */
+  fenced<T extends Meta>(kind: Kind<T>, check: () => void): Collection<T>;
+  /** If this holds when the term ends, the Lease is left to expire, which outlasts every fenced write. */
+  keepLeaseWhile(writesInDoubt: () => boolean): void;
   loop<A extends Action>(spec: LoopSpec<A>): Loop<A>;
 }
 

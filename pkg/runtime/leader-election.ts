@@ -1,5 +1,6 @@
 import { Collection } from '../cache/collection.ts';
 import { Informer, type InformerServices } from '../cache/informer.ts';
+import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
@@ -23,6 +24,8 @@ export interface Term {
   /** Throws unless the Lease is held at this instant. It reads the clock, so it is right even just after a pause. */
   readonly assertHeld: () => void;
   readonly lease?: Meta;
+  /** A timeout for one write, and a check that it would run out before another process can hold the Lease. */
+  readonly fence?: () => { timeoutMs: number; assertFits: () => void };
 }
 
 interface Lease extends Meta {
@@ -107,16 +110,54 @@ export class Elector {
       };
       const renewing = this.#keep(term);
       try {
-        const quiet = await lead({ signal: term.signal, assertHeld, lease: this.#seen?.lease });
+        const fence = () => this.#fence(assertHeld);
+        const quiet = await lead({ signal: term.signal, assertHeld, fence, lease: this.#seen?.lease });
         const mayRelease = quiet && !term.signal.aborted;
         term.abort();
         await renewing;
         if (mayRelease) await this.#release();
+        else await this.#standDown(quiet, stopping);
       } finally {
         term.abort();
         this.#heldUntil = undefined;
       }
     }
+  }
+
+  /** How long until another process may take the Lease, if it is not renewed again. */
+  #exclusiveMs(): number {
+    const { leaseDurationMs, renewDeadlineMs } = this.#settings;
+    return (this.#heldUntil ?? -Infinity) + leaseDurationMs - renewDeadlineMs - this.#services.clock.monotonic();
+  }
+
+  #fence(assertHeld: () => void): ReturnType<Required<Term>['fence']> {
+    const { leaseDurationMs, renewDeadlineMs, retryPeriodMs } = this.#settings;
+    // With this margin, a write that waits in the client still fits for as long as renewals come on time.
+    const marginMs = Math.min(retryPeriodMs, (leaseDurationMs - renewDeadlineMs) / 2);
+    const roomMs = Math.min(this.#exclusiveMs(), leaseDurationMs - retryPeriodMs) - marginMs;
+    const timeoutMs = Math.max(1, Math.min(WRITE_TIMEOUT_MS, roomMs));
+    const assertFits = (): void => {
+      assertHeld();
+      if (this.#exclusiveMs() < timeoutMs) throw new Error(`the write could outlast Lease ${keyOf(this.#target)}`);
+    };
+    return { timeoutMs, assertFits };
+  }
+
+  /** Before it tries for another term, a process outwaits its own unanswered writes and reads who leads now. */
+  async #standDown(quiet: boolean, stopping: AbortSignal): Promise<void> {
+    const { clock, client } = this.#services;
+    const pauseMs = this.#exclusiveMs();
+    this.#heldUntil = undefined;
+    if (!quiet) await sleep(clock, pauseMs, stopping);
+    if (stopping.aborted) return;
+    // If the read fails, the version on the next write still keeps it from displacing a successor.
+    await this.#reread(client.with({ signal: stopping, timeoutMs: this.#settings.retryPeriodMs })).catch(
+      () => undefined,
+    );
+  }
+
+  #reread(client: Client): Promise<unknown> {
+    return new Collection(this.#informer, client, AbortSignal.abort()).refresh(keyOf(this.#target));
   }
 
   #holds(): boolean {
@@ -233,8 +274,7 @@ export class Elector {
       const lease = this.#informer.project(reply);
       if (lease) this.#informer.mirror.learn(lease);
     } catch (error) {
-      if (isConflict(error) || isNotFound(error))
-        await new Collection(this.#informer, client, AbortSignal.abort()).refresh(keyOf(this.#target));
+      if (isConflict(error) || isNotFound(error)) await this.#reread(client);
       throw error;
     }
   }

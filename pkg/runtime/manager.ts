@@ -120,6 +120,7 @@ export class Manager implements Health {
     const events = new EventRecorder(controller.eventSource, { client, clock, log, metrics, signal: term.signal });
     const record = (notice: Notice): void => (dryRun ? undefined : events.record(notice));
     const loops: Pick<Loop<never>, 'drained'>[] = [];
+    const doubts: (() => boolean)[] = [];
     if (term.lease) record(normal(LEASES, term.lease, 'LeaderElection', `${election.identity} became leader`));
     controller.start({
       clock,
@@ -131,6 +132,15 @@ export class Manager implements Health {
       record,
       assertLeading: term.assertHeld,
       collection: (kind) => new Collection(this.#informer(kind), client, signal),
+      fenced: (kind, check) => {
+        const { timeoutMs, assertFits = term.assertHeld } = term.fence?.() ?? {};
+        const guard = (): void => {
+          assertFits();
+          check();
+        };
+        return new Collection(this.#informer(kind), client.with({ timeoutMs, guard }), signal);
+      },
+      keepLeaseWhile: (writesInDoubt) => void doubts.push(writesInDoubt),
       loop(spec) {
         const loop = new Loop(spec, {
           controller: controller.name,
@@ -149,7 +159,8 @@ export class Manager implements Health {
     log.info('started', { dryRun: dryRun || undefined });
 
     await aborted(signal);
-    const quiet = await finishesWithin(clock, DRAIN_LIMIT_MS, Promise.all(loops.map((loop) => loop.drained())));
+    const drained = await finishesWithin(clock, DRAIN_LIMIT_MS, Promise.all(loops.map((loop) => loop.drained())));
+    const quiet = drained && !doubts.some((inDoubt) => inDoubt());
     await finishesWithin(clock, FLUSH_LIMIT_MS, events.flushed());
     log.info('stopped', { unfinishedWork: !quiet || undefined });
     return quiet;
