@@ -9,6 +9,7 @@ import { decidePolicy, decideUnidentified, decideUnsupported, type StrayAction }
 import { decidePair, type PairAction } from './decide.ts';
 import { identify } from './demand.ts';
 import { longerPolicy } from './failover.ts';
+import { lingering } from './linger.ts';
 import { volumeGauges } from './metrics.ts';
 import { decideNodeStatus, type NodeAction } from './node-status.ts';
 import { Outcomes } from './outcomes.ts';
@@ -79,6 +80,7 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     interruptedAt: (pair) => interruptions.get(pairKey(pair)),
     recordedPolicy: recordedPolicies(cluster),
   };
+  const linger = lingering(view);
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
   const tools: AttachTools = {
@@ -104,11 +106,12 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     },
     apply: (action, decideAgain) => applyToPair(tools, action, decideAgain),
   });
+  const decideNode = (name: string, now: number) => decideNodeStatus(view, name, changedEntries.get(name), now);
   const nodeLoop = context.loop<NodeAction>({
     name: 'node_status',
     workers: NODE_WORKERS,
-    decide: (name, now) => decideNodeStatus(view, name, changedEntries.get(name), now),
-    apply: (action, decideAgain) => applyToNode(tools, action, decideAgain),
+    decide: (name, now) => linger(name, decideNode(name, now), now),
+    apply: (action) => applyToNode(tools, action, () => decideNode(action.node.name, clock.now()).action),
   });
   const unidentifiedLoop = context.loop<StrayAction>({
     name: 'unrecorded_attachments',

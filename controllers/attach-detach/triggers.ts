@@ -174,7 +174,9 @@ export function followChanges(cluster: Collections, queues: Queues): void {
     for (const node of nodes.by(nodesByRecordedClass, name)) touchListed(node, 'backlog');
   });
 
-  for (const pod of pods.values()) touchPod(pod, 'backlog');
+  // Node by node, so that each node's attachments complete together and share one status write.
+  for (const name of nodes.keys()) for (const pod of pods.by(podsByNode, name)) touchPod(pod, 'backlog');
+  for (const pod of pods.values()) if (!nodes.get(pod.nodeName)) touchPod(pod, 'backlog');
   for (const attachment of attachments.values()) touchAttachment(attachment, 'backlog');
   for (const node of nodes.values()) touchListed(node, 'backlog');
   for (const name of classes.keys()) queues.policy(name, 'backlog');
