@@ -1,5 +1,8 @@
 import { csiAttacher } from '../../controllers/csi-attacher/controller.ts';
 import { csiResizer } from '../../controllers/expand/controller.ts';
+import { findKubelet, volumeManager } from '../../controllers/volume-manager/controller.ts';
+import { claimIdentity } from '../../controllers/volume-manager/identity.ts';
+import { NODE_LEASES } from '../../controllers/volume-manager/view.ts';
 import { Driver } from '../../pkg/csi/driver.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { createLogger } from '../../pkg/observability/log.ts';
@@ -14,12 +17,14 @@ import { readFlags, UsageError, type Arguments, type Command } from '../flags.ts
 import { stopSignal } from '../signals.ts';
 import { builtInControllers, BUILT_IN_FLAGS } from './built-in.ts';
 import { backoffFrom, ELECTION_FLAGS, electionFrom, PROCESS_FLAGS } from './flags.ts';
+import { NODE_FLAGS, volumeManagerOptions } from './node-flags.ts';
 import { splitByDriver } from './selection.ts';
 import { CSI_FLAGS, SIDECAR_FLAGS, sidecarOptions, translateSidecarFlags } from './sidecar-flags.ts';
 import { checkUpstreamFlags, UPSTREAM_FLAGS } from './upstream-flags.ts';
 
 async function runControllers(given: Arguments): Promise<number> {
-  const stopping = stopSignal();
+  const stop = childController(stopSignal());
+  const stopping = stop.signal;
   const { args, ignored } = translateSidecarFlags(given);
   const flags = readFlags({ ...PROCESS_FLAGS, ...ELECTION_FLAGS, ...CONNECTION_FLAGS, ...CSI_FLAGS }, args);
   const backoff = backoffFrom(flags);
@@ -29,6 +34,7 @@ async function runControllers(given: Arguments): Promise<number> {
   const { attacher, resizer } = sidecarOptions(args);
   const path = flags['csi-address'];
   const chosen = splitByDriver(flags.controllers, path !== undefined);
+  const node = volumeManagerOptions(args, flags.controllers.includes('volume-manager'));
 
   const log = createLogger({ level: flags['log-level'], format: flags['log-format'] });
   const metrics = new Metrics();
@@ -57,12 +63,24 @@ async function runControllers(given: Arguments): Promise<number> {
     managers.push(manager);
     await manager.run(stopping);
   };
+  let refusal: Error | undefined;
+  const refuse = (why: Error | undefined): void => {
+    refusal ??= why;
+    if (why) stop.abort();
+  };
   async function runWith(driver: Driver): Promise<void> {
+    // So that a refusal need not wait for the driver. The volume manager checks for itself before it acts.
+    if (node) findKubelet(connection.client, node.nodeName, clock.now()).then(refuse, () => undefined);
+    const identity = node && !flags['dry-run'] ? await claimIdentity(node.root) : undefined;
     await driver.ready(stopping);
     const sidecars = chosen.sidecars.map((name) =>
       name === 'expand' ? csiResizer(driver, resizer) : csiAttacher(driver, attacher),
     );
-    await manage(sidecars, { election: electionFrom(flags, 'default') });
+    const onNode = { ...election, namespace: NODE_LEASES, identity: identity ?? election.identity };
+    await Promise.all([
+      manage(sidecars, { election: electionFrom(flags, 'default') }),
+      manage(node ? [volumeManager(driver, node, refuse)] : [], { election: onNode }),
+    ]);
   }
   const health: Health = {
     liveness: () => managers.flatMap((manager) => manager.liveness()),
@@ -84,6 +102,7 @@ async function runControllers(given: Arguments): Promise<number> {
   const work = Promise.all([manage(chosen.builtIn.map((name) => builtIn[name])), driver && runWith(driver)]);
   await Promise.all([work.finally(() => finished.abort()), driver?.run(finished.signal)]);
   connection.close();
+  if (refusal) throw refusal;
   return 0;
 }
 
@@ -96,6 +115,7 @@ export const run: Command = {
     'Leader election': ELECTION_FLAGS,
     ...BUILT_IN_FLAGS,
     'CSI driver': CSI_FLAGS,
+    'volume-manager': NODE_FLAGS,
     'From external-attacher and external-resizer': SIDECAR_FLAGS,
     'From kube-controller-manager': UPSTREAM_FLAGS,
   },

@@ -10,6 +10,7 @@ const UPSTREAM_NAMES = {
   'vac-protection': ['volumeattributesclass-protection-controller'],
   'ephemeral-volume': ['ephemeral-volume-controller'],
   'csi-attacher': [],
+  'volume-manager': [],
 } satisfies Record<string, string[]>;
 
 export type ControllerName = keyof typeof UPSTREAM_NAMES;
@@ -45,9 +46,12 @@ export function selectControllers(list: string): ControllerName[] {
 /** Sorts controllers by whether they talk to a CSI driver, which `expand` does only if there is one. */
 export function splitByDriver(names: readonly ControllerName[], hasDriver: boolean) {
   const sidecars = names.filter((name) => name === 'csi-attacher' || (hasDriver && name === 'expand'));
-  const [needy] = sidecars;
+  const needy = sidecars[0] ?? names.find((name) => name === 'volume-manager');
   if (needy && !hasDriver) throw new UsageError(`controller ${needy} needs --csi-address`);
-  if (!needy && hasDriver) throw new UsageError('--csi-address is for the controllers expand and csi-attacher');
-  const builtIn = names.filter((name) => name !== 'csi-attacher').filter((name) => !sidecars.includes(name));
+  if (!needy && hasDriver)
+    throw new UsageError('--csi-address is for the controllers expand, csi-attacher and volume-manager');
+  const builtIn = names
+    .filter((name) => name !== 'csi-attacher' && name !== 'volume-manager')
+    .filter((name) => !sidecars.includes(name));
   return { builtIn, sidecars };
 }

@@ -13,12 +13,14 @@ export async function startTripwire({ plane }, counts = (path) => !/\/(events|le
   const sessions = new Set();
   let wire = { left: Infinity };
   server.on('session', (session) => sessions.add(session.on('error', () => undefined)));
-  server.on('stream', (stream, { ':authority': _authority, ...headers }) => {
+  server.on('stream', (stream, headers) => {
     stream.on('error', () => undefined);
     const armed = wire;
     const isWrite = headers[':method'] !== 'GET' && counts(headers[':path']);
     if (isWrite && armed.left === 0) return;
-    const request = upstream.request(headers, { endStream: false }).on('error', () => undefined);
+    const request = upstream
+      .request({ ...headers, ':authority': `127.0.0.1:${plane.port}` }, { endStream: false })
+      .on('error', () => undefined);
     stream.on('close', () => request.close(8)).pipe(request);
     request.on('response', (reply) => {
       if (isWrite && reply[':status'] < 300 && --armed.left === 0) return armed.trip();

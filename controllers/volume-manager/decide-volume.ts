@@ -1,0 +1,62 @@
+import { SETTLED, type Decision, type Wait } from '../../pkg/model/decision.ts';
+import { csiDiskName } from '../../pkg/model/disk.ts';
+import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
+import { attachmentNameOf, attachRequired, usesOfVolume } from './view.ts';
+import type { ContextAttachment, NodeView, Use, VolumeRecord } from './view.ts';
+
+export type VolumeAction =
+  | { readonly kind: 'attach'; readonly use: Use }
+  | { readonly kind: 'stage'; readonly use: Use }
+  | { readonly kind: 'unstage'; readonly record: VolumeRecord; readonly stagingPath: string }
+  | { readonly kind: 'detach'; readonly record: VolumeRecord; readonly attachment: ContextAttachment }
+  | { readonly kind: 'forget'; readonly record: VolumeRecord };
+
+const routine = (reason: string, message: string): Wait => ({ reason, message, routine: true });
+
+/**
+ * Why the volume may not be mounted yet. It is listed as in use before the node's `volumesAttached` is trusted: the
+ * controller does those two in the opposite order, so one side always sees the other.
+ */
+export function attachWait(view: NodeView, handle: string): Wait | undefined {
+  if (!attachRequired(view)) return undefined;
+  const disk = csiDiskName(view.driver, handle);
+  const node = view.nodes.get(view.nodeName);
+  if (!node?.inUse.includes(disk) || view.dropping.has(disk))
+    return routine('NotReportedInUse', 'the Node does not list the volume as in use yet');
+  const attachment = view.attachments.get(attachmentNameOf(view, handle));
+  if (!attachment?.attached || attachment.deletedAt !== undefined)
+    return routine('NotAttached', attachment?.attachError ?? 'the volume is not attached yet');
+  if (view.managed && !node.attached.includes(disk))
+    return routine('NotAttached', 'the Node does not list the volume as attached yet');
+  return undefined;
+}
+
+function decideWanted(view: NodeView, use: Use): Decision<VolumeAction> {
+  const handle = use.spec.csi.volumeHandle;
+  const record = view.records.volumes.get(handle);
+  const wait = attachWait(view, handle);
+  if (!view.managed && attachRequired(view) && wait?.reason !== 'NotReportedInUse') {
+    const own = view.attachments.get(attachmentNameOf(view, handle));
+    const [rival] = own || use.volume.source.manyNodes ? [] : view.attachments.by(attachmentsByVolume, use.volume.name);
+    if (rival)
+      return { wait: { reason: 'MultiAttach', message: `the volume is still attached to node ${rival.nodeName}` } };
+    if (!own || !record) return { action: { kind: 'attach', use } };
+  }
+  if (record?.certain) return SETTLED;
+  return wait ? { wait } : { action: { kind: 'stage', use } };
+}
+
+/** The next step for one volume as a whole: attaching and staging it, or the reverse. */
+export function decideVolume(view: NodeView, handle: string): Decision<VolumeAction> {
+  const [use] = usesOfVolume(view, handle);
+  if (use) return decideWanted(view, use);
+  const [damaged] = view.records.damageOf(handle);
+  if (damaged) return { wait: { reason: 'DamagedRecord', message: `${damaged} cannot be read, so the volume stays` } };
+  const record = view.records.volumes.get(handle);
+  if (!record || view.records.mountsOf(handle).length) return SETTLED;
+  if (record.stagingPath) return { action: { kind: 'unstage', record, stagingPath: record.stagingPath } };
+  const attachment = view.managed ? undefined : view.attachments.get(attachmentNameOf(view, handle));
+  if (!attachment) return { action: { kind: 'forget', record } };
+  if (attachment.deletedAt === undefined) return { action: { kind: 'detach', record, attachment } };
+  return { wait: routine('Detaching', attachment.detachError ?? 'the volume is being detached') };
+}
