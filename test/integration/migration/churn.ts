@@ -1,0 +1,121 @@
+import { eventually, range, sleep } from '../../support/wait.ts';
+import { diskOf } from '../../support/world.ts';
+
+/**
+ * Plays the attacher, three kubelets and users who keep making, moving and deleting workloads, whichever controller
+ * serves them. It notes in `faults` each volume that is taken from a node that has it mounted, and each rebinding.
+ */
+export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
+  const { api } = w;
+  const nodes = await Promise.all(range(3).map((index) => w.node(`n${index}`)));
+  await Promise.all([w.storageClass({ provisioner: 'kubernetes.io/no-provisioner' }), ...nodes.map((node) => w.csiNode(node))]);
+  const faults = [];
+  const fail = (error) => void faults.push(error.message);
+  const unlessGone = (error) => error.status === 404 || fail(error);
+
+  // Mounts are tracked by the UID of their attachment and the version of the Node that showed it, because the
+  // watches may still be telling of an earlier visit of the same disk.
+  const mounts = new Set();
+  const bindings = new Map();
+  function bindsOnce(what, uid, partner) {
+    const before = bindings.get(uid);
+    if (before && before !== partner) faults.push(`${what} went from ${before} to ${partner}`);
+    if (partner) bindings.set(uid, partner);
+  }
+  const stops = await Promise.all([
+    api.watch('VolumeAttachment', (type, attachment) => {
+      const { metadata, spec, status } = attachment;
+      if (spec.attacher !== w.driver) return;
+      if (type === 'DELETED' || metadata.deletionTimestamp) {
+        if ([...mounts].some(({ uid }) => uid === metadata.uid)) faults.push(`${spec.source.persistentVolumeName} was detached in use`);
+      } else if (!status.attached) api.patchStatus(attachment, { attached: true }).catch(unlessGone);
+    }),
+    api.watch('Node', (_type, { metadata, status }) => {
+      for (const { node, disk, version } of mounts)
+        if (node === metadata.name && Number(metadata.resourceVersion) > version)
+          if (!status.volumesAttached?.some(({ name }) => name === disk)) faults.push(`${disk} left the status of ${node} in use`);
+    }),
+    api.watch('PersistentVolumeClaim', (_type, { metadata, spec, status }) => {
+      if (metadata.namespace !== w.id) return;
+      bindsOnce(`claim ${metadata.name}`, metadata.uid, spec.volumeName);
+      if (status.phase === 'Lost') faults.push(`claim ${metadata.name} was lost`);
+    }),
+    api.watch('PersistentVolume', (_type, { metadata, spec }) => {
+      if (spec.storageClassName === w.id) bindsOnce(`volume ${metadata.name}`, metadata.uid, spec.claimRef?.uid);
+    }),
+  ]);
+
+  const kubelets = new Map(nodes.map((node) => [node, { inUse: new Set(), writing: Promise.resolve() }]));
+  function setInUse(node, disk, isUsed) {
+    const kubelet = kubelets.get(node);
+    kubelet.inUse[isUsed ? 'add' : 'delete'](disk);
+    return (kubelet.writing = kubelet.writing.then(() => w.setInUse(node, ...kubelet.inUse)));
+  }
+
+  /** Resolves when the pod runs, with a function that stops it. As a kubelet does, it marks the volume before it looks. */
+  async function runPod(name, node, { volume, claim }) {
+    const disk = diskOf(volume);
+    const pod = await w.pod(name, node, [claim]);
+    await setInUse(node, disk, true);
+    const mount = await eventually(`pod ${name} has its volume`, async () => {
+      const { metadata, status } = await api.get(node);
+      const attachment = status.volumesAttached?.some((entry) => entry.name === disk) && (await w.attachment(volume, node));
+      return attachment?.status?.attached && { node: metadata.name, disk, uid: attachment.metadata.uid, version: Number(metadata.resourceVersion) };
+    }, 240);
+    mounts.add(mount);
+    return async () => {
+      await api.remove(pod);
+      await sleep(150);
+      mounts.delete(mount);
+      await setInUse(node, disk, false);
+    };
+  }
+
+  async function bind(name) {
+    await w.volume(name);
+    const made = await w.claim(name);
+    const claim = await eventually(`claim ${name} is bound`, async () => {
+      const now = await api.get(made);
+      return now.status.phase === 'Bound' && now;
+    }, 240);
+    return { claim, volume: await api.get({ kind: 'PersistentVolume', metadata: { name: claim.spec.volumeName } }) };
+  }
+
+  let [begun, newestDone, stopping] = [0, 0, false];
+  async function user() {
+    while (!stopping) {
+      const round = ++begun;
+      const pair = await bind(`data-${round}`);
+      for (const hop of range(2)) await (await runPod(`app-${round}-${hop}`, nodes[(round + hop) % nodes.length], pair))();
+      await api.remove(pair.claim);
+      newestDone = Math.max(newestDone, round);
+    }
+  }
+
+  await Promise.all(range(anchors).map(async (index) => runPod(`anchor-${index}`, nodes[index], await bind(`anchor-${index}`))));
+  let working = [];
+  const churn = {
+    faults,
+    /** How many volumes are mounted now. */
+    mounted: () => mounts.size,
+    resume() {
+      stopping = false;
+      working = range(users).map(() => user().catch(fail));
+    },
+    /** Resolves when rounds that began after this call have run from the first bind to the last delete. */
+    async progress() {
+      const goal = begun + users;
+      await eventually('the churn makes progress', () => faults.length || newestDone >= goal, 240);
+    },
+    async pause() {
+      stopping = true;
+      await Promise.all(working);
+    },
+    stop() {
+      stopping = true;
+      for (const stop of stops) stop();
+    },
+  };
+  churn.resume();
+  return churn;
+}
