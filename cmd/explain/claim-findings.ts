@@ -12,7 +12,7 @@ import { refOf, type Advice, type Finding, type NearVolume } from './finding.ts'
 import { nearestVolumes } from './nearest.ts';
 import { affinityConflict, placesOf } from './placement.ts';
 import { ADMIN, checkDriver, controllerPending, describe, on, OWNER } from './remedies.ts';
-import { resizeFindings } from './resize-findings.ts';
+import { modifyFindings, resizeFindings } from './resize-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** Ranking every volume is too slow to do for thousands of claims at once. */
@@ -24,6 +24,7 @@ export function claimFindings(view: Snapshot, claim: Claim, { withNearest = true
   return [
     ...bindingFindings(view, claim, withNearest),
     ...resizeFindings(view, claim),
+    ...modifyFindings(view, claim),
     ...claimDeletionFindings(view, claim),
   ];
 }

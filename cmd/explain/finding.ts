@@ -1,5 +1,7 @@
 import type { PairWaitReason } from '../../controllers/attach-detach/decide.ts';
 import type { HandOffWaitReason } from '../../controllers/expand/decide-hand-off.ts';
+import type { ModifyWaitReason } from '../../controllers/expand/decide-modify.ts';
+import type { ResizeWaitReason } from '../../controllers/expand/decide-resize.ts';
 import type { ClaimWaitReason } from '../../controllers/pv-binder/decide-claim.ts';
 import type { VolumeWaitReason } from '../../controllers/pv-binder/decide-volume.ts';
 import type { Mismatch } from '../../controllers/pv-binder/match.ts';
@@ -11,6 +13,8 @@ type WaitReason =
   | ClaimWaitReason
   | VolumeWaitReason
   | HandOffWaitReason
+  | ResizeWaitReason
+  | ModifyWaitReason
   | 'UnidentifiedAttachment'
   | 'UnsupportedVolume'
   | 'StillInUse'
@@ -25,6 +29,7 @@ type ObservedReason =
   | 'Unschedulable'
   | 'DriverNotOnNode'
   | 'MountFailed'
+  | 'ExternalModifying'
   | 'FinalizerHeld'
   | 'ControllerPending'
   | 'LeakedAttachment'

@@ -144,7 +144,9 @@ async function readAlternatives(view: Snapshot): Promise<void> {
   await Promise.all([
     claims.some(({ volumeName }) => !volumeName) && view.volumes.list(CACHED),
     view.attributesClasses.fetch(
-      claims.flatMap((claim) => (claim.attributesClass === claim.currentAttributesClass ? [] : claim.attributesClass)),
+      claims.flatMap(({ attributesClass: wanted, currentAttributesClass, modifyStatus }) =>
+        wanted === currentAttributesClass && !modifyStatus ? [] : [wanted, modifyStatus?.target ?? ''],
+      ),
     ),
   ]);
 }

@@ -1,4 +1,8 @@
 import { decideHandOff, stageOf, type HandOffWaitReason } from '../../controllers/expand/decide-hand-off.ts';
+import { decideModify } from '../../controllers/expand/decide-modify.ts';
+import { decideResize, type ResizeWaitReason } from '../../controllers/expand/decide-resize.ts';
+import type { ResizerView } from '../../controllers/expand/view.ts';
+import { conditionOf, RESIZE_CONDITIONS } from '../../pkg/model/claim-status.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, timeOf } from '../../pkg/model/meta.ts';
@@ -7,38 +11,87 @@ import { refOf, type Advice, type Finding } from './finding.ts';
 import { checkDriver, controllerPending, describe, on, OWNER } from './remedies.ts';
 import type { Snapshot } from './snapshot.ts';
 
-const ERROR_CONDITIONS = ['ControllerResizeError', 'NodeResizeError'];
-const RESIZE_CONDITIONS = ['Resizing', 'FileSystemResizePending', ...ERROR_CONDITIONS];
-
-export function resizeFindings(view: Snapshot, claim: Claim): Finding[] {
-  const object = refOf('pvc', claim);
-  const { action, wait } = decideHandOff(view, keyOf(claim));
-  if (action) return [controllerPending('expand', object, `name ${action.driver} as its resizer`)];
-  // The claim alone tells the stage, to someone who may not read its volume.
-  const growsUnseen = view.volumes.hidden && claim.capacity && claim.request.nanos > claim.capacity.nanos;
-  const reason = wait?.reason ?? (growsUnseen ? stageOf(claim) : undefined);
-  if (!reason) return [];
-
-  const conditions = claim.conditions.filter(({ type }) => RESIZE_CONDITIONS.includes(type));
-  const error =
-    conditions.find(({ type }) => ERROR_CONDITIONS.includes(type))?.message ??
-    lastWarning(view.warnings, claim, 'VolumeResizeFailed')?.message;
-  const times = conditions.flatMap(({ lastTransitionTime }) => timeOf(lastTransitionTime) ?? []);
-  const { stage, ...advice } = stageFor(view, claim, reason);
-  const growth = `growing from ${claim.capacity?.text ?? '0'} to ${claim.request.text}`;
-  return [
-    {
-      reason,
-      severity: 'blocking',
-      object,
-      message: `${growth}: ${stage}${error ? `. The last error was: ${error}` : ''}`,
-      since: times.length ? Math.min(...times) : undefined,
-      ...advice,
-    },
-  ];
+function resizeError(view: Snapshot, claim: Claim): string | undefined {
+  const condition = conditionOf(claim, 'ControllerResizeError') ?? conditionOf(claim, 'NodeResizeError');
+  const warning = claim.resizeStatus?.startsWith('Node')
+    ? undefined
+    : lastWarning(view.warnings, claim, 'VolumeResizeFailed');
+  return condition?.message ?? warning?.message;
 }
 
-function stageFor(view: Snapshot, claim: Claim, reason: HandOffWaitReason): Advice & { stage: string } {
+/** What a resizer sees. Only the driver knows its capabilities, so all are assumed; its refusals show in the errors. */
+function resizerView(view: Snapshot, claim: Claim, error?: string): ResizerView {
+  const isInUse = /FailedPrecondition|only supports offline expansion/.test(error ?? '');
+  return {
+    driver: view.volumes.get(claim.volumeName)?.source.driver ?? '',
+    capabilities: { controller: new Set(['EXPAND_VOLUME', 'MODIFY_VOLUME']), node: new Set(['EXPAND_VOLUME']) },
+    infeasibleRetryMs: Infinity,
+    claims: view.claims,
+    volumes: view.volumes,
+    pods: view.pods,
+    attributesClasses: view.attributesClasses,
+    refusals: { resize: new Map(isInUse ? [[claim.uid, 'in-use']] : []), modify: new Map() },
+  };
+}
+
+function earliest(claim: Claim, types: readonly string[]): number | undefined {
+  const times = types.flatMap((type) => timeOf(conditionOf(claim, type)?.lastTransitionTime) ?? []);
+  return times.length ? Math.min(...times) : undefined;
+}
+
+export function resizeFindings(view: Snapshot, claim: Claim): Finding[] {
+  const [object, key] = [refOf('pvc', claim), keyOf(claim)];
+  const { action, wait } = decideHandOff(view, key);
+  if (action) return [controllerPending('expand', object, `name ${action.driver} as its resizer`)];
+  const error = resizeError(view, claim);
+  // The claim alone tells the stage, to someone who may not read its volume.
+  const growsUnseen = view.volumes.hidden && claim.capacity && claim.request.nanos > claim.capacity.nanos;
+  const reason =
+    decideResize(resizerView(view, claim, error), key, view.now).wait?.reason ??
+    wait?.reason ??
+    (growsUnseen ? stageOf(claim) : undefined);
+  if (!reason) return [];
+
+  const { stage, ...advice } = stageFor(view, claim, reason);
+  const sizes = `from ${claim.capacity?.text ?? '0'} to ${(wait || growsUnseen ? claim.request : (claim.allocated ?? claim.request)).text}`;
+  const message = `growing ${sizes}: ${stage}${error ? `. The last error was: ${error}` : ''}`;
+  return [{ reason, severity: 'blocking', object, message, since: earliest(claim, RESIZE_CONDITIONS), ...advice }];
+}
+
+/** A change of the claim's VolumeAttributesClass. */
+export function modifyFindings(view: Snapshot, claim: Claim): Finding[] {
+  const resizer = resizerView(view, claim);
+  const { action, wait } = decideModify(resizer, keyOf(claim), view.now);
+  if (!action && !wait) return [];
+  const object = refOf('pvc', claim);
+  const common = {
+    severity: 'blocking',
+    object,
+    since: earliest(claim, ['ModifyingVolume', 'ModifyVolumeError']),
+  } as const;
+  if (wait && !view.attributesClasses.hidden) {
+    const advice = 'Create a VolumeAttributesClass that the driver accepts, or name another in the claim';
+    return [
+      {
+        ...common,
+        reason: wait.reason,
+        message: wait.message,
+        actor: OWNER,
+        advice,
+        remedy: ['get', 'volumeattributesclass'],
+      },
+    ];
+  }
+  const error = conditionOf(claim, 'ModifyVolumeError')?.message;
+  const message = `the resizer of ${resizer.driver} has yet to apply VolumeAttributesClass ${claim.attributesClass || 'none'}${error ? `. The last error was: ${error}` : ''}`;
+  return [{ ...common, reason: 'ExternalModifying', message, ...checkDriver('resizer', resizer.driver) }];
+}
+
+function stageFor(
+  view: Snapshot,
+  claim: Claim,
+  reason: HandOffWaitReason | ResizeWaitReason,
+): Advice & { stage: string } {
   const self = refOf('pvc', claim);
   const source = view.volumes.get(claim.volumeName)?.source;
   const driver = source?.driver ?? 'its driver';
@@ -68,6 +121,16 @@ function stageFor(view: Snapshot, claim: Claim, reason: HandOffWaitReason): Advi
           : `the volume has grown, and its file system follows when a pod mounts it${status}`,
         'If this lasts, the driver may grow file systems only when it mounts them: restart the pod',
       );
+    case 'VolumeInUse':
+      return {
+        stage: `${driver} grows a volume only while no pod uses it`,
+        ...describe(
+          OWNER,
+          user ? refOf('pod', user) : self,
+          'Stop this pod, and start it again when the volume has grown',
+        ),
+      };
+    case 'DriverCannotExpand':
     case 'ExternalExpanding':
       if (source && !source.driver)
         return {

@@ -21,7 +21,10 @@ const preflight = (...flags) => command('preflight', '--probe-namespace=default'
 const doctor = async () => JSON.parse((await command('doctor', '-o', 'json')).stdout).findings;
 const reasonsOf = (findings) => findings.filter(({ reason }) => reason !== 'Retained').map(({ reason }) => reason);
 const startedAll = (ours) =>
-  eventually('all three controllers have started', () => ours.logs().filter(({ message }) => message === 'started').length === 3);
+  eventually(
+    'all three controllers have started',
+    () => ours.logs().filter(({ message }) => message === 'started').length === 3,
+  );
 
 /** With leader election, as in a real cluster. Its predecessor's Lease is removed to spare the wait for its end. */
 async function startUpstream(controllers) {
@@ -62,7 +65,10 @@ alone(
       // With no volume yet, only the probe can see it.
       expect((await command('preflight')).stdout).toContain('pv-binder: cannot tell');
       const refused = await preflight('--probe-timeout=60s');
-      expect(refused).toMatchObject({ code: 1, stdout: expect.stringContaining('kube-controller-manager answered a probe claim') });
+      expect(refused).toMatchObject({
+        code: 1,
+        stdout: expect.stringContaining('kube-controller-manager answered a probe claim'),
+      });
       expect(refused.stdout.trim().split('\n').at(-1)).toBe(FLAG);
       expect(await w.api.list('PersistentVolumeClaim', { namespace: 'default' })).toEqual([]);
 
@@ -82,7 +88,9 @@ alone(
       await consistently('no divergence', async () => (await strict.metric(DIVERGENCES)) === 0);
       expect(await observer.metric(DIVERGENCES)).toBe(0);
       await Promise.all([observer.stop(), strict.stop()]);
-      expect((await doctor()).find(({ reason }) => reason === 'BuiltInControllersActive').message).toContain('attach-detach, pv-binder');
+      expect((await doctor()).find(({ reason }) => reason === 'BuiltInControllersActive').message).toContain(
+        'attach-detach, pv-binder',
+      );
 
       // 2. The built-in controllers go off, and the others stay.
       churn.resume();
@@ -103,7 +111,10 @@ alone(
       upstream = await startUpstream([...UPSTREAM_VOLUME_CONTROLLERS, ...NEIGHBOURS]);
       await churn.progress();
       await churn.pause();
-      await eventually('only the anchors are attached', async () => (await w.api.list('VolumeAttachment')).length === 3);
+      await eventually(
+        'only the anchors are attached',
+        async () => (await w.api.list('VolumeAttachment')).length === 3,
+      );
       expect(churn.mounted()).toBe(3);
       expect(churn.faults).toEqual([]);
 
@@ -120,7 +131,9 @@ alone(
         await eventually(`${controller} sees a foreign write`, () => second.metric(FOREIGN_WRITES, { controller }));
       const events = () => w.api.list('Event', { fieldSelector: 'reason=TwoWriters' });
       await eventually('both have raised an event', async () => (await events()).length >= 2);
-      expect((await events()).map(({ message }) => message).join()).toContain('--controllers=*,-persistentvolume-binder-controller');
+      expect((await events()).map(({ message }) => message).join()).toContain(
+        '--controllers=*,-persistentvolume-binder-controller',
+      );
       await eventually('doctor sees it too', async () => (await doctor())[0].reason === 'TwoWriters');
     } finally {
       churn?.stop();
@@ -133,7 +146,10 @@ alone(
 alone("old entries, and the writes of kube-controller-manager's other controllers, raise no alarm", async (w, run) => {
   const asUpstream = (path, patch) =>
     w.api.json('PATCH', `/api/v1/${path}?fieldManager=kube-controller-manager`, patch, 'application/merge-patch+json');
-  const [node, volume] = await Promise.all([w.node('a', { metadata: { annotations: { unmanaged: "true" } } }), w.volume('data')]);
+  const [node, volume] = await Promise.all([
+    w.node('a', { metadata: { annotations: { unmanaged: 'true' } } }),
+    w.volume('data'),
+  ]);
   const [nodePath, volumePath] = [`nodes/${node.metadata.name}/status`, `persistentvolumes/${volume.metadata.name}`];
   await asUpstream(nodePath, { status: { volumesAttached: [{ name: diskOf(volume), devicePath: '' }] } });
   await asUpstream(volumePath, { spec: { claimRef: { namespace: w.id, name: 'old', uid: 'old' } } });
@@ -154,12 +170,14 @@ alone("old entries, and the writes of kube-controller-manager's other controller
 });
 
 alone('a dry run writes nothing, takes no Lease, and counts what nobody does', async (w, run) => {
-  const leases = async () => (await w.api.list('Lease')).filter(({ metadata }) => metadata.name.startsWith('volume-controllers'));
+  const leases = async () =>
+    (await w.api.list('Lease')).filter(({ metadata }) => metadata.name.startsWith('volume-controllers'));
   for (const lease of await leases()) await w.api.remove(lease);
   const volume = await w.api.patchStatus(await w.volume('data'), { phase: 'Available' });
   const claim = await w.claim('data');
   const dryRun = await run(['--dry-run', '--leader-elect=true', '--dry-run-grace-period=200ms']);
-  const divergent = () => dryRun.metric('volume_controllers_dry_run_divergent', { controller: 'pv-binder', action: 'reserve-volume' });
+  const divergent = () =>
+    dryRun.metric('volume_controllers_dry_run_divergent', { controller: 'pv-binder', action: 'reserve-volume' });
   await eventually('the bind is a divergence', divergent);
   const told = dryRun.logs().filter(({ key }) => key === `${w.id}/data`);
   expect(told.map(({ level, message, intent }) => [level, message.split(':')[0], intent])).toEqual([

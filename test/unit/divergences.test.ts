@@ -23,7 +23,9 @@ function dryRun() {
     },
     async counts() {
       const text = await services.metrics.render();
-      return ['divergences_total', 'divergent'].map((name) => sampleOf(text, `volume_controllers_dry_run_${name}`) ?? 0);
+      return ['divergences_total', 'divergent'].map(
+        (name) => sampleOf(text, `volume_controllers_dry_run_${name}`) ?? 0,
+      );
     },
   };
 }

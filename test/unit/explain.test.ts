@@ -72,7 +72,9 @@ describe('a report', () => {
   test('a shell reads back the words of a remedy as they were', () => {
     const words = ['a b', "it's", '$HOME', '*', '{"a":1}', '', 'x;y', '~'];
     const [{ remedy }] = JSON.parse(renderJson(reportOf({ remedy: words }))).findings;
-    const echoed = execFileSync('sh', ['-c', remedy.replace('kubectl', String.raw`printf '%s\n'`)], { encoding: 'utf8' });
+    const echoed = execFileSync('sh', ['-c', remedy.replace('kubectl', String.raw`printf '%s\n'`)], {
+      encoding: 'utf8',
+    });
     expect(echoed.split('\n').slice(0, -1)).toEqual(words);
   });
 

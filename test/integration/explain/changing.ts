@@ -1,13 +1,13 @@
 import { expect } from '@jest/globals';
 import { workload } from './scenes.ts';
 
-export function changingScenarios({ scenario, explain, blocked }) {
+export function changingScenarios({ scenario, explain, blocked, suite }) {
   scenario('each stage of a resize', async (w) => {
     await w.storageClass({ allowVolumeExpansion: true });
     const { claim, pod, volume } = await workload(w);
     await w.api.patch(claim, { spec: { resources: { requests: { storage: '2Gi' } } } });
-    const stage = async (storage, type, reason) => {
-      const conditions = [{ type, status: 'True', message: 'told so', lastTransitionTime: '2020-01-01T00:00:00Z' }];
+    const stage = async (storage, type, reason, message = 'told so') => {
+      const conditions = [{ type, status: 'True', message, lastTransitionTime: '2020-01-01T00:00:00Z' }];
       await w.api.patchStatus(claim, {
         allocatedResources: { storage: '2Gi' },
         allocatedResourceStatuses: { storage },
@@ -22,6 +22,13 @@ export function changingScenarios({ scenario, explain, blocked }) {
     expect((await stage('ControllerResizeInProgress', 'Resizing', 'ExternalExpanding')).message).toContain(
       'is growing the volume',
     );
+    const inUse = await stage(
+      'ControllerResizeInProgress',
+      'ControllerResizeError',
+      'VolumeInUse',
+      'code = FailedPrecondition',
+    );
+    expect(inUse.remedy).toContain('pod app');
     expect(await stage('ControllerResizeInfeasible', 'ControllerResizeError', 'ResizeInfeasible')).toMatchObject({
       message: expect.stringContaining('told so'),
       advice: expect.stringContaining('Lower'),
@@ -36,6 +43,28 @@ export function changingScenarios({ scenario, explain, blocked }) {
     expect(findings.find(({ reason }) => reason === 'NodeResizePending').advice).toBe(
       'Start a pod that uses the claim',
     );
+  });
+
+  scenario('each stage of a change of attributes', async (w) => {
+    const { claim } = await workload(w);
+    if (suite.cluster.minor < 34) {
+      // The server has no such API, and that is no gap in what was seen.
+      return expect((await explain(w, 'pvc/data')).findings).toEqual([]);
+    }
+    await w.api.patch(claim, { spec: { volumeAttributesClassName: w.id } });
+    await blocked(w, 'pvc/data', 'AttributesClassMissing');
+    await w.api.create({
+      kind: 'VolumeAttributesClass',
+      metadata: { name: w.id },
+      driverName: w.driver,
+      parameters: { iops: '1' },
+    });
+    await blocked(w, 'pvc/data', 'ExternalModifying');
+    await w.api.patchStatus(claim, {
+      modifyVolumeStatus: { targetVolumeAttributesClassName: w.id, status: 'Infeasible' },
+      conditions: [{ type: 'ModifyVolumeError', status: 'True', message: 'too few iops' }],
+    });
+    expect((await blocked(w, 'pvc/data', 'ModifyInfeasible'))[0].message).toBe('too few iops');
   });
 
   scenario('StillInUse and FinalizerHeld name each finalizer and its holder', async (w) => {

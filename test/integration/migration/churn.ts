@@ -8,7 +8,10 @@ import { diskOf } from '../../support/world.ts';
 export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
   const { api } = w;
   const nodes = await Promise.all(range(3).map((index) => w.node(`n${index}`)));
-  await Promise.all([w.storageClass({ provisioner: 'kubernetes.io/no-provisioner' }), ...nodes.map((node) => w.csiNode(node))]);
+  await Promise.all([
+    w.storageClass({ provisioner: 'kubernetes.io/no-provisioner' }),
+    ...nodes.map((node) => w.csiNode(node)),
+  ]);
   const faults = [];
   const fail = (error) => void faults.push(error.message);
   const unlessGone = (error) => error.status === 404 || fail(error);
@@ -27,13 +30,15 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
       const { metadata, spec, status } = attachment;
       if (spec.attacher !== w.driver) return;
       if (type === 'DELETED' || metadata.deletionTimestamp) {
-        if ([...mounts].some(({ uid }) => uid === metadata.uid)) faults.push(`${spec.source.persistentVolumeName} was detached in use`);
+        if ([...mounts].some(({ uid }) => uid === metadata.uid))
+          faults.push(`${spec.source.persistentVolumeName} was detached in use`);
       } else if (!status.attached) api.patchStatus(attachment, { attached: true }).catch(unlessGone);
     }),
     api.watch('Node', (_type, { metadata, status }) => {
       for (const { node, disk, version } of mounts)
         if (node === metadata.name && Number(metadata.resourceVersion) > version)
-          if (!status.volumesAttached?.some(({ name }) => name === disk)) faults.push(`${disk} left the status of ${node} in use`);
+          if (!status.volumesAttached?.some(({ name }) => name === disk))
+            faults.push(`${disk} left the status of ${node} in use`);
     }),
     api.watch('PersistentVolumeClaim', (_type, { metadata, spec, status }) => {
       if (metadata.namespace !== w.id) return;
@@ -57,11 +62,23 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     const disk = diskOf(volume);
     const pod = await w.pod(name, node, [claim]);
     await setInUse(node, disk, true);
-    const mount = await eventually(`pod ${name} has its volume`, async () => {
-      const { metadata, status } = await api.get(node);
-      const attachment = status.volumesAttached?.some((entry) => entry.name === disk) && (await w.attachment(volume, node));
-      return attachment?.status?.attached && { node: metadata.name, disk, uid: attachment.metadata.uid, version: Number(metadata.resourceVersion) };
-    }, 240);
+    const mount = await eventually(
+      `pod ${name} has its volume`,
+      async () => {
+        const { metadata, status } = await api.get(node);
+        const attachment =
+          status.volumesAttached?.some((entry) => entry.name === disk) && (await w.attachment(volume, node));
+        return (
+          attachment?.status?.attached && {
+            node: metadata.name,
+            disk,
+            uid: attachment.metadata.uid,
+            version: Number(metadata.resourceVersion),
+          }
+        );
+      },
+      240,
+    );
     mounts.add(mount);
     return async () => {
       await api.remove(pod);
@@ -74,10 +91,14 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
   async function bind(name) {
     await w.volume(name);
     const made = await w.claim(name);
-    const claim = await eventually(`claim ${name} is bound`, async () => {
-      const now = await api.get(made);
-      return now.status.phase === 'Bound' && now;
-    }, 240);
+    const claim = await eventually(
+      `claim ${name} is bound`,
+      async () => {
+        const now = await api.get(made);
+        return now.status.phase === 'Bound' && now;
+      },
+      240,
+    );
     return { claim, volume: await api.get({ kind: 'PersistentVolume', metadata: { name: claim.spec.volumeName } }) };
   }
 
@@ -86,13 +107,18 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     while (!stopping) {
       const round = ++begun;
       const pair = await bind(`data-${round}`);
-      for (const hop of range(2)) await (await runPod(`app-${round}-${hop}`, nodes[(round + hop) % nodes.length], pair))();
+      for (const hop of range(2))
+        await (
+          await runPod(`app-${round}-${hop}`, nodes[(round + hop) % nodes.length], pair)
+        )();
       await api.remove(pair.claim);
       newestDone = Math.max(newestDone, round);
     }
   }
 
-  await Promise.all(range(anchors).map(async (index) => runPod(`anchor-${index}`, nodes[index], await bind(`anchor-${index}`))));
+  await Promise.all(
+    range(anchors).map(async (index) => runPod(`anchor-${index}`, nodes[index], await bind(`anchor-${index}`))),
+  );
   let working = [];
   const churn = {
     faults,
