@@ -54,7 +54,7 @@ async function main(): Promise<number> {
     });
     process.stdout.write(`serving ${values.socket}\n`);
     await aborted(stopping);
-    driver.stop();
+    await driver.stop();
   } else if (folder && command === 'create' && id) {
     new Backend(folder).create(id, { bytes: bytesOf(values.size), block: values.block, storage });
   } else if (folder && command === 'release') {

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { open, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MultiMap } from '../../pkg/cache/multimap.ts';
@@ -9,7 +9,7 @@ import { mountKey, type MountRecord, type RecordReader, type VolumeRecord } from
 
 const VERSION = 1;
 
-export const recordFolder = (root: string): string => join(root, 'volume-manager', 'records');
+const recordFolder = (root: string): string => join(root, 'volume-manager', 'records');
 
 /** A file's name tells its volume even when its content is lost. */
 const volumeFile = (handle: string): string => `${digest(handle)}.json`;
@@ -18,7 +18,7 @@ const mountFile = ({ handle, podUid, volumeName }: MountRecord): string =>
 
 /** Whether any volume may still be published for this pod. */
 export const holdsPod = (root: string, podUid: string): boolean =>
-  readdirSync(recordFolder(root)).some((name) => name.includes(`.${podUid}.`));
+  existsSync(recordFolder(root)) && readdirSync(recordFolder(root)).some((name) => name.includes(`.${podUid}.`));
 
 function readMount({ handle, podUid, volumeName, block }: Fields): MountRecord {
   const isName = (value: unknown): value is string => typeof value === 'string' && isSegment(value);

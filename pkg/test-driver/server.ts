@@ -29,6 +29,9 @@ export interface TestDriverOptions {
 
 type Answer = (request: Fields, isAbandoned: () => boolean) => object | Promise<object>;
 
+/** The end of the last operation on each volume. */
+type Turns = Map<string | undefined, Promise<unknown>>;
+
 const POLL_MS = 100;
 
 /** The feature without which a call is not implemented. */
@@ -101,9 +104,8 @@ function describeCall(method: Method, request: Fields, ownNodeId: string): Logge
 }
 
 /** Wraps each handler with the call log, the injected faults, and one operation at a time for each volume. */
-function answersOf(instance: Instance): Record<string, Answer> {
+function answersOf(instance: Instance, turns: Turns): Record<string, Answer> {
   const { backend } = instance;
-  const turns = new Map<string | undefined, Promise<unknown>>();
   const handlers = { ...identityService(instance), ...controllerService(instance), ...nodeService(instance) };
   const answer =
     (method: Method): Answer =>
@@ -133,11 +135,15 @@ function answersOf(instance: Instance): Record<string, Answer> {
 }
 
 /** Serves one instance of the project's own CSI driver, which is for the sandbox and tests only. */
-export async function startTestDriver(options: TestDriverOptions): Promise<{ backend: Backend; stop(): void }> {
+export async function startTestDriver(
+  options: TestDriverOptions,
+): Promise<{ backend: Backend; stop(): Promise<void> }> {
   const { socket, name = TEST_DRIVER, nodeId = 'controller', storage = 'folder', maxBytes = 2 ** 40 } = options;
   const backend = new Backend(options.folder);
   const has = (feature: Feature): boolean => !options.without?.includes(feature);
-  const servers = [await listen(socket, CSI_METHODS, answersOf({ backend, name, nodeId, storage, maxBytes, has }))];
+  const turns: Turns = new Map();
+  const answers = answersOf({ backend, name, nodeId, storage, maxBytes, has }, turns);
+  const servers = [await listen(socket, CSI_METHODS, answers)];
   if (options.registrationFolder) {
     servers.push(
       await listen(join(options.registrationFolder, `${name}-reg.sock`), REGISTRATION, {
@@ -146,5 +152,9 @@ export async function startTestDriver(options: TestDriverOptions): Promise<{ bac
       }),
     );
   }
-  return { backend, stop: () => servers.forEach((server) => server.forceShutdown()) };
+  async function stop(): Promise<void> {
+    for (const server of servers) server.forceShutdown();
+    await Promise.all(turns.values());
+  }
+  return { backend, stop };
 }

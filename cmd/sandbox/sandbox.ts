@@ -1,0 +1,49 @@
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { ControlPlane } from '../../pkg/control-plane/control-plane.ts';
+import { findPrograms } from '../../pkg/control-plane/programs.ts';
+import type { Storage } from '../../pkg/test-driver/backend.ts';
+import { aborted } from '../../pkg/time/waiting.ts';
+import { connect } from '../connect.ts';
+import { stopSignal } from '../signals.ts';
+import { Cluster } from './cluster.ts';
+import { nodesReady, showTour } from './tour.ts';
+
+const say = (line: string): void => void process.stdout.write(`${line}\n`);
+const quoted = (word: string): string => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+function invite(plane: ControlPlane, apiServer: string): void {
+  const bin = dirname(apiServer);
+  // Every bundled file is in dist/, beside examples/.
+  const example = fileURLToPath(new URL('../examples/app.yaml', import.meta.url));
+  say(`\nThe sandbox is up. In another terminal:\n\n  export KUBECONFIG=${quoted(plane.kubeconfig)}`);
+  if (existsSync(join(bin, 'kubectl'))) say(`  export PATH=$PATH:${quoted(bin)}`);
+  say(`  kubectl apply -f ${quoted(example)}\n  kubectl get pods,pvc,pv,volumeattachments`);
+  say(`\nLogs, mounts and volumes are in ${plane.folder}. Ctrl-C stops it all and removes them.`);
+}
+
+export async function runSandbox({ once, storage }: { once: boolean; storage: Storage }): Promise<number> {
+  const signal = stopSignal();
+  let plane: ControlPlane | undefined;
+  let cluster: Cluster | undefined;
+  try {
+    const programs = await findPrograms(['etcd', 'kube-apiserver', 'kube-scheduler']);
+    say('Starting etcd, kube-apiserver, kube-scheduler, the controllers, a CSI driver and two nodes...\n');
+    plane = await ControlPlane.start({ withoutAdmission: ['ServiceAccount', 'TaintNodesByCondition'], signal });
+    cluster = new Cluster(plane, (await connect({ kubeconfig: plane.kubeconfig })).client);
+    await cluster.start(storage);
+    await nodesReady(cluster, signal);
+    await showTour(cluster, say, signal);
+    if (once) return 0;
+    invite(plane, programs['kube-apiserver']);
+    await aborted(signal);
+    return 0;
+  } catch (error) {
+    if (signal.aborted) return 0;
+    throw error;
+  } finally {
+    await cluster?.stop();
+    await plane?.stop();
+  }
+}
