@@ -18,11 +18,13 @@ const refused = (why: string) =>
     throw new Error(`not supported, because ${why}`);
   });
 
-const LEVELS = '--log-level sets what is logged';
 const LISTENER = 'the only listener is --metrics-bind-address, which serves plain HTTP to anyone';
 const CLOUD = 'in-tree cloud volumes go through their CSI drivers';
 
-/** kube-controller-manager's volume flags and common flags that mean nothing here. They are accepted so that its command line can be reused. */
+/**
+ * kube-controller-manager's flags that mean nothing here, accepted so that its command line can be reused.
+ * Those that the CSI sidecars have too, such as `-v`, are in sidecar-flags.ts.
+ */
 export const UPSTREAM_FLAGS = {
   'attach-detach-reconcile-sync-period': noEffect('attachments are checked whenever they change', duration),
   'disable-attach-detach-reconcile-sync': noEffect('attachments are checked whenever they change', boolean),
@@ -38,12 +40,6 @@ export const UPSTREAM_FLAGS = {
   ),
   'leader-elect-resource-lock': noEffect('the lock is always a Lease', only('leases', 'only leases is supported')),
   'leader-elect-resource-name': refused('each controller has its own Lease, volume-controllers-<controller>'),
-  master: refused("the server's address comes from the kubeconfig; see --kubeconfig and --context"),
-  v: noEffect(LEVELS, wholeNumber(0)),
-  vmodule: noEffect(LEVELS, text),
-  'logging-format': noEffect('--log-format sets the format', text),
-  'log-flush-frequency': noEffect('each line is written at once', duration),
-  'feature-gates': noEffect('a feature is on if the API server has its fields', text),
   'use-service-account-credentials': noEffect('all controllers use the one identity of the process', boolean),
   'kube-api-content-type': noEffect('requests are JSON', text),
   'min-resync-period': noEffect('objects are checked whenever they change', duration),

@@ -26,9 +26,11 @@ describe('--controllers', () => {
 
 describe("kube-controller-manager's flags", () => {
   test('those that were given and change nothing are reported with the reason', () => {
-    expect(checkUpstreamFlags({ v: '2', 'enable-hostpath-provisioner': 'false', 'log-level': 'info' })).toEqual([
+    expect(
+      checkUpstreamFlags({ 'cloud-provider': 'external', 'enable-hostpath-provisioner': 'false', 'log-level': 'info' }),
+    ).toEqual([
       { flag: '--enable-hostpath-provisioner', why: 'the hostPath provisioner is always off' },
-      { flag: '--v', why: '--log-level sets what is logged' },
+      { flag: '--cloud-provider', why: 'in-tree cloud volumes go through their CSI drivers' },
     ]);
   });
 
@@ -36,7 +38,6 @@ describe("kube-controller-manager's flags", () => {
     ['enable-hostpath-provisioner', '', /never creates or deletes files/],
     ['leader-elect-resource-lock', 'endpoints', /only leases/],
     ['leader-elect-resource-name', 'mine', /its own Lease/],
-    ['master', 'https://api.invalid', /comes from the kubeconfig/],
     ['pvclaimbinder-sync-period', 'soon', /^--pvclaimbinder-sync-period: /],
   ])('--%s=%s is refused', (flag, value, why) => expect(() => checkUpstreamFlags({ [flag]: value })).toThrow(why));
 });
