@@ -20,13 +20,11 @@ function countNode(view: AttachView, name: string): Map<string, Counts> {
     byPlugin.set(shareText(plugin), counts);
   };
   const node = view.nodes.get(name);
-  const uses = view.pods
-    .by(podsByNode, name)
-    .flatMap((pod) => usesOfPod(view, pod))
-    .filter(({ disk }) => needsAttach(view, disk));
+  const uses = view.pods.by(podsByNode, name).flatMap((pod) => usesOfPod(view, pod));
+  // Despite the gauge's name, upstream counts the volumes of a driver that needs no attach too.
   for (const { disk } of uses) add(pluginOfDisk(disk), 'inUse');
-  for (const disk of new Set(uses.filter(({ pod }) => node?.managed && !pod.terminated).map((use) => use.disk)))
-    add(pluginOfDisk(disk), 'desired');
+  const wanted = uses.filter(({ pod, disk }) => node?.managed && !pod.terminated && needsAttach(view, disk));
+  for (const disk of new Set(wanted.map((use) => use.disk))) add(pluginOfDisk(disk), 'desired');
   for (const { driver } of view.attachments.by(attachmentsByNode, name)) add(`${CSI_PLUGIN}:${driver}`, 'actual');
   for (const disk of node ? directDisksOf(node) : []) add(pluginOfDisk(disk), 'actual');
   return byPlugin;

@@ -50,8 +50,8 @@ export class Outcomes {
     return this.#context.clock.monotonic();
   }
 
-  failed(operation: Operation, disk: DiskName, began: number): void {
-    this.#observe(operation, disk, began, 'fail-unknown');
+  failed(operation: Operation, disk: DiskName, began: number, attachment?: Attachment): void {
+    this.#observe(operation, disk, began, 'fail-unknown', attachment);
   }
 
   attachRequested(name: string, disk: DiskName, began: number): void {
@@ -70,7 +70,7 @@ export class Outcomes {
     this.#running.set(attachment.name, { operation: 'volume_detach', disk: pair.disk, began, force });
     await send().catch((error: unknown) => {
       if (!isUncertain(error)) this.#running.delete(attachment.name);
-      this.failed('volume_detach', pair.disk, began);
+      this.failed('volume_detach', pair.disk, began, attachment);
       throw error;
     });
   }
@@ -85,8 +85,9 @@ export class Outcomes {
     }
     const error = operation === 'volume_attach' ? 'attachError' : 'detachError';
     const succeeded = operation === 'volume_attach' ? after?.attached : !after;
-    if (succeeded) this.#observe(operation, disk, began, 'success');
-    else if (after?.[error] !== undefined && after[error] !== before?.[error]) this.failed(operation, disk, began);
+    if (succeeded) this.#observe(operation, disk, began, 'success', attachment);
+    else if (after?.[error] !== undefined && after[error] !== before?.[error])
+      this.failed(operation, disk, began, attachment);
     if (succeeded === true || !after) this.#running.delete(attachment.name);
   }
 
@@ -116,11 +117,13 @@ export class Outcomes {
       record(warning(attachment ? VOLUME_ATTACHMENTS : NODES, standIn, 'ForceDetach', `${disk}: ${message}`));
   }
 
-  #observe(operation: Operation, disk: DiskName, began: number, status: string): void {
+  #observe(operation: Operation, disk: DiskName, began: number, status: string, attachment?: Attachment): void {
     const [volume] = this.#view.volumes.by(volumesByDisk, disk);
-    const migrated = volume
-      ? isMigratedType(volume.source.type)
+    // Only a migrated volume is attached inline, and its pod is gone by the time that it is detached.
+    const isInline = attachment
+      ? attachment.volumeName === ''
       : !isDirectDisk(disk) && this.#view.pods.by(podsByInlineDisk, disk).length > 0;
+    const migrated = isInline || (volume !== undefined && isMigratedType(volume.source.type));
     this.#seconds.observe(
       { volume_plugin: pluginOfDisk(disk), operation_name: operation, status, migrated: String(migrated) },
       (this.begin() - began) / 1000,

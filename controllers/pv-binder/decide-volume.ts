@@ -99,7 +99,9 @@ function decidePhase(view: BinderView, volume: Volume, recyclers: readonly Pod[]
 }
 
 function fail(volume: Volume, reason: string, message: string): VolumeDecision {
-  if (volume.phase === 'Failed') return { wait: { reason: 'ReclaimFailed', message, since: volume.phaseSince } };
+  const wakeOn = volume.claimRef && [podsTopic(keyOf(volume.claimRef))];
+  if (volume.phase === 'Failed')
+    return { wait: { reason: 'ReclaimFailed', message, since: volume.phaseSince, wakeOn } };
   return { action: { kind: 'mark-failed', volume, notice: warning(VOLUMES, volume, reason, message) } };
 }
 

@@ -8,7 +8,11 @@ import { Tally } from '../../pkg/observability/tally.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 
 /** The volume types that upstream's binder has a plugin for. It labels all others N/A. */
-const PLUGINS: Readonly<Record<string, string>> = { nfs: 'kubernetes.io/nfs', hostPath: 'kubernetes.io/host-path' };
+const PLUGINS: Readonly<Record<string, string>> = {
+  nfs: 'kubernetes.io/nfs',
+  hostPath: 'kubernetes.io/host-path',
+  portworxVolume: 'kubernetes.io/portworx-volume',
+};
 
 /** Upstream's binder metrics. */
 export class BinderMetrics {
