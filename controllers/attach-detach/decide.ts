@@ -199,11 +199,13 @@ function decideDeleting({ uses, pair }: Facts, { detachError, driver }: Attachme
   };
 }
 
-function decideAttaching(
-  { uses, now, record }: Facts,
-  { attachError, driver, createdAt: since }: Attachment,
-): PairDecision {
-  const wakeOn = record.claims.map(claimTopic);
+/** A pod can keep a disk through a claim that the record does not name, and its leaving must end the wait too. */
+const claimTopics = ({ record, keepers }: Facts): string[] =>
+  [...new Set([...record.claims, ...keepers.flatMap(({ claims }) => claims)])].map(claimTopic);
+
+function decideAttaching(facts: Facts, { attachError, driver, createdAt: since }: Attachment): PairDecision {
+  const { uses, now } = facts;
+  const wakeOn = claimTopics(facts);
   if (attachError !== undefined)
     return {
       wait: { reason: 'AttachFailed', message: `driver ${driver} fails to attach it: ${attachError}`, since, wakeOn },
@@ -219,9 +221,10 @@ function decideAttaching(
 }
 
 /** Why a disk stays attached, if that is worth an operator's attention. */
-function whyKept({ keepers, uses, standing, record, pair }: Facts): Wait<PairWaitReason> | undefined {
+function whyKept(facts: Facts): Wait<PairWaitReason> | undefined {
+  const { keepers, uses, standing, pair } = facts;
   const names = (): string => [...new Set(keepers.map(keyOf))].join(', ');
-  const wakeOn = record.claims.map(claimTopic);
+  const wakeOn = claimTopics(facts);
   if (!standing.ready && keepers.every((pod) => pod.deletedAt !== undefined)) {
     const message = `pod ${names()} is Terminating on node ${pair.node}, which is ${standing.node ? 'NotReady' : 'gone'}. It holds the volume until it is force-deleted or the node is fenced`;
     return { reason: 'PodOnDeadNode', message, wakeOn };
