@@ -22,6 +22,7 @@ export interface InformerServices {
 const RECONNECT = { initialMs: 100, maxMs: 5000 };
 /** A watch that lasted this long was a working one, however it ended. */
 const STABLE_AFTER_MS = 1000;
+const RESTART_LIST_WITHIN_MS = 1000;
 const RECHECK_MISSING_API_MS = 300_000;
 
 /** Whether watching on from the same version can never work. */
@@ -44,6 +45,7 @@ export class Informer<T extends Meta> {
   readonly #progress = new Monitor();
   /** Lists are numbered as they begin. One is due while `#listed` is below `#wanted`. */
   #begun = 0;
+  #begunAt = 0;
   #listed = 0;
   #wanted = 1;
   #watching = false;
@@ -82,7 +84,10 @@ export class Informer<T extends Meta> {
    */
   catchUp(signal: AbortSignal): Promise<void> {
     const list = (this.#wanted = this.#begun + 1);
-    if (this.#watching) this.#attempt?.abort();
+    // Controllers of one process win their Leases moments apart. Starting a young list again lets them share it.
+    const isYoung =
+      this.#listed < this.#begun && this.#services.clock.monotonic() - this.#begunAt < RESTART_LIST_WITHIN_MS;
+    if (this.#watching || isYoung) this.#attempt?.abort();
     return this.#progress.until(() => this.#listed >= list && this.#watching, signal);
   }
 
@@ -124,6 +129,7 @@ export class Informer<T extends Meta> {
     let served = true;
     while (this.#listed < this.#wanted) {
       const number = ++this.#begun;
+      this.#begunAt = this.#services.clock.monotonic();
       served = await this.#list(client);
       this.#listed = number;
     }
