@@ -13,13 +13,16 @@ function* unboundWork({ api }) {
       spec.claimRef ? spec.claimRef.uid === claim.metadata.uid : spec.storageClassName === storageClassName;
     const canBind = volumeName
       ? named && isFor(named)
-      : volumes.some(isFor) || api.get('storageclasses', storageClassName);
+      : volumes.some(isFor) ||
+        (api.get('storageclasses', storageClassName) && !api.history(PV, `pvc-${claim.metadata.uid}`).length);
     const due = canBind
       ? 'Bound'
       : claim.metadata.annotations?.['pv.kubernetes.io/bind-completed']
         ? 'Lost'
         : 'Pending';
     if (claim.status.phase !== due) yield `claim ${o.nameOf(claim)} is ${claim.status.phase}, not ${due}`;
+    if (due === 'Bound' && o.gibibytes(claim.status.capacity) < o.gibibytes(claim.spec.resources.requests))
+      yield `claim ${o.nameOf(claim)} has not grown`;
   }
   for (const volume of volumes) {
     const { claimRef } = volume.spec;

@@ -232,9 +232,15 @@ export const HAPPENINGS = {
     }),
   ],
   'volume grows': [
-    1,
-    withSome(PV, ({ api, world }, volume, name) => {
+    3,
+    withSome(PV, ({ api, world, settings }, volume, name) => {
       const disk = world.disks.get(o.diskOf(volume));
+      if (settings.resizer) {
+        const key = volume.spec.claimRef && keyOf({ metadata: volume.spec.claimRef });
+        if (world.diskOfClaim(key) !== disk || disk.source.csi?.driver !== DRIVER) return;
+        const storage = `${o.gibibytes(api.get(PVC, key).spec.resources.requests) + 1}Gi`;
+        return void api.patch(PVC, key, { spec: { resources: { requests: { storage } } } });
+      }
       const metadata = { annotations: { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } };
       api.patch(PV, name, { metadata, spec: { capacity: { storage: `${++disk.size}Gi` } } });
     }),

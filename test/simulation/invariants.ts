@@ -99,8 +99,8 @@ class Judge {
     }
     if (phase !== 'Bound') return;
     if (before.status.phase !== 'Bound') {
-      if (!this.cached(PV, volumeName).some(({ after: volume }) => volume?.spec.claimRef?.uid === after.metadata.uid))
-        this.breach(1, `bound ${name} to ${volumeName}, which does not name it`);
+      if (!this.api.history(PV, volumeName).some(({ last }) => last.spec.claimRef?.uid === after.metadata.uid))
+        this.breach(1, `bound ${name} to ${volumeName}, which never named it`);
       if (
         this.api
           .list(PVC)

@@ -3,6 +3,7 @@ import { pvBinder } from '../../controllers/pv-binder/controller.ts';
 import { Client } from '../../pkg/kube/client.ts';
 import { Manager } from '../../pkg/runtime/manager.ts';
 import { Network } from './network.ts';
+import { resizerOf } from './resizing.ts';
 
 const nothing = () => undefined;
 const series = { inc: nothing, observe: nothing, labels: () => series };
@@ -44,7 +45,11 @@ export class Replica {
       ...services,
       client: Client.create({ ...services, transport: this.network, host: 'simulated', qps: 200, burst: 300 }),
       log: this.#logger({}),
-      controllers: [attachDetach({ forceDetachAfterMs: settings.forceDetachAfterMs }), pvBinder()],
+      controllers: [
+        attachDetach({ forceDetachAfterMs: settings.forceDetachAfterMs }),
+        pvBinder(),
+        ...(settings.resizer ? [resizerOf(sim, this)] : []),
+      ],
       backoff: { initialMs: 500, maxMs: 8000 },
       leaderElect: settings.leaderElect,
       election: { ...ELECTION, identity },

@@ -3,6 +3,7 @@ import { HAPPENINGS, populate } from './happenings.ts';
 import { checkInvariants } from './invariants.ts';
 import { keyOf, MemoryApi } from './memory-api.ts';
 import { Replica } from './replica.ts';
+import { growFileSystems } from './resizing.ts';
 import { diceOf, Scheduler } from './scheduler.ts';
 import { World } from './world.ts';
 
@@ -27,12 +28,15 @@ function createSimulation(seed, print) {
   const scheduler = new Scheduler();
   const some = (list) => list.filter(() => dice.chance(0.6));
   let started = 0;
+  const leaderElect = dice.chance(0.4);
   const sim = {
     dice,
     scheduler,
     api: new MemoryApi(() => scheduler.now()),
     settings: {
-      leaderElect: dice.chance(0.4),
+      leaderElect,
+      // Its writes could not be told from the binder's when their Leases are checked.
+      resizer: !leaderElect && dice.chance(0.3),
       forceDetachAfterMs: dice.pick([10_000, 10_000, 10_000, 'disabled']),
       pageSize: dice.pick([2, 500, 500]),
     },
@@ -94,6 +98,7 @@ export async function simulate(seed, print = undefined) {
     api.onChange((change) => sim.trace(describeChange(change)));
   }
   checkInvariants(sim);
+  if (settings.resizer) growFileSystems(sim);
   api.onChange(({ plural, before, after }) => {
     if (
       plural === 'leases' &&

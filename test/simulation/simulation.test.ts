@@ -1,0 +1,31 @@
+import { expect, test } from '@jest/globals';
+import { range } from '../support/wait.ts';
+import { HAPPENINGS } from './happenings.ts';
+import { describeFailure, simulate, WRITE_FAULTS } from './simulate.ts';
+
+const OUTCOMES = [
+  ...['attach', 'mount', 'detach', 'attach past a failed detach', 'driver error', 'leader change', 'resize'],
+  ...['forced: timeout', 'forced: fenced', 'forced: declared safe'],
+];
+
+test('300 seeds keep every invariant and converge, and between them meet every fault', async () => {
+  const results = [];
+  for (const index of range(300)) {
+    results.push(await simulate(index + 1));
+    await new Promise(setImmediate);
+  }
+  expect(results.filter(({ failure }) => failure).map(describeFailure)).toEqual([]);
+  const met = new Set(results.flatMap(({ counts }) => Object.keys(counts)));
+  expect([...Object.keys(HAPPENINGS), ...WRITE_FAULTS, ...OUTCOMES].filter((what) => !met.has(what))).toEqual([]);
+}, 900_000);
+
+test('a seed replays step for step, whatever ran before it', async () => {
+  const traceOf = async (seed) => {
+    const lines = [];
+    await simulate(seed, (line) => lines.push(line));
+    return lines;
+  };
+  const first = await traceOf(7);
+  expect(await traceOf(8)).not.toEqual(first);
+  expect(await traceOf(7)).toEqual(first);
+});
