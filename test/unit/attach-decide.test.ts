@@ -1,0 +1,278 @@
+import { describe, expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { decidePair } from '../../controllers/attach-detach/decide.ts';
+import { Unsettled } from '../../controllers/attach-detach/unsettled.ts';
+import { Store } from '../../pkg/cache/store.ts';
+import { ApiError } from '../../pkg/kube/errors.ts';
+import { projectAttachment } from '../../pkg/model/attachment.ts';
+import { projectNode } from '../../pkg/model/node.ts';
+import { projectStorageClass } from '../../pkg/model/storage-class.ts';
+import { refTo, storesOf, wire } from '../support/objects.ts';
+import { virtualClock } from '../support/virtual-clock.ts';
+import { attachmentRef, diskOf, MANAGED, OUT_OF_SERVICE } from '../support/world.ts';
+
+const NOW = Date.UTC(2030, 0, 1);
+const TIMEOUT_S = 360;
+const ago = (seconds) => (seconds === undefined ? undefined : new Date(NOW - seconds * 1000).toISOString());
+const VOLUME = wire.volume('data', { claimRef: refTo('data'), storageClassName: 'class' });
+const DISK = diskOf(VOLUME);
+const classWith = (policy) =>
+  wire.storageClass('class', { metadata: { annotations: { 'volume-controllers/force-detach-after': policy } } });
+
+const TERMINATING = { deletionTimestamp: ago(0), deletionGracePeriodSeconds: 30 };
+const RUNNING = { phase: 'Running', containerStatuses: [{ state: { running: {} } }] };
+const PODS = {
+  pending: {},
+  running: { status: RUNNING },
+  terminating: { metadata: TERMINATING, status: RUNNING },
+  'terminating, never reported': { metadata: TERMINATING },
+  'force-deleted': { metadata: { ...TERMINATING, deletionGracePeriodSeconds: 0 }, status: RUNNING },
+  finished: { status: { phase: 'Succeeded' } },
+};
+const DELETING = { deletionTimestamp: ago(0), finalizers: ['attacher'] };
+const ATTACHMENTS = {
+  attaching: { status: { attached: false } },
+  failed: { status: { attached: false, attachError: { message: 'no slot' } } },
+  attached: { status: { attached: true } },
+  detaching: { metadata: DELETING, status: { attached: true } },
+  stuck: { metadata: DELETING, status: { attached: true, detachError: { message: 'timeout' } } },
+};
+
+function nodeOf(name, { ready = true, readyFor, fenced, listed, inUse, createdAgo }) {
+  return projectNode({
+    metadata: { name, creationTimestamp: ago(createdAgo), annotations: { [MANAGED]: 'true' } },
+    spec: { taints: fenced ? [OUT_OF_SERVICE] : [] },
+    status: {
+      conditions: [{ type: 'Ready', status: ready ? 'True' : 'Unknown', lastTransitionTime: ago(readyFor) }],
+      volumesAttached: listed ? [{ name: DISK }] : [],
+      volumesInUse: inUse ? [DISK] : [],
+    },
+  });
+}
+
+function attachmentOf(nodeName, { attachment, strandedFor, goneFor, lastSeen, declared, recordedPolicy, foreign }) {
+  const { metadata, status } = ATTACHMENTS[attachment];
+  const record = {
+    ...{
+      volume: DISK,
+      claims: ['ns/data'],
+      pods: [`uid-on-${nodeName}`],
+      class: 'class',
+      forceDetachAfter: recordedPolicy,
+    },
+    ...{ strandedSince: ago(strandedFor), nodeDeletedAt: ago(goneFor), nodeLastSeen: lastSeen },
+  };
+  const annotations = {
+    'volume-controllers/attachment': JSON.stringify(record),
+    'volume-controllers/safe-to-detach': String(declared),
+  };
+  const name = foreign ? 'foreign' : attachmentRef(VOLUME, { metadata: { name: nodeName } }).metadata.name;
+  const spec = { attacher: VOLUME.spec.csi.driver, nodeName, source: { persistentVolumeName: 'data' } };
+  return projectAttachment({ metadata: { name, annotations, ...metadata }, spec, status });
+}
+
+/** One disk and two nodes. `here` describes node a and the cluster, and `here.other` describes node b. */
+function viewOf(here) {
+  const { other = {}, policy, removed = [], shared, disabled } = here;
+  const sides = Object.entries({ a: here, b: other });
+  const volume = shared ? { ...VOLUME, spec: { ...VOLUME.spec, accessModes: ['ReadWriteMany'] } } : VOLUME;
+  return {
+    ...storesOf({
+      volumes: removed.includes('volume') ? [] : [volume],
+      claims: removed.includes('claim') ? [] : [wire.claim('data', { volumeName: 'data', status: { phase: 'Bound' } })],
+      classes: removed.includes('class') ? [] : [classWith(policy)],
+      pods: sides.flatMap(([nodeName, { pod }]) =>
+        pod ? wire.pod(`on-${nodeName}`, 'data', { nodeName, ...PODS[pod] }) : [],
+      ),
+    }),
+    nodes: new Store(sides.flatMap(([name, side]) => (side.goneFor === undefined ? nodeOf(name, side) : []))),
+    attachments: new Store(sides.flatMap(([name, side]) => (side.attachment ? attachmentOf(name, side) : []))),
+    drivers: new Store(),
+    forceDetachAfterMs: disabled ? 'disabled' : TIMEOUT_S * 1000,
+  };
+}
+
+const decide = (view, node = 'a') => decidePair(view, { node, disk: DISK }, NOW);
+const summary = ({ action, entry, wait }) =>
+  [action?.kind, action?.force, entry?.change, wait?.reason].filter(Boolean).join(' ') || 'settled';
+
+const ATTACHED = { attachment: 'attached' };
+const MOUNTED = { ...ATTACHED, listed: true, inUse: true };
+const STRANDED = { ...ATTACHED, inUse: true, ready: false, strandedFor: TIMEOUT_S };
+const wantedHere = (other) => ({ pod: 'pending', other });
+
+test.each([
+  ['no pod and no attachment', {}, 'settled'],
+  ['a new pod', { pod: 'pending' }, 'attach'],
+  ['a pod on a node that does not exist', { pod: 'pending', goneFor: 1 }, 'NodeMissing'],
+  ['an attach under way', { pod: 'pending', attachment: 'attaching' }, 'Attaching'],
+  ['a failed attach', { pod: 'pending', attachment: 'failed' }, 'AttachFailed'],
+  ['a finished attach', { pod: 'pending', ...ATTACHED }, 'add'],
+  ['an entry without an attachment', { listed: true }, 'remove'],
+  ['an attachment that flipped', { ...MOUNTED, pod: 'running', attachment: 'attaching' }, 'remove Attaching'],
+  ['an attachment deleted by hand', { ...MOUNTED, pod: 'running', attachment: 'detaching' }, 'remove Detaching'],
+  ['a pod that returns to a failing detach', { pod: 'pending', attachment: 'stuck' }, 'DetachFailed'],
+  ['a pod whose claim and volume are gone', { ...MOUNTED, pod: 'running', removed: ['claim', 'volume'] }, 'HeldByPod'],
+  ['a finished pod, still mounted', { ...MOUNTED, pod: 'finished' }, 'WaitingForUnmount'],
+  ['an unmounted disk', { ...ATTACHED, listed: true }, 'remove'],
+  ['an unmounted and unlisted disk', ATTACHED, 'detach'],
+
+  ['a second short of the timeout', { ...STRANDED, strandedFor: TIMEOUT_S - 1 }, 'NodeUnreachable'],
+  ['the whole timeout', STRANDED, 'detach timeout'],
+  ['an old clock on a Ready node', { ...STRANDED, ready: true }, 'WaitingForUnmount'],
+  ['a recovery that no controller saw', { ...STRANDED, readyFor: 10 }, 'NodeUnreachable'],
+  ['a Node made again since the clock started', { ...STRANDED, createdAgo: 10 }, 'NodeUnreachable'],
+  ['a shorter policy', { ...STRANDED, strandedFor: 30, policy: '30s' }, 'detach timeout'],
+  ...['1h', 'never', 'soon', '-1s', '', '30'].map((policy) => [
+    `the policy "${policy}"`,
+    { ...STRANDED, policy },
+    'NodeUnreachable',
+  ]),
+  ['a policy that was lifted', { ...STRANDED, recordedPolicy: 'never' }, 'detach timeout'],
+  ["a deleted class's policy", { ...STRANDED, recordedPolicy: 'never', removed: ['class'] }, 'NodeUnreachable'],
+  ['timeouts disabled', { ...STRANDED, policy: '1s', disabled: true }, 'NodeUnreachable'],
+  ['a fenced node', { ...STRANDED, policy: 'never', fenced: true }, 'detach out-of-service'],
+  ['a declaration', { ...STRANDED, policy: 'never', declared: true }, 'detach declared-safe'],
+  ['a declaration on a Ready node', { ...MOUNTED, declared: true }, 'WaitingForUnmount'],
+  ['a Terminating pod on a dead node', { ...STRANDED, listed: true, pod: 'terminating' }, 'PodOnDeadNode'],
+  [
+    'one whose containers were never reported',
+    { ...STRANDED, listed: true, pod: 'terminating, never reported' },
+    'PodOnDeadNode',
+  ],
+  ['one that a finalizer keeps after a force-delete', { ...STRANDED, pod: 'force-deleted' }, 'detach timeout'],
+  ['a Terminating pod on a fenced node', { ...STRANDED, pod: 'terminating', fenced: true }, 'detach out-of-service'],
+  ['a Node that went unseen', { ...ATTACHED, goneFor: 1 }, 'NodeUnreachable'],
+  ['a Node that went with the disk unused', { ...ATTACHED, goneFor: 1, lastSeen: 'unused' }, 'detach'],
+  ['a Node that went fenced', { ...ATTACHED, goneFor: 1, lastSeen: 'fenced' }, 'detach out-of-service'],
+
+  ...Object.keys(ATTACHMENTS).map((attachment) => [
+    `another node's attachment, ${attachment}`,
+    wantedHere({ attachment }),
+    'AttachedElsewhere',
+  ]),
+  ["someone else's attachment", wantedHere({ ...ATTACHED, foreign: true }), 'AttachedElsewhere'],
+  [
+    "someone else's attachment of a shared disk",
+    { ...wantedHere({ ...ATTACHED, foreign: true }), shared: true },
+    'attach',
+  ],
+  ['a failing detach from a NotReady node', wantedHere({ ...STRANDED, attachment: 'stuck' }), 'AttachedElsewhere'],
+  ['a failing detach from a fenced node', wantedHere({ attachment: 'stuck', fenced: true }), 'attach'],
+  [
+    'a detach from a fenced node that has not failed',
+    wantedHere({ attachment: 'detaching', fenced: true }),
+    'AttachedElsewhere',
+  ],
+  [
+    'a failing detach from a Node just deleted',
+    wantedHere({ attachment: 'stuck', goneFor: TIMEOUT_S - 1 }),
+    'AttachedElsewhere',
+  ],
+  ['a failing detach from a Node long deleted', wantedHere({ attachment: 'stuck', goneFor: TIMEOUT_S }), 'attach'],
+  ['a free disk that a running pod elsewhere wants', wantedHere({ pod: 'running' }), 'AttachedElsewhere'],
+])('%s', (_, situation, expected) => expect(summary(decide(viewOf(situation)))).toBe(expected));
+
+test("a record of a Node's taint does not speak for a later Node of that name", () => {
+  const view = viewOf({ ...ATTACHED, goneFor: 100, lastSeen: 'fenced' });
+  view.nodes.depart('a', { last: nodeOf('a', { createdAgo: 50, inUse: true }), at: NOW, final: false });
+  expect(summary(decide(view))).toBe('NodeUnreachable');
+});
+
+test.each([
+  [true, 'detach timeout'],
+  [false, 'NodeUnreachable'],
+])('a deleted class whose last value was seen (%s) or only inferred', (final, expected) => {
+  const view = viewOf({ ...STRANDED, recordedPolicy: 'never', removed: ['class'] });
+  view.classes.depart('class', { last: projectStorageClass(classWith('1s')), at: NOW, final });
+  expect(summary(decide(view))).toBe(expected);
+});
+
+test('a create with no answer keeps the disk from other nodes, even after its retry has come and gone', async () => {
+  const unsettled = new Unsettled(virtualClock({ start: NOW }), () => undefined);
+  const view = { ...viewOf({ pod: 'pending' }), unsettled };
+  const create = (send) => unsettled.during('attach', 'b', [DISK], send);
+  const seen = () => unsettled.sawCreated({ node: 'b', disk: DISK });
+  await expect(
+    create(() => Promise.reject(new ApiError('timeout', { status: 504, uncertain: true }))),
+  ).rejects.toThrow();
+  await create(async () => seen());
+  expect([summary(decide(view)), summary(decide(view, 'b')), unsettled.inDoubt]).toEqual([
+    'AttachedElsewhere',
+    'OutcomeUnknown',
+    true,
+  ]);
+  seen();
+  expect([summary(decide(view)), unsettled.inDoubt]).toEqual(['attach', false]);
+});
+
+describe('in any situation', () => {
+  const maybe = (...values) => fc.constantFrom(undefined, ...values);
+  const side = {
+    pod: maybe(undefined, undefined, ...Object.keys(PODS)),
+    attachment: maybe(undefined, 'attached', 'stuck', ...Object.keys(ATTACHMENTS)),
+    ...Object.fromEntries(['ready', 'listed', 'inUse'].map((name) => [name, fc.boolean()])),
+    ...Object.fromEntries(['fenced', 'declared'].map((name) => [name, maybe(false, false, true)])),
+    strandedFor: maybe(0, 59, 60, 360, 9999),
+    readyFor: maybe(0, 60, 9999),
+    goneFor: maybe(undefined, undefined, undefined, 1, 60, 9999),
+    lastSeen: maybe('in-use', 'unused', 'fenced'),
+  };
+  const situation = fc.record({
+    ...side,
+    other: fc.record(side),
+    policy: maybe('1m', 'never', 'soon'),
+    disabled: maybe(false, false, true),
+    removed: fc.constantFrom([], [], [], ['volume'], ['claim'], ['volume', 'claim']),
+  });
+  const timeoutOf = ({ policy, disabled }) =>
+    disabled ? Infinity : policy === undefined ? TIMEOUT_S : policy === '1m' ? 60 : Infinity;
+  const isGone = ({ goneFor }) => goneFor !== undefined;
+  const isDown = (it) => isGone(it) || !it.ready;
+  const isFenced = (it) => (isGone(it) ? it.lastSeen === 'fenced' : it.fenced) || (it.declared && isDown(it));
+  const decided = fc.sample(situation, { seed: 5, numRuns: 6000 }).map((it) => [it, decide(viewOf(it))]);
+
+  /** The situations in which the decision is of this kind and the rule does not hold. Some must be of the kind. */
+  function exceptions(isOfKind, rule) {
+    const relevant = decided.flatMap(([it, decision]) => (isOfKind(decision) ? it : []));
+    expect(relevant.length).toBeGreaterThan(20);
+    return relevant.filter((it) => !rule(it)).slice(0, 1);
+  }
+  const detaches = ({ action }) => action?.kind === 'detach';
+
+  test('only a disk that is attached is listed', () =>
+    expect(
+      exceptions(
+        ({ entry }) => entry?.change === 'add',
+        (it) => it.attachment === 'attached',
+      ),
+    ).toEqual([]));
+
+  test('a listed disk is not detached', () =>
+    expect(exceptions(detaches, (it) => isGone(it) || !it.listed)).toEqual([]));
+
+  test('a disk that may be mounted is detached only from a fenced node, or after the whole timeout', () => {
+    const isUnused = (it) => (isGone(it) ? it.lastSeen === 'unused' : !it.inUse);
+    const waited = (it) => Math.min(it.strandedFor ?? 0, isGone(it) ? Infinity : (it.readyFor ?? Infinity));
+    expect(
+      exceptions(detaches, (it) => isUnused(it) || isFenced(it) || (isDown(it) && waited(it) >= timeoutOf(it))),
+    ).toEqual([]);
+  });
+
+  test("a live pod's disk is not detached, whatever became of its claim and volume", () => {
+    const isLive = (it) =>
+      ['pending', 'running'].includes(it.pod) || (it.pod === 'terminating' && !(isDown(it) && isFenced(it)));
+    expect(exceptions(detaches, (it) => !isLive(it))).toEqual([]);
+  });
+
+  test('a second attachment needs a failed detach from a node that can do no more I/O', () => {
+    const hasLapsed = (it) =>
+      it.other.attachment === 'stuck' && (isFenced(it.other) || it.other.goneFor >= timeoutOf(it));
+    expect(
+      exceptions(
+        ({ action }) => action?.kind === 'attach',
+        (it) => !it.other.attachment || hasLapsed(it),
+      ),
+    ).toEqual([]);
+  });
+});
