@@ -59,7 +59,7 @@ export class Loop<A extends Action> {
   readonly #queue: WorkQueue;
   readonly #waits: Waits;
   readonly #divergences: Divergences | undefined;
-  readonly #retries: { inc(): void };
+  readonly #retries: { inc(by?: number): void };
   readonly #failures = new Map<string, Failure>();
   readonly #announced = new Map<string, readonly string[]>();
 
@@ -74,6 +74,7 @@ export class Loop<A extends Action> {
     this.#retries = metrics
       .counter('workqueue_retries_total', 'Failed attempts that will be retried.', ['name'])
       .labels(name);
+    this.#retries.inc(0);
   }
 
   add(key: string, urgency?: Urgency): void {
