@@ -5,7 +5,10 @@ ARG RUNTIME_IMAGE=gcr.io/distroless/nodejs24-debian13:nonroot
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund
+# Of the development tools, only the bundler is needed. The lock file still decides every version.
+RUN npm pkg set "dependencies.esbuild=$(node -p 'require("./package.json").devDependencies.esbuild')" \
+ && npm pkg delete devDependencies \
+ && npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
 # The bundle needs no node_modules. The other entry points are not used in a container.
 RUN node hack/build.mjs --no-types \

@@ -18,6 +18,8 @@ need mkfs.ext4 e2fsprogs
 need promtool prometheus
 find_helms
 kubernetes=$(conda_bin e2e-kubernetes-1.34 kubernetes-{server,node,client}=1.34 etcd)
+# Debian's build cannot discover Kubernetes endpoints, and this one has no promtool.
+PROMETHEUS=$(conda_bin prometheus prometheus)/prometheus
 BUILDAH=$(conda_bin buildah buildah)/buildah
 NODE_24=$(conda_bin node-24 'nodejs>=24.6,<25')
 node hack/setup.mjs --no-types
@@ -62,7 +64,7 @@ trap clean_up EXIT
 trap 'exit 130' INT
 trap 'exit 143' TERM HUP
 
-export E2E BUILDAH NODE_24 NPM_CACHE NPM_REGISTRY
+export E2E PROMETHEUS BUILDAH NODE_24 NPM_CACHE NPM_REGISTRY
 PATH=$kubernetes:$PATH KUBEBUILDER_ASSETS=$kubernetes setpriv --pdeathsig KILL \
   unshare --net --mount --pid --uts --ipc --fork --kill-child --mount-proc --propagation private \
   bash hack/e2e/inside.sh "$@" &

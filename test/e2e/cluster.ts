@@ -25,8 +25,16 @@ export function writeState(name, value) {
   return join(STATE, name);
 }
 
+let reportCrash;
+/** Rejects when a program that `start` began exits with an error. */
+export const crash = new Promise((_resolve, reject) => (reportCrash = reject));
+
 /** Starts a program that ends with the test and logs to `<name>.log`. */
-export const start = (name, program, args) => launch(program, args, join(LOGS, `${name}.log`));
+export function start(name, program, args) {
+  const child = launch(program, args, join(LOGS, `${name}.log`));
+  void child.exited.then((code) => code && reportCrash(new Error(`${name} failed:\n${child.output().slice(-2000)}`)));
+  return child;
+}
 
 async function startControlPlane() {
   const policy = writeState('audit.json', {
@@ -164,8 +172,7 @@ export async function startCluster() {
   async function startNode(name, index) {
     const node = start(name, 'bash', ['hack/e2e/node.sh', name, String(index + 1), kubeconfig]);
     nodes.set(name, node);
-    await until(`${name} is ready`, async () => !node.alive() || isReady(await api.get(nodeRef(name))));
-    if (!node.alive()) throw new Error(`${name} did not start:\n${node.output()}`);
+    await until(`${name} is ready`, async () => isReady(await api.get(nodeRef(name))));
     const init = (await run('pgrep', ['--parent', String(node.pid)])).trim();
     start(`${name}-driver`, 'nsenter', [
       ...[`--target=${init}`, '--mount', '--pid', '--net', '--uts', `--wd=${process.cwd()}`, process.execPath],

@@ -1,7 +1,7 @@
 // Runs the scenarios in the order of their file names, on one cluster. Started by hack/e2e/run.sh.
 import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { LOGS, startCluster, STATE } from './cluster.ts';
+import { crash, LOGS, startCluster, STATE } from './cluster.ts';
 import { startPrometheus } from './prometheus.ts';
 
 const names = readdirSync(new URL('scenarios', import.meta.url)).sort();
@@ -11,7 +11,7 @@ let cluster;
 async function step(title, work) {
   const began = performance.now();
   console.log(`... ${title}`);
-  await work();
+  await Promise.race([work(), crash]);
   console.log(`ok  ${title} (${Math.round((performance.now() - began) / 1000)} s)`);
 }
 
@@ -43,7 +43,7 @@ if (process.exitCode && overview)
   console.error(
     overview
       .split('\n')
-      .filter((line) => !/ Normal /.test(line))
+      .filter((line) => !/ (Normal|MissingClusterDNS) /.test(line))
       .join('\n'),
   );
 process.exit();

@@ -31,7 +31,7 @@ export async function startPrometheus({ kubeconfig }) {
     rule_files: Object.entries(rules).map(([mode, groups]) => writeState(`${mode}-rules.json`, groups)),
     scrape_configs: [scrapeJob(monitor, kubeconfig)],
   });
-  start('prometheus', 'prometheus', [
+  start('prometheus', process.env.PROMETHEUS, [
     `--config.file=${config}`,
     `--storage.tsdb.path=${join(STATE, 'prometheus')}`,
     `--web.listen-address=${ADDRESS}`,
