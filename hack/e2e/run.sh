@@ -7,6 +7,7 @@ source hack/e2e/cgroups.sh
 
 [[ $(uname) == Linux && $EUID == 0 ]] || fail 'the end-to-end test needs root on Linux'
 [[ -d /sys/fs/cgroup/memory ]] || fail 'the end-to-end test needs cgroup v1; boot with systemd.unified_cgroup_hierarchy=0'
+PATH=$PATH:/usr/sbin:/sbin
 need containerd containerd
 need /usr/lib/cni/bridge containernetworking-plugins
 need /usr/lib/podman/netavark netavark

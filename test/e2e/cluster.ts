@@ -124,7 +124,8 @@ export async function startCluster() {
     /** Starts kube-controller-manager, or restarts it with other flags. */
     async runControllerManager(...flags) {
       await controllerManager?.stop();
-      await api.remove({ kind: 'Lease', metadata: { namespace: 'kube-system', name: 'kube-controller-manager' } });
+      const lease = { kind: 'Lease', metadata: { namespace: 'kube-system', name: 'kube-controller-manager' } };
+      await api.remove(lease);
       controllerManager = start('kube-controller-manager', 'kube-controller-manager', [
         `--kubeconfig=${plane.kubeconfig}`,
         `--root-ca-file=${plane.caFile}`,
@@ -139,6 +140,7 @@ export async function startCluster() {
         '--leader-elect-renew-deadline=9m',
         ...flags,
       ]);
+      await until('kube-controller-manager leads', () => api.get(lease));
     },
     signalControllerManager: (signal) => controllerManager.signal(signal),
 

@@ -5,6 +5,8 @@
 {{- $attaching := "Attach.*|UnsupportedVolume" }}
 {{- $reason := "{{ $labels.reason }}" }}
 {{- $age := "{{ $value | humanizeDuration }}" }}
+{{- /* A counter that has risen. A new leader can count before its first scrape, which increase() alone would miss. */}}
+{{- $risen := "increase(%[1]s[%[2]s]) > 0 or (%[1]s > 0 unless last_over_time(%[1]s[1h] offset %[2]s))" }}
 rules:
   {{- if .Values.dryRun.enabled }}
   - alert: VolumeControllersDivergence
@@ -30,12 +32,12 @@ rules:
     description: No replica of {{ . }} holds its Lease, so its work is not being done.
   {{- end }}
   - alert: VolumeControllersTwoWriters
-    expr: sum by (controller) (increase(volume_controllers_foreign_writes_total{ {{- $job -}} }[10m])) > 0
+    expr: sum by (controller) ({{ printf $risen (printf "volume_controllers_foreign_writes_total{%s}" $job) "10m" }})
     severity: critical
     summary: kube-controller-manager still runs a volume controller.
     description: '{{ "kube-controller-manager writes the fields that {{ $labels.controller }} owns. Switch one of them off." }}'
   - alert: VolumeForceDetached
-    expr: sum by (reason) (increase(attach_detach_controller_attachdetach_controller_forced_detaches{ {{- $job -}} }[15m])) > 0
+    expr: sum by (reason) ({{ printf $risen (printf "attach_detach_controller_attachdetach_controller_forced_detaches{%s}" $job) "15m" }})
     severity: warning
     summary: A volume was detached by force.
     description: A volume left a node that may have had it mounted ({{ $reason }}).

@@ -30,7 +30,10 @@ export default async function (cluster) {
   }
   const { metadata, status } = await app.until(claim, 'has grown', hasGrown);
   assert.deepEqual(status.conditions ?? [], []);
-  assert.equal(metadata.managedFields.find(({ fieldsV1 }) => fieldsV1['f:status']?.['f:capacity']).manager, 'kubelet');
+  assert.equal(
+    metadata.managedFields.find(({ fieldsV1 }) => fieldsV1['f:status']?.['f:capacity']?.['f:storage']).manager,
+    'kubelet',
+  );
   assert.ok((await mebibytes()) > 200);
   assert.equal(await app.sh(pod, 'cat /data/line'), 'kept');
 }

@@ -21,7 +21,7 @@ const RECYCLER = {
       {
         name: 'scrub',
         image: BUSYBOX,
-        command: ['find', '/scrub', '-mindepth', '1', '-delete'],
+        command: ['sh', '-c', 'rm -rf /scrub/*'],
         volumeMounts: [{ name: 'vol', mountPath: '/scrub' }],
       },
     ],
