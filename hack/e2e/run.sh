@@ -43,6 +43,25 @@ fi
 E2E=$(mktemp -d /tmp/vc-e2e.XXXXXX)
 mkdir -p "$E2E"/{logs,state/tmp}
 
+loop_devices_in() {
+  losetup --list --noheadings --output NAME,BACK-FILE | awk -v folder="/$1/" 'index($2, folder) { print $1 }'
+}
+
+# The kubelet pins each raw block volume with a loop device of its own, on top of the driver's.
+release_loop_devices() {
+  local device pins
+  for _ in {1..60}; do
+    [[ $(loop_devices_in "$1") ]] || return 0
+    for device in $(loop_devices_in "$1"); do
+      pins=$(losetup --noheadings --output NAME --associated "$device")
+      xargs losetup --detach <<<"${pins:-$device}" || true
+    done
+    sleep 0.5
+  done
+  echo "these loop devices are still in use: $(loop_devices_in "$1" | xargs)" >&2
+  return 1
+}
+
 clean_up() {
   local status=$? attempt
   trap '' INT TERM HUP
@@ -54,9 +73,7 @@ clean_up() {
     sleep 0.5
   done
   ((attempt < 120)) || remove_cgroups "${E2E##*/}" || status=1
-  losetup --list --noheadings --output NAME,BACK-FILE | while read -r device file; do
-    [[ $file != *"/${E2E##*/}/"* ]] || losetup --detach "$device" || true
-  done
+  release_loop_devices "${E2E##*/}" || status=1
   rm -rf --one-file-system "$E2E/state"
   echo "The logs are in $E2E/logs"
   exit "$status"
