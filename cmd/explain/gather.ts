@@ -65,8 +65,20 @@ async function readChain(view: Snapshot, target: Target): Promise<void> {
   ]);
 }
 
-function readUsers(view: Snapshot, namespace: string, claimKeys: readonly string[]): Promise<void> {
-  return view.pods.list({ ...CACHED, namespace }, (pod) => pod.claims.some((key) => claimKeys.includes(key)));
+/** Narrows the list where it can: no pod has started with a claim that was never bound. */
+async function usersSelector(view: Snapshot, claimKeys: readonly string[]): Promise<string | undefined> {
+  const claims = claimKeys.map((key) => view.claims.get(key));
+  if (!claims.every((claim) => claim?.phase === 'Pending' && !claim.volumeName && claim.deletedAt === undefined))
+    return undefined;
+  await view.classes.list();
+  // Only with delayed binding does it matter that a pod has been given a node by hand.
+  const mayDelay = view.classes.hidden || claimKeys.some((key) => isPlaceBound(view, key));
+  return mayDelay ? 'status.phase=Pending' : 'spec.nodeName=';
+}
+
+async function readUsers(view: Snapshot, namespace: string, claimKeys: readonly string[]): Promise<void> {
+  const scope = { ...CACHED, namespace, fieldSelector: await usersSelector(view, claimKeys) };
+  await view.pods.list(scope, (pod) => pod.claims.some((key) => claimKeys.includes(key)));
 }
 
 async function readVolumesOf(view: Snapshot, attachments: readonly Attachment[]): Promise<void> {

@@ -74,23 +74,38 @@ function treeLines(links: readonly Link[], report: Report, paint: Paint, indent?
   });
 }
 
-function findingLines(finding: Finding, report: Report, paint: Paint): string[] {
+const MARGIN = 11;
+
+function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text.split(' ')) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}
+
+function findingLines(finding: Finding, report: Report, paint: Paint, columns: number): string[] {
   const { reason, severity, object, message, actor, since, deadline, advice, nearest = [] } = finding;
-  const row = (label: string, text: string): string => `  ${paint('dim', label.padEnd(9))}${printable(text)}`;
+  const row = (label: string, text: string): string => `  ${paint('dim', label.padEnd(MARGIN - 2))}${printable(text)}`;
+  const prose = (label: string, text: string): string[] =>
+    wrap(text, columns - MARGIN).map((line, index) => row(index ? '' : label, line));
   const where = object.kind === 'cluster' ? [] : [paint('bold', nameOf(object, report))];
   return [
     [paint(severity, `${reason} (${severity})`), ...where].join('  '),
-    row('what', message),
+    ...prose('what', message),
     ...nearest.map((near, index) => row(index ? '' : 'nearest', describeNear(near))),
     row('who', actor),
     ...(since === undefined ? [] : [row('since', `${formatTime(since)} (${span(report.now - since)} ago)`)]),
     ...(deadline === undefined ? [] : [row('deadline', `${formatTime(deadline)} (in ${span(deadline - report.now)})`)]),
-    row('remedy', `${advice}:`),
+    ...prose('remedy', `${advice}:`),
     row('', commandOf(finding, report)),
   ];
 }
 
-export function renderText(report: Report, coloured: boolean): string {
+/** Only prose is wrapped, so that a command can be copied. */
+export function renderText(report: Report, coloured: boolean, columns = Infinity): string {
   const paint: Paint = (style, text) =>
     coloured ? `\x1b[${COLOURS[style]}m${printable(text)}\x1b[0m` : printable(text);
   const { findings, chain = [] } = report;
@@ -100,7 +115,7 @@ export function renderText(report: Report, coloured: boolean): string {
     : paint('good', 'Nothing blocks.');
   const paragraphs = [
     treeLines(chain, report, paint),
-    ...findings.map((finding) => findingLines(finding, report, paint)),
+    ...findings.map((finding) => findingLines(finding, report, paint, columns)),
     findings.some(blocks) ? [] : [verdict],
   ];
   return `${paragraphs
@@ -113,6 +128,6 @@ export function renderText(report: Report, coloured: boolean): string {
 export function publish(report: Report, format: 'text' | 'json'): number {
   const { stdout, env } = process;
   const coloured = stdout.isTTY && !env.NO_COLOR && env.TERM !== 'dumb';
-  stdout.write(format === 'json' ? renderJson(report) : renderText(report, coloured));
+  stdout.write(format === 'json' ? renderJson(report) : renderText(report, coloured, stdout.columns || Infinity));
   return Number(report.findings.some(blocks));
 }

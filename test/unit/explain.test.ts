@@ -4,7 +4,9 @@ import fc from 'fast-check';
 import { controllersIn, isEnabledBy, upstreamFlag } from '../../cmd/doctor/upstream-flag.ts';
 import { verdictOn } from '../../cmd/doctor/verdict.ts';
 import { worstFirst } from '../../cmd/explain/finding.ts';
+import { gapFindings } from '../../cmd/explain/gaps.ts';
 import { renderJson, renderText } from '../../cmd/explain/report.ts';
+import { Snapshot } from '../../cmd/explain/snapshot.ts';
 import { parseTarget } from '../../cmd/explain/target.ts';
 
 describe('a target', () => {
@@ -50,6 +52,13 @@ describe('a report', () => {
       '           kubectl get nodes',
       '',
     ]);
+  });
+
+  test('wraps prose to a terminal, and leaves the command whole', () => {
+    const report = reportOf({ message: 'one two three four', remedy: ['get', 'nodes', '--show-labels'] });
+    const text = renderText(report, false, 22);
+    expect(text).toContain('  what     one two\n           three four\n');
+    expect(text).toContain('kubectl get nodes --show-labels\n');
   });
 
   test('colour changes nothing but the colour', () => {
@@ -123,4 +132,11 @@ describe("kube-controller-manager's binder", () => {
   ])('given %s', (_name, evidence, state) => {
     expect(verdictOn('pv-binder', { instances: [], theirs: {}, ours: {}, ...evidence }, now).state).toBe(state);
   });
+});
+
+test('an object that cannot be read is reported, and is not taken for one that is missing', () => {
+  const view = new Snapshot(undefined, 'disabled', 0);
+  view.attachments.add({ metadata: { name: 'odd' } });
+  expect(gapFindings(view)).toMatchObject([{ reason: 'MalformedObject', message: expect.stringContaining('odd') }]);
+  expect([view.attachments.lacks('odd'), view.attachments.lacks('other')]).toEqual([false, true]);
 });

@@ -44,9 +44,12 @@ export function bindingScenarios({ scenario, run, explain, blocked, follow, gaug
 
   scenario('ProvisionerUnsupported', async (w) => {
     await w.storageClass({ provisioner: 'kubernetes.io/glusterfs' });
-    await w.claim('data');
-    const [{ message }] = await blocked(w, 'pvc/data', 'ProvisionerUnsupported');
-    expect(message).toContain('kubernetes.io/glusterfs');
+    await w.pod('app', undefined, [await w.claim('data')]);
+    const { findings, chain } = await explain(w, 'pvc/data');
+    expect(findings).toMatchObject([
+      { reason: 'ProvisionerUnsupported', message: expect.stringContaining('glusterfs') },
+    ]);
+    expect(chain).toMatchObject([{ kind: 'pod', name: 'app', children: [{ kind: 'pvc' }] }]);
   });
 
   scenario('ExternalProvisioning tells a provisioner that is missing from one that fails', async (w) => {
@@ -76,6 +79,7 @@ export function bindingScenarios({ scenario, run, explain, blocked, follow, gaug
     await w.pod('app', await w.node('a'), [claim]);
     const [finding] = await blocked(w, 'pod/app', 'SchedulerBypassed');
     expect(finding.message).toMatch(/pod app .* nodeName/);
+    await blocked(w, 'pvc/data', 'SchedulerBypassed');
     await gauged('SchedulerBypassed');
     await follow(finding);
     const [next] = await blocked(w, 'pod/app', 'ControllerPending');
