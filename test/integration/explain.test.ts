@@ -1,6 +1,7 @@
 import { exec } from 'node:child_process';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
+import { jest } from '@jest/globals';
 import { findPrograms } from '../../pkg/control-plane/programs.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually } from '../support/wait.ts';
@@ -10,6 +11,9 @@ import { bindingScenarios } from './explain/binding.ts';
 import { changingScenarios } from './explain/changing.ts';
 import { commandLineScenarios } from './explain/command-line.ts';
 import { explainer } from './explain/scenes.ts';
+
+// A scenario starts the command up to seven times, while a dozen others do the same.
+jest.setTimeout(400_000);
 
 // A dry run leaves each scene as it is, and shows which reasons the controllers themselves give.
 const suite = useCluster({ flags: ['--dry-run'] });
