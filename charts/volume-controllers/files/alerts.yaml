@@ -2,7 +2,7 @@
 {{- $job := printf "job=%q" (include "volume-controllers.job" .) }}
 {{- $stuck := int .Values.metrics.prometheusRule.stuckAfterSeconds }}
 {{- $oldest := "max by (reason) (volume_controllers_waiting_oldest_seconds" }}
-{{- $attaching := "Attach.*|UnsupportedVolume" }}
+{{- $attaching := "Attach.*|NodeMissing|UnsupportedVolume" }}
 {{- $reason := "{{ $labels.reason }}" }}
 {{- $age := "{{ $value | humanizeDuration }}" }}
 {{- /* A counter that has risen. A new leader can count before its first scrape, which increase() alone would miss. */}}

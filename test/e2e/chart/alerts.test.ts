@@ -48,6 +48,7 @@ const CASES = {
     ['all replicas are gone', [lease('pv-binder', '1x20 stale')], 'VolumeControllersNoLeader'],
     ['an attach fails', [attachment('AttachFailed')], 'VolumeAttachStuck'],
     ['a volume is held elsewhere', [attachment('AttachedElsewhere')], 'VolumeAttachStuck'],
+    ["a pod's node does not exist", [attachment('NodeMissing')], 'VolumeAttachStuck'],
     ['attaches take five minutes each', [attachment('Attaching', '300x30')]],
     ['a detach fails', [attachment('DetachFailed')], 'VolumeDetachStuck'],
     ['a node does not unmount', [attachment('WaitingForUnmount')], 'VolumeDetachStuck'],
