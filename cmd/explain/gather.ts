@@ -77,7 +77,11 @@ async function usersSelector(view: Snapshot, claimKeys: readonly string[]): Prom
 }
 
 async function readUsers(view: Snapshot, namespace: string, claimKeys: readonly string[]): Promise<void> {
-  const scope = { ...CACHED, namespace, fieldSelector: await usersSelector(view, claimKeys) };
+  const [key = ''] = claimKeys;
+  // Parsing every pod is most of the cost. A pod spells out its claim, unless it is an ephemeral volume.
+  const mentioning =
+    claimKeys.length === 1 && !view.claims.get(key)?.ownerUid ? JSON.stringify(splitKey(key).name) : undefined;
+  const scope = { ...CACHED, namespace, mentioning, fieldSelector: await usersSelector(view, claimKeys) };
   await view.pods.list(scope, (pod) => pod.claims.some((key) => claimKeys.includes(key)));
 }
 

@@ -26,6 +26,8 @@ export interface Scope {
   readonly labelSelector?: string;
   /** Lets a list come from the server's cache: much cheaper when filtered, but perhaps stale. Never for a controller. */
   readonly cached?: boolean;
+  /** Items whose JSON lacks this text are skipped without being parsed. */
+  readonly mentioning?: string;
 }
 
 export interface ClientOptions {
@@ -144,7 +146,7 @@ export class Client {
     const { namespace, fieldSelector, labelSelector, cached } = scope;
     let page: ListMeta | undefined;
     do {
-      const parser = new ListParser(onItem);
+      const parser = new ListParser(onItem, scope.mentioning);
       const from = page ? { continue: page.continue } : { resourceVersion: cached ? '0' : undefined };
       const call: Call = {
         verb: 'list',

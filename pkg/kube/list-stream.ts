@@ -26,6 +26,7 @@ function metaIn(envelope: string): ListMeta | undefined {
  */
 export class ListParser {
   readonly #onItem: (item: WireObject, list: ListMeta) => void;
+  readonly #mentioning: string | undefined;
   /** The reply without its items. */
   readonly #envelope: Buffer[] = [];
   /** Items that came before the list's metadata, as they do through a gateway that sorts keys. */
@@ -38,8 +39,9 @@ export class ListParser {
   #inString = false;
   #escaped = false;
 
-  constructor(onItem: (item: WireObject, list: ListMeta) => void) {
+  constructor(onItem: (item: WireObject, list: ListMeta) => void, mentioning?: string) {
     this.#onItem = onItem;
+    this.#mentioning = mentioning;
   }
 
   push(chunk: Buffer): void {
@@ -93,13 +95,13 @@ export class ListParser {
   }
 
   #finishItem(chunk: Buffer, start: number, end: number): void {
-    const item = parseJson(
-      this.#item.length
-        ? Buffer.concat([...this.#item, chunk.subarray(start, end)]).toString()
-        : chunk.toString('utf8', start, end),
-    );
+    const bytes = this.#item.length
+      ? Buffer.concat([...this.#item, chunk.subarray(start, end)])
+      : chunk.subarray(start, end);
     this.#item = [];
     this.#pendingBytes = 0;
+    if (this.#mentioning && !bytes.includes(this.#mentioning)) return;
+    const item = parseJson(bytes.toString());
     if (!isFields(item)) throw new Error('an item of the list is not a JSON object');
     if (this.#meta) this.#onItem(item, this.#meta);
     else this.#early.push(item);
