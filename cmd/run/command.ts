@@ -53,7 +53,12 @@ async function runControllers(given: Arguments): Promise<number> {
     leaderElect: flags['leader-elect'],
     dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
   };
-  const driver = path === undefined ? undefined : new Driver({ path, clock, log, metrics });
+  const usedTo = {
+    attach: chosen.sidecars.includes('csi-attacher'),
+    expand: chosen.sidecars.includes('expand'),
+    mount: node !== undefined,
+  };
+  const driver = path === undefined ? undefined : new Driver({ path, usedTo, clock, log, metrics });
 
   // Controllers that need the driver's name get their own manager, so that the others do not wait for it.
   const managers: Manager[] = [];

@@ -32,9 +32,11 @@ function takingTurns() {
   const busy = new Set<string>();
   const changes = new Monitor();
   return <A extends Action & Pair>(apply: (action: A) => Promise<unknown>) =>
-    async (action: A): Promise<unknown> => {
-      const { name } = action.volume;
-      if (busy.has(name)) return changes.until(() => !busy.has(name));
+    async (first: A, decideAgain: () => A | undefined): Promise<unknown> => {
+      const { name } = first.volume;
+      while (busy.has(name)) await changes.until(() => !busy.has(name));
+      const action = decideAgain();
+      if (action?.kind !== first.kind || action.intent !== first.intent) return;
       busy.add(name);
       try {
         return await apply(action);

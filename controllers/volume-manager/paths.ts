@@ -11,6 +11,13 @@ export const digest = (text: string): string => createHash('sha256').update(text
 
 export const isSegment = (name: string): boolean => !/^\.{0,2}$|[/\0]/.test(name);
 
+/** Staging paths lie at one depth, above which nothing is mounted. Any other could lead through a mount point. */
+export function isStagingPath(path: unknown): path is string {
+  if (typeof path !== 'string' || !path.startsWith(`${PLUGIN}/`)) return false;
+  const parts = path.slice(PLUGIN.length + 1).split('/');
+  return parts.length === 3 && parts.every(isSegment);
+}
+
 function segment(name: string): string {
   if (!isSegment(name)) throw new Error(`${JSON.stringify(name)} cannot be part of a path`);
   return name;

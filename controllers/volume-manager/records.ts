@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { MultiMap } from '../../pkg/cache/multimap.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { isFields, parseJson, type Fields } from '../../pkg/model/wire.ts';
-import { digest, isSegment } from './paths.ts';
+import { digest, isSegment, isStagingPath } from './paths.ts';
 import { mountKey, type MountRecord, type RecordReader, type VolumeRecord } from './view.ts';
 
 const VERSION = 1;
@@ -29,8 +29,8 @@ function readMount({ handle, podUid, volumeName, block }: Fields): MountRecord {
 
 function readVolume({ handle, attachable, stagingPath, devicePath, bytes }: Fields): VolumeRecord {
   if (typeof handle !== 'string' || typeof attachable !== 'boolean') throw new Error('a field is missing');
-  if (stagingPath !== undefined && !(typeof stagingPath === 'string' && stagingPath.split('/').every(isSegment)))
-    throw new Error('its staging path is not inside the root folder');
+  if (stagingPath !== undefined && !isStagingPath(stagingPath))
+    throw new Error('its staging path is not in the folder for staging');
   return {
     handle,
     attachable,

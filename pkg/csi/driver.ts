@@ -17,6 +17,8 @@ const MAX_ERROR_LENGTH = 900;
 export interface DriverOptions {
   /** The path of its unix socket. */
   readonly path: string;
+  /** A driver's controller and node parts are often separate programs, so only those in use are asked anything. */
+  readonly usedTo: { readonly attach?: boolean; readonly expand?: boolean; readonly mount?: boolean };
   readonly clock: Clock;
   readonly log: Logger;
   readonly metrics: Metrics;
@@ -158,7 +160,6 @@ export class Driver {
   async #handshake(socket: Socket, signal: AbortSignal): Promise<void> {
     const ask = <M extends Method>(method: M): Promise<ReplyOf<M>> =>
       socket.call(method, {} as RequestOf<M>, HANDSHAKE_TIMEOUT_MS, signal);
-    // A driver's controller and node parts are often separate programs, each without the other's service.
     const unlessUnserved = (error: unknown): undefined => {
       if (!hasCode(error, 'Unimplemented')) throw error;
       return undefined;
@@ -173,11 +174,15 @@ export class Driver {
       throw new Error(`it calls itself ${JSON.stringify(name.slice(0, 100))}, which is not a valid driver name`);
     if (this.#name && name !== this.#name) throw new Error(`it now calls itself ${name}, and not ${this.#name}`);
     const { capabilities = [] } = await ask('GetPluginCapabilities');
+    const { attach, expand, mount } = this.#options.usedTo;
     const hasController = capabilities.some(({ service }) => service?.type === 'CONTROLLER_SERVICE');
-    this.#capabilities = {
-      controller: typesOf(hasController ? await ask('ControllerGetCapabilities').catch(unlessUnserved) : undefined),
-      node: typesOf(await ask('NodeGetCapabilities').catch(unlessUnserved)),
-    };
+    const controller = typesOf(
+      hasController && (attach || expand) ? await ask('ControllerGetCapabilities') : undefined,
+    );
+    let node;
+    if (mount) node = await ask('NodeGetCapabilities');
+    else if (expand && !controller.has('EXPAND_VOLUME')) node = await ask('NodeGetCapabilities').catch(unlessUnserved);
+    this.#capabilities = { controller, node: typesOf(node) };
     this.#name = name;
     this.#trouble = '';
   }

@@ -91,6 +91,9 @@ const identityService = ({ name, has }: Instance): Handlers<(typeof SERVICES.Ide
   }),
 });
 
+/** In protobuf, a field that has its zero value and one that is absent are the same. */
+const withoutZeros = (_key: string, value: unknown): unknown => value || undefined;
+
 function describeCall(method: Method, request: Fields, ownNodeId: string): LoggedCall {
   const { volumeId, name, nodeId, secrets } = request as Partial<Record<string, string>> & { secrets?: StringMap };
   const digests = secrets && Object.fromEntries(Object.entries(secrets).map(([key, value]) => [key, sha256(value)]));
@@ -99,7 +102,7 @@ function describeCall(method: Method, request: Fields, ownNodeId: string): Logge
     method,
     volumeId: volumeId ?? name,
     nodeId: nodeId ?? ownNodeId,
-    request: { ...request, secrets: digests },
+    request: JSON.parse(JSON.stringify({ ...request, secrets: digests }, withoutZeros)) as Fields,
   };
 }
 

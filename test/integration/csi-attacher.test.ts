@@ -224,6 +224,21 @@ describe('csi-attacher', () => {
     expect(w.calls(volume)).toEqual([]);
   });
 
+  separately(
+    'asks nothing of the node service, which a controller plugin may lack',
+    {},
+    [],
+    async (w, { rig, controllers }) => {
+      w.backend.inject({ method: 'NodeGetCapabilities', action: 'fail' });
+      await rig.stop();
+      await rig.restart({ without: ['readonly', 'multi-writer'] });
+      await eventually('it reconnects', () => controllers.logs().filter(({ message }) => /is ready/.test(message))[1]);
+      const { volume } = await attach(w, { csi: { readOnly: true } });
+      const [{ readonly, volumeCapability }] = await w.called(volume, PUBLISH);
+      expect([readonly, volumeCapability.accessMode.mode]).toEqual([undefined, 'SINGLE_NODE_WRITER']);
+    },
+  );
+
   const patient = ['--retry-interval-start=1h', '--timeout=1s'];
   separately(
     'retries after its backoff or a restart of the driver only',

@@ -301,6 +301,8 @@ describe('standing in for the sidecars', () => {
     await reaches(w, claim, 'NodeResizePending', '2Gi');
     const call = { method_name: `/csi.v1.Controller/${EXPAND}`, grpc_status_code: 'OK', driver_name: w.driver };
     expect(await controllers.metric('csi_sidecar_operations_seconds_count', call)).toBe(1);
+    // What the two Go sidecars hold together.
+    expect(await controllers.metric('process_resident_memory_bytes')).toBeLessThan(104 * 2 ** 20);
     expect(await controllers.stop('SIGTERM')).toBe(0);
     expect([await holder('external-resizer'), await holder('external-attacher-leader')]).toEqual(['', '']);
   });

@@ -297,7 +297,7 @@ describe('uncertain outcomes', () => {
     }
     await w.api.remove(pod);
     const manager = await w.start();
-    await w.event(node, 'DamagedVolumeRecord', /not inside the root folder/);
+    await w.event(node, 'DamagedVolumeRecord', /not in the folder for staging/);
     await eventually('only the damaged one is in use', async () => (await w.inUse()).join() === diskOf(volume));
     expect(await manager.metric('volume_controllers_damaged_records')).toBe(2);
     expect([w.steps(volume), existsSync(outside)]).toEqual([[STAGE, PUBLISH], true]);
