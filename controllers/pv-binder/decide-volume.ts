@@ -154,8 +154,12 @@ function recycle(
   now: number,
 ): VolumeDecision {
   const claimKey = keyOf(claimRef);
+  const job = recycleJob(volume);
+  const ownPod = recyclers.find(({ recycler }) => recycler?.job === job);
   // If the name belongs to a new claim, its pods are that claim's.
-  const users = view.claims.get(claimKey) ? [] : view.pods.by(podsByClaim, claimKey).filter((pod) => !pod.terminated);
+  // A pod that came after the scrub began never had a claim to mount.
+  const users =
+    (ownPod ?? view.claims.get(claimKey)) ? [] : view.pods.by(podsByClaim, claimKey).filter((pod) => !pod.terminated);
   if (users.length) {
     const message = `Volume is used by pods: ${users.map(keyOf).sort().join()}`;
     return {
@@ -167,8 +171,7 @@ function recycle(
   if (type !== 'nfs' && type !== 'hostPath')
     return fail(volume, 'VolumeFailedRecycle', `Only nfs and hostPath volumes can be recycled, not ${type}`);
 
-  const job = recycleJob(volume);
-  const pod = recyclers.find(({ recycler }) => recycler?.job === job) ?? recyclers[0];
+  const pod = ownPod ?? recyclers[0];
   if (!pod) {
     const until = view.recycleRetryAt?.(volume);
     if (until === undefined || until <= now) return { action: { kind: 'start-recycler', volume, job } };

@@ -100,16 +100,20 @@ each(
   async (name, steps) => expect(await comparison.run({ steps, parts: true })).toMatchObject({ divergence: name }),
 );
 
-test.concurrent('a scrub has the same pod and the same outcome', async () => {
-  const source = SOURCES.nfs('d');
-  const steps = [
-    ...bound({ source, persistentVolumeReclaimPolicy: 'Recycle' }),
-    [remove(PVC, 'c')],
-    [play('scrub', 'Pod', '')],
-  ];
-  const { id } = await agree(steps);
-  for (const side of comparison.sides) expect(side.all(id, PV)[0].status.phase).toBe('Available');
-});
+test.concurrent(
+  'a scrub has the same pod and the same outcome, even if a pod comes for the old claim meanwhile',
+  async () => {
+    const source = SOURCES.nfs('d');
+    const steps = [
+      ...bound({ source, persistentVolumeReclaimPolicy: 'Recycle' }),
+      [remove(PVC, 'c')],
+      start('late', 'n0'),
+      [play('scrub', 'Pod', '')],
+    ];
+    const { id } = await agree(steps);
+    for (const side of comparison.sides) expect(side.all(id, PV)[0].status.phase).toBe('Available');
+  },
+);
 
 test.concurrent('the phrases that people search for are in both sets of events', async () => {
   const { id } = await agree([

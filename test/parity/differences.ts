@@ -2,6 +2,7 @@
 //   theirs(kind), ours(kind)  the sequence's objects on each side now
 //   before(kind)              upstream's, before the last step
 //   ever(kind)                upstream's, before each step and now
+//   step                      the last step's actions
 
 import { PV, PVC } from './objects.ts';
 
@@ -128,6 +129,12 @@ export const DIVERGENCES = {
     disagreements(facts, PV, ({ spec }) => spec.claimRef?.name).some((volumes) =>
       volumes.every(({ spec }) => named(facts.before(PVC), spec.claimRef.name)?.status.phase !== 'Bound'),
     ),
+  'tie-deleted-volume': ({ theirs, ours, before, step }) =>
+    step.some(({ object: { kind, metadata }, changes }) => {
+      const isEdited = kind === PV && changes?.spec?.claimRef !== undefined;
+      const volumeIn = (objects) => objects(PV).find((volume) => volume.metadata.name.endsWith(metadata.name.slice(1)));
+      return isEdited && volumeIn(before)?.metadata.deletionTimestamp && !(volumeIn(theirs) && volumeIn(ours));
+    }),
   'tie-volumes': (facts) =>
     rivalVolumes(facts).some(
       ([{ spec: a }, { spec: b }]) =>

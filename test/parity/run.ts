@@ -20,10 +20,10 @@ function shared(work) {
 
 const objectsOf = (side, id) => [...side.stateOf(id).objects.values()];
 
-function factsOf([theirs, ours], history) {
+function factsOf([theirs, ours], { history = [], step = [] } = {}) {
   const byKind = (objects) => (kind) => objects.filter((object) => object.kind === kind);
   const ever = [...new Set([...history.flat(), ...theirs])];
-  return { theirs: byKind(theirs), ours: byKind(ours), before: byKind(history.at(-1) ?? []), ever: byKind(ever) };
+  return { theirs: byKind(theirs), ours: byKind(ours), before: byKind(history.at(-1) ?? []), ever: byKind(ever), step };
 }
 
 /** Starts both sides. `run` plays one sequence on both, and any number of runs may overlap. */
@@ -67,7 +67,7 @@ export async function startComparison({ patienceMs = PATIENCE_MS } = {}) {
       const [theirs, ours] = await read();
       const facts = factsOf(
         sides.map((side) => objectsOf(side, id)),
-        context.history,
+        context,
       );
       const differences = compare(theirs, ours).filter((difference) => {
         if (difference.ours && isThrottled(upstream, id, difference.path)) return false;
@@ -100,7 +100,7 @@ export async function startComparison({ patienceMs = PATIENCE_MS } = {}) {
       const isLast = index === steps.length - 1;
       if (isLast || step.some(({ object }) => object.kind !== 'Node')) await resync(id, isLast);
       const metrics = async () => (await scrape()).map((each, at) => ({ ...each.get(id), ...objects()[at] }));
-      const ending = await settle(id, { met, history, mustPart: isLast && parts }, isLast ? metrics : objects);
+      const ending = await settle(id, { met, history, step, mustPart: isLast && parts }, isLast ? metrics : objects);
       if (ending) return { ...result, ...ending };
     }
     return { id, met, steps: steps.length };
@@ -142,7 +142,7 @@ export async function startComparison({ patienceMs = PATIENCE_MS } = {}) {
     async compareSharedMetrics({ values }) {
       const [theirs, ours] = (await scrape()).map((each) => each.get('shared') ?? {});
       const everything = (side) => range(runs).flatMap((index) => objectsOf(side, `q${index + 1}q`));
-      const facts = factsOf(sides.map(everything), []);
+      const facts = factsOf(sides.map(everything));
       return compare(theirs, ours).filter(
         (difference) =>
           (values || difference.ours === undefined || difference.upstream === undefined) &&
