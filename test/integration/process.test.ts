@@ -124,19 +124,25 @@ alone('stops writing when it cannot renew, and leads again when it can', async (
     { apiGroups: ['', 'storage.k8s.io'], resources: ['*'], verbs: ['*'] },
     { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['get', 'list', 'watch', 'create', ...verbs] },
   ];
-  const kubeconfig = await suite.cluster.kubeconfigWith(w.id, rules());
+  const kubeconfig = await suite.cluster.kubeconfigWith(w.id, rules('update'));
   const timing = [
     '--leader-elect-lease-duration=4s',
     '--leader-elect-renew-deadline=3s',
     '--leader-elect-retry-period=300ms',
   ];
   const child = await run(electing(w, `--kubeconfig=${kubeconfig}`, ...timing), { ready: false });
-  await eventually('it loses the Lease', () =>
-    child.logs().some(({ message }) => message.startsWith('lost the Lease')),
+  const allow = (...verbs) =>
+    w.api.patch({ kind: 'ClusterRole', metadata: { name: w.id } }, { rules: rules(...verbs) });
+  await w.available('first');
+  await allow();
+  await eventually('it has lost the Lease and is refused it', () =>
+    child
+      .logs()
+      .some(({ message, error }) => message === 'cannot acquire the Lease' && /update leases.*403/.test(error)),
   );
   const volume = await w.volume('data');
   await consistently('nothing is written', async () => (await w.phase(volume)) === 'Pending');
-  await w.api.patch({ kind: 'ClusterRole', metadata: { name: w.id } }, { rules: rules('update') });
+  await allow('update');
   await w.reaches(volume, 'Available');
 });
 
