@@ -24,8 +24,6 @@ function readOptions() {
 }
 
 async function runSeeds({ from, count, bail, print }) {
-  // The controllers make many errors here, and their stacks would take much of the time.
-  if (!print) Error.stackTraceLimit = 0;
   const totals = {};
   let [ran, failed, steps] = [0, 0, 0];
   while (ran < count && !(bail && failed)) {
@@ -48,4 +46,6 @@ async function runSeeds({ from, count, bail, print }) {
 }
 
 const options = readOptions();
+// The controllers make many errors here, and their stacks would take much of the time.
+if (!options.print) Error.stackTraceLimit = 0;
 await (options.pattern ? (await import('./teeth.ts')).removeEachGuard(options) : runSeeds(options));
