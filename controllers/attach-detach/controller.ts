@@ -110,7 +110,13 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
   const nodeLoop = context.loop<NodeAction>({
     name: 'node_status',
     workers: NODE_WORKERS,
-    decide: (name, now) => linger(name, decideNode(name, now), now),
+    decide(name, now) {
+      const decision = decideNode(name, now);
+      // A change that has been overtaken goes back to its pair, which alone can wait for what overtook it.
+      const kept = new Set(decision.action?.changes.map(({ disk }) => disk));
+      for (const disk of changedEntries.get(name)) if (!kept.has(disk)) pairLoop.add(pairKey({ node: name, disk }));
+      return linger(name, decision, now);
+    },
     apply: (action) => applyToNode(tools, action, () => decideNode(action.node.name, clock.now()).action),
   });
   const unidentifiedLoop = context.loop<StrayAction>({
