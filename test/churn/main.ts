@@ -32,9 +32,29 @@ function readOptions() {
   }
 }
 
+/** On a busy machine the server can drop the harness's own requests. All of them may be repeated. */
+function persistent(api) {
+  const repeating =
+    (verb) =>
+    async (object, ...rest) => {
+      for (let attempt = 1; ; attempt++, await sleep(1000)) {
+        try {
+          return await api[verb](object, ...rest);
+        } catch (error) {
+          if (attempt > 1 && verb === 'create' && error.status === 409) return api.get(object);
+          if (attempt === 10 || error.status < 500) throw error;
+        }
+      }
+    };
+  return {
+    ...api,
+    ...Object.fromEntries(['create', 'get', 'patchStatus', 'remove'].map((verb) => [verb, repeating(verb)])),
+  };
+}
+
 async function churn(cluster, { minutes, volumes }) {
   const audit = await startAudit(cluster.api, FORCE_AFTER_MS);
-  const w = await createWorld(cluster, { id: 'churn' });
+  const w = await createWorld({ api: persistent(cluster.api) }, { id: 'churn' });
   await w.storageClass({
     metadata: { annotations: { 'volume-controllers/force-detach-after': `${FORCE_AFTER_MS}ms` } },
   });
@@ -54,7 +74,11 @@ async function churn(cluster, { minutes, volumes }) {
   const samples = [];
   async function observe() {
     for (let minute = 1; !isOver(); await sleep(2000)) {
-      samples.push(await sampleProcess(survivor));
+      // A scrape fails if the survivor is paused for long.
+      await sampleProcess(survivor).then(
+        (sample) => samples.push(sample),
+        () => count('missed samples'),
+      );
       if (performance.now() - began > minute * 60_000) console.log(`minute ${minute++}: ${JSON.stringify(counts)}`);
     }
   }

@@ -5,7 +5,7 @@ import { createServer as createHttpsServer, request } from 'node:https';
 import { connect, createServer } from 'node:net';
 import { afterEach, expect } from '@jest/globals';
 import { useCluster } from '../support/suite.ts';
-import { consistently, eventually, range } from '../support/wait.ts';
+import { consistently, eventually, range, sleep } from '../support/wait.ts';
 
 const suite = useCluster();
 const { alone } = suite;
@@ -112,7 +112,10 @@ alone(
       'it has stood down',
       () => leader.logs().filter(({ message }) => message === 'stopped').length >= 3,
     );
-    await consistently('it sends no write', () => writes.length === 0, 2);
+    await sleep(2000);
+    // A renewal or an event that passed its check before the pause may still sit in the process's buffers.
+    expect(writes.filter((path) => !/\/(leases|events)\b/.test(path))).toEqual([]);
+    expect(await holders()).toEqual(['successor', 'successor', 'successor']);
     expect([await w.phase(late), await w.isReported(volume, node)]).toEqual(['Pending', true]);
 
     for (const lease of await w.api.list('Lease', { namespace: w.id }))
@@ -203,6 +206,49 @@ alone('keeps a disk from other nodes while a create that got no answer may still
   expect((await deliverLate()).resume().statusCode).toBe(201);
   await w.attachRequested(volume, other);
   expect(await w.attachment(volume, node)).toBeUndefined();
+});
+
+/** Holds back the answer to the first delete of an attachment, and then turns it away with a 429. */
+async function throttledDelete(name) {
+  const seen = { requests: [], turnAway: undefined };
+  seen.flag = await gateway(name, ({ method, path }, reply) => {
+    seen.requests.push(`${method} ${path}`);
+    if (seen.turnAway || method !== 'DELETE') return false;
+    return (seen.turnAway = () => reply.writeHead(429, { 'retry-after': '1' }).end());
+  });
+  return seen;
+}
+
+alone('drops a detach that waits out a 429 if the pod returns meanwhile', async (w, run) => {
+  const seen = await throttledDelete('kubeconfig-returning');
+  await run([...QUICK, seen.flag]);
+  const { node, volume, claim, pod, attachment } = await w.workload();
+  const marker = await w.bound('marker');
+  await w.api.remove(pod);
+  await eventually('the delete is sent', () => seen.turnAway);
+  await w.pod('back', node, [claim, marker.claim]);
+  await w.attachRequested(marker.volume, node);
+  seen.turnAway();
+  await eventually('it is reported again', () => w.isReported(volume, node));
+  expect((await w.attachRequested(volume, node)).metadata.uid).toBe(attachment.metadata.uid);
+});
+
+alone('reads the Node again before it repeats a forced detach that got a 429', async (w, run) => {
+  const seen = await throttledDelete('kubeconfig-forcing');
+  await run([...QUICK, seen.flag]);
+  const { node, volume, pod } = await w.workload();
+  await w.setInUse(node, volume);
+  await w.fence(node);
+  await w.api.remove(pod);
+  await eventually('the delete is sent', () => seen.turnAway);
+  seen.requests.length = 0;
+  seen.turnAway();
+  await w.detachRequested(volume, node);
+  const before = seen.requests.slice(
+    0,
+    seen.requests.findIndex((each) => each.startsWith('DELETE')),
+  );
+  expect(before).toContain(`GET /api/v1/nodes/${node.metadata.name}`);
 });
 
 alone('serves every other object while an admission webhook refuses some for good', async (w, run) => {

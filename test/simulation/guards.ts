@@ -1,5 +1,12 @@
 const [A, B] = ['controllers/attach-detach', 'controllers/pv-binder'];
-const [DECIDE, FACTS, EXCLUSION, FAILOVER, APPLY, UNSETTLED] = ['decide', 'decide-facts', 'decide-exclusion', 'failover', 'apply', 'unsettled'].map((name) => `${A}/${name}.ts`);
+const [DECIDE, FACTS, EXCLUSION, FAILOVER, APPLY, UNSETTLED] = [
+  'decide',
+  'decide-facts',
+  'decide-exclusion',
+  'failover',
+  'apply',
+  'unsettled',
+].map((name) => `${A}/${name}.ts`);
 const [COLLECTION, MIRROR] = ['pkg/cache/collection.ts', 'pkg/cache/mirror.ts'];
 const [MANAGER, ELECTION] = ['pkg/runtime/manager.ts', 'pkg/runtime/leader-election.ts'];
 
@@ -15,7 +22,11 @@ export const GUARDS = {
   ],
   'wait for volumesInUse': [DECIDE, 'if («!standing.mayBeMounted»)', 'standing.ready || !standing.mayBeMounted'],
   'read the Node before a detach': [APPLY, ') await «nodes.refresh(pair.node)»;', 'undefined'],
-  'read pods and the class before a forced detach': [`${A}/controller.ts`, '«readLive(cluster, { node, disk })»', 'undefined'],
+  'read pods and the class before a forced detach': [
+    `${A}/controller.ts`,
+    '«readLive(cluster, { node, disk })»',
+    'undefined',
+  ],
   'decide again as a write leaves': [APPLY, '«!stillWanted()»', 'false'],
   'never resend a forced write': [APPLY, '«forced && state.sent»', 'false'],
   'no timeout on a Ready node': [FACTS, '«!standing.ready» && standing.mayBeMounted', 'true'],
@@ -40,7 +51,11 @@ export const GUARDS = {
   'read the volume before Lost': [`${B}/apply.ts`, '«volumes.refresh(claim.volumeName)»', 'undefined'],
   'a volume made again is owed to its claim': [`${B}/controller.ts`, '«BIND_COMPLETED in annotations»', 'false'],
   'promise a volume while its write is open': [`${B}/apply.ts`, '«ledger.promise(volume, claim)»', 'undefined'],
-  "show the file system's size": [`${B}/decide-claim.ts`, '«volume.annotations[names.PRE_RESIZE_CAPACITY]»', 'undefined'],
+  "show the file system's size": [
+    `${B}/decide-claim.ts`,
+    '«volume.annotations[names.PRE_RESIZE_CAPACITY]»',
+    'undefined',
+  ],
   'patches carry a version': [COLLECTION, 'resourceVersion: «item.resourceVersion»', 'undefined'],
   'deletes carry a UID': ['pkg/kube/client.ts', 'uid: «target.uid»', 'undefined'],
   "cache a write's reply": [COLLECTION, '«this.#learn(reply)»;\n    return reply;', 'undefined'],

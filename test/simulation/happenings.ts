@@ -203,6 +203,14 @@ export const HAPPENINGS = {
       }
     },
   ],
+  'bound pair is restored while a watch is late': [
+    1,
+    withReplica((sim, { network }) => {
+      const disk = sim.world.addDisk({ className: 'plain' });
+      network.stall(sim.dice.pick([PV, PVC]), sim.dice.between(500, 5000));
+      addBoundPair(sim, disk.id, disk);
+    }),
+  ],
   'volumes arrive': [
     2,
     ({ api, dice, world }) => {
@@ -227,8 +235,11 @@ export const HAPPENINGS = {
       const disk = sim.world.disks.get(o.diskOf(volume));
       tamperWith(sim, volume);
       sim.api.delete(PV, name);
-      const annotations = disk.size > disk.fileSystem ? { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } : undefined;
-      if (sim.dice.chance(0.6)) sim.later(6000, () => sim.api.create(PV, o.volumeObject(name, disk, { annotations })));
+      const makeAgain = () => {
+        const annotations = disk.size > disk.fileSystem ? { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } : undefined;
+        sim.api.create(PV, o.volumeObject(name, disk, { annotations }));
+      };
+      if (sim.dice.chance(0.6)) sim.later(6000, makeAgain);
     }),
   ],
   'volume grows': [

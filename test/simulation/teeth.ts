@@ -25,7 +25,9 @@ export async function removeEachGuard({ pattern, from, count }) {
     globalThis.removedGuard = name;
     let result;
     for (let seed = from; seed < from + count && !result?.failure; seed++) result = await simulate(seed);
-    console.log(`${name}: ${result.failure ? `seed ${result.seed}, ${result.failure.kind}` : `not caught in ${count} seeds`}`);
+    console.log(
+      `${name}: ${result.failure ? `seed ${result.seed}, ${result.failure.kind}` : `not caught in ${count} seeds`}`,
+    );
     await new Promise(setImmediate);
   }
 }
