@@ -251,8 +251,9 @@ class Judge {
     if (disk.type === 'shared') return;
     for (const other of this.api.list(VA)) {
       if (other === created || this.world.diskOfAttachment(other) !== disk) continue;
+      const birth = this.api.history(VA, o.nameOf(other)).findLast(({ before }) => !before);
+      if (!birth.by && birth.version > this.by.told[VA]) continue;
       const states = this.cached(VA, o.nameOf(other)).map(({ after }) => after);
-      if (states.some((state) => state?.metadata.uid !== other.metadata.uid)) continue;
       // Someone else's attachment is known only through its volume.
       if (o.nameOf(other).startsWith('foreign') && !disk.pristine) continue;
       const isDown = ({ after: node, last, at }) =>
