@@ -67,6 +67,7 @@ async function attach(
     // A second attachment is as dangerous as a forced detach.
     await Promise.all(
       first.overridden.flatMap(({ node, attachment }) => [
+        tools.confirmForce(node, first.pair.disk),
         nodes.refresh(node),
         ...(attachment ? [attachments.refresh(attachment.name)] : []),
       ]),
