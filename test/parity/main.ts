@@ -74,7 +74,10 @@ async function main({ seeds, parallel, patienceMs, shrinks }) {
     const inLane = (lane) => sequences.filter((sequence) => sequence.lane === lane);
     await Promise.all(lanes.map((lane) => inParallel(inLane(lane), lane ? 1 : parallel, check)));
     const values = totals.toTheEnd === totals.sequences && totals.races === 0;
-    const differences = await comparison.compareSharedMetrics({ values });
+    let differences = await comparison.compareSharedMetrics({ values });
+    // Upstream's gauges follow its objects with a delay.
+    for (let looks = 0; differences.length && looks < 10; looks++)
+      differences = await comparison.compareSharedMetrics({ values });
     if (differences.length) describe('MISMATCH in the metrics that sequences share', [], { id: '@', differences });
     totals.mismatches = failed.length + differences.length;
     const seconds = Math.round((performance.now() - began) / 1000);

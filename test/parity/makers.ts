@@ -34,12 +34,18 @@ export function makers(dice, theme, attributes) {
   const provisioner = () =>
     pick([make.DRIVER, make.DRIVER, pick(make.MIGRATED_PLUGINS), 'kubernetes.io/no-provisioner', 'kubernetes.io/rbd']);
   const scrubbable = new Set();
-  const policy = (name) => pick(['Retain', 'Delete', 'Delete', ...(scrubbable.has(name) ? [] : ['Recycle'])]);
+  const portworx = new Set();
+  // Upstream would ask a Portworx cluster to delete such a volume.
+  function policy(name) {
+    const chosen = pick(['Retain', 'Delete', 'Delete', ...(scrubbable.has(name) ? [] : ['Recycle'])]);
+    return chosen === 'Delete' && portworx.has(name) ? 'Retain' : chosen;
+  }
   let volumes = 0;
 
   function volume(name, spec) {
     const type = sourceName();
     if (SCRUBBED.includes(type)) scrubbable.add(name);
+    if (type === 'portworx') portworx.add(name);
     const zone = pick(['us-east1-b', 'us-east1-b__us-east1-c']);
     const annotations = {
       ...maybe(0.25, provisionedBy(chance(0.6) ? make.DRIVER : provisioner())),

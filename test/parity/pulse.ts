@@ -68,6 +68,11 @@ export async function startPulse(side) {
         });
       return next;
     },
+    /** Leaves the pulse's own volume detached, so that it is in no metric. */
+    async rest() {
+      do await this.beat();
+      while (attached);
+    },
     stop: () => (stopped = true),
   };
 }

@@ -140,6 +140,7 @@ export async function startComparison({ patienceMs = PATIENCE_MS } = {}) {
     },
     /** Compares the series that belong to no one sequence. Values count only if no sequence has parted the sides. */
     async compareSharedMetrics({ values }) {
+      await both((side) => side.pulse.rest());
       const [theirs, ours] = (await scrape()).map((each) => each.get('shared') ?? {});
       const everything = (side) => range(runs).flatMap((index) => objectsOf(side, `q${index + 1}q`));
       const facts = factsOf(sides.map(everything));
