@@ -13,6 +13,7 @@ import { fromBytes, toBytes, type Quantity } from '../../pkg/model/quantity.ts';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../pkg/model/resources.ts';
 import type { ResizeAction } from './decide-resize.ts';
 import { withSpec, type Resizer } from './resizer.ts';
+import { resizingTo, withResizeState } from './view.ts';
 
 const MAX_BYTES = 2n ** 63n - 1n;
 const IN_PROGRESS = 'ControllerResizeInProgress';
@@ -30,7 +31,7 @@ function marked({ driver, context }: Resizer, claim: Claim, { size, volume }: Re
     status: {
       allocatedResources: { storage: size.text },
       allocatedResourceStatuses: { storage: IN_PROGRESS },
-      conditions: withConditions(claim, context.clock.now(), RESIZE_CONDITIONS, { type: 'Resizing' }),
+      conditions: withConditions(claim, context.clock.now(), RESIZE_CONDITIONS, resizingTo(size)),
     },
   };
 }
@@ -43,7 +44,7 @@ function handedOver(claim: Claim, size: Quantity, now: number): Patch {
     status: {
       allocatedResources: { storage: size.text },
       allocatedResourceStatuses: { storage: 'NodeResizePending' },
-      conditions: withConditions(claim, now, RESIZE_CONDITIONS, { type: 'Resizing' }, pending),
+      conditions: withConditions(claim, now, RESIZE_CONDITIONS, resizingTo(size), pending),
     },
   };
 }
@@ -54,7 +55,8 @@ const nodeMustResize = (claim: Claim) =>
 /** Writes to the claim, unless it has meanwhile left this resize. */
 function writeClaim({ claims }: Resizer, { claim, size }: ResizeAction, patchFor: (now: Claim) => Patch | undefined) {
   const isOurs = (now: Claim) => now.allocated?.nanos === size.nanos && now.resizeStatus?.startsWith('Controller');
-  return writeOutcome(claims, claim, (now) => (isOurs(now) ? patchFor(now) : undefined), 'status');
+  const patchIfOurs = (now: Claim) => (isOurs(now) ? patchFor(now) : undefined);
+  return writeOutcome(claims, claim, (now) => patchIfOurs(withResizeState(now)), 'status');
 }
 
 /** The second attempt at an infeasible size keeps that status until there is reason to doubt it. */
@@ -94,7 +96,11 @@ async function recordFailure(resizer: Resizer, action: ResizeAction, error: unkn
     return false;
   }
   refusals.resize.set(claim.uid, hasCode(error, 'FailedPrecondition') ? 'in-use' : 'failed');
-  const failed = { type: 'ControllerResizeError', message: `failed to expand pvc with ${messageOf(error)}` };
+  const failed = {
+    type: 'ControllerResizeError',
+    reason: infeasible ? 'Infeasible' : undefined,
+    message: `failed to expand pvc with ${messageOf(error)}`,
+  };
   await writeClaim(resizer, action, (now) => {
     const unchanged = now.resizeStatus === IN_PROGRESS && conditionOf(now, failed.type)?.message === failed.message;
     if (unchanged && !infeasible) return undefined;

@@ -90,7 +90,7 @@ function start(context: Context, driver: Driver, options: ResizerOptions, modifi
       if (claimRef) for (const loop of loops) loop.add(keyOf(claimRef));
   });
   pods?.onChange((pod) => {
-    for (const key of pod.claims) if (claims.get(key)?.resizeStatus) resizing.add(key);
+    for (const key of pod.claims) if (refusals.resize.has(claims.get(key)?.uid ?? '')) resizing.add(key);
   });
   attributesClasses?.onChange(({ name }) => {
     for (const claim of claims.by(claimsByAttributesClass, name)) modifying.add(keyOf(claim));

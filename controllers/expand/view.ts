@@ -1,7 +1,9 @@
 import type { AttributesClass } from '../../pkg/model/attributes-class.ts';
+import { conditionOf } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import type { Capabilities } from '../../pkg/model/csi-messages.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
+import { tryParseQuantity, type Quantity } from '../../pkg/model/quantity.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 
@@ -27,9 +29,27 @@ export interface Pair {
   readonly volume: Volume;
 }
 
+export const resizingTo = (size: Quantity) => ({ type: 'Resizing', message: `Resizing to ${size.text}` });
+
+/** Servers before Kubernetes 1.32 drop the allocated size and the resize status. The conditions then tell both. */
+export function withResizeState(claim: Claim): Claim {
+  if (claim.allocated ?? claim.resizeStatus) return claim;
+  const allocated = tryParseQuantity(/^Resizing to (.+)/.exec(conditionOf(claim, 'Resizing')?.message ?? '')?.[1]);
+  if (!allocated) return claim;
+  if (conditionOf(claim, 'FileSystemResizePending')) return { ...claim, allocated, resizeStatus: 'NodeResizePending' };
+  const infeasible = conditionOf(claim, 'ControllerResizeError')?.reason === 'Infeasible';
+  return {
+    ...claim,
+    allocated,
+    resizeStatus: infeasible ? 'ControllerResizeInfeasible' : 'ControllerResizeInProgress',
+  };
+}
+
 /** The claim and its volume, if they are bound and the volume is this driver's. */
 export function pairOf(view: ResizerView, key: string): Pair | undefined {
   const claim = view.claims.get(key);
   const volume = claim && view.volumes.get(claim.volumeName);
-  return volume?.source.driver === view.driver && claim && areBound(claim, volume) ? { claim, volume } : undefined;
+  return volume?.source.driver === view.driver && claim && areBound(claim, volume)
+    ? { claim: withResizeState(claim), volume }
+    : undefined;
 }

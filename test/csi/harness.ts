@@ -4,7 +4,7 @@ import { createWorld } from '../support/world.ts';
 import { eventually } from '../support/wait.ts';
 
 export const GI = 2 ** 30;
-export const QUICK = ['--retry-interval-start=50ms', '--kube-api-qps=2000'];
+export const QUICK = ['--retry-interval-start=50ms', '--timeout=5m', '--kube-api-qps=2000'];
 
 let rigs = 0;
 

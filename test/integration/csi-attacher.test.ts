@@ -14,16 +14,20 @@ const scenario = (name, body) => test.concurrent(name, async () => body(await sh
 
 /** With a driver and a process of its own. */
 const separately = (name, driverOptions, flags, body) =>
-  test.concurrent(name, async () => {
-    const rig = await startRig(suite.cluster, driverOptions);
-    const controllers = await suite.cluster.run([ATTACHER, ...rig.flags, ...flags]);
-    try {
-      await body(await rig.world(), { rig, controllers });
-    } finally {
-      await controllers.stop();
-      rig.stop();
-    }
-  });
+  test.concurrent(
+    name,
+    async () => {
+      const rig = await startRig(suite.cluster, driverOptions);
+      const controllers = await suite.cluster.run([ATTACHER, ...rig.flags, ...flags]);
+      try {
+        await body(await rig.world(), { rig, controllers });
+      } finally {
+        await controllers.stop();
+        await rig.stop();
+      }
+    },
+    240_000,
+  );
 
 const finalizerOf = (w) => `external-attacher/${w.driver.replaceAll('.', '-')}`;
 

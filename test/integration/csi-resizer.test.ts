@@ -1,4 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
+import { withResizeState } from '../../controllers/expand/view.ts';
+import { projectClaim } from '../../pkg/model/claim.ts';
 import { sha256 } from '../../pkg/test-driver/backend.ts';
 import { GI, startRig, useRig } from '../csi/harness.ts';
 import { startTripwire } from '../csi/tripwire.ts';
@@ -16,23 +18,30 @@ const scenario = (name, body) => test.concurrent(name, async () => body(await sh
 
 /** With a driver of its own, and whatever processes it starts. */
 const separately = (name, driverOptions, body) =>
-  test.concurrent(name, async () => {
-    const rig = await startRig(suite.cluster, driverOptions);
-    const started = [];
-    const run = async (flags = [], options) =>
-      started[started.push(await suite.cluster.run([RESIZER, ...rig.flags, ...flags], options)) - 1];
-    try {
-      await body(await rig.world(), run, rig);
-    } finally {
-      await Promise.all(started.map((child) => child.stop()));
-      rig.stop();
-    }
-  });
+  test.concurrent(
+    name,
+    async () => {
+      const rig = await startRig(suite.cluster, driverOptions);
+      const started = [];
+      const run = async (flags = [], options) =>
+        started[started.push(await suite.cluster.run([RESIZER, ...rig.flags, ...flags], options)) - 1];
+      try {
+        await body(await rig.world(), run, rig);
+      } finally {
+        await Promise.all(started.map((child) => child.stop()));
+        await rig.stop();
+      }
+    },
+    240_000,
+  );
 
-const stateOf = ({ status }) => status.allocatedResourceStatuses?.storage;
+/** From Kubernetes 1.32 a claim keeps its resize status, and its request may be lowered. */
+const recovers = () => suite.cluster.minor >= 32;
 const typesOf = ({ status }) => (status.conditions ?? []).map(({ type }) => type);
+const resizeOf = (claim) => (recovers() ? projectClaim(claim) : withResizeState(projectClaim(claim)));
+const stateOf = (claim) => resizeOf(claim).resizeStatus;
 const reaches = (w, claim, state, size) =>
-  w.until(claim, `is ${state}`, (now) => stateOf(now) === state && now.status.allocatedResources.storage === size);
+  w.until(claim, `is ${state}`, (now) => stateOf(now) === state && resizeOf(now).allocated.text === size);
 const finished = (w, claim, size) => w.until(claim, `has ${size}`, ({ status }) => status.capacity.storage === size);
 const sizeOf = async (w, volume) => (await w.api.get(volume)).spec.capacity.storage;
 const sizesAsked = (w, volume) =>
@@ -103,6 +112,7 @@ describe('expanding', () => {
     expect(typesOf(await reaches(w, claim, 'ControllerResizeInfeasible', '500Gi'))).toContain('ControllerResizeError');
     await w.event(claim, 'VolumeResizeFailed', /OutOfRange/);
     await consistently('it is not asked again', () => w.calls(volume).length === 1);
+    if (!recovers()) return;
     await w.grow(claim, '5Gi');
     expect(typesOf(await reaches(w, claim, 'NodeResizePending', '5Gi'))).not.toContain('ControllerResizeError');
     expect(sizesAsked(w, volume)).toEqual([500, 5]);
@@ -111,15 +121,16 @@ describe('expanding', () => {
   scenario('keeps to a size whose outcome is uncertain, and leaves one that was refused', async (w) => {
     const { volume, claim } = await w.pair();
     const clear = w.inject(volume, EXPAND, { action: 'fail', code: 'Aborted' });
+    const second = recovers() ? '2Gi' : '12Gi';
     await w.grow(claim, '9Gi');
     await w.called(volume, EXPAND);
-    await w.grow(claim, '2Gi');
+    await w.grow(claim, second);
     await w.called(volume, EXPAND, w.calls(volume).length + 2);
     expect(new Set(sizesAsked(w, volume))).toEqual(new Set([9]));
     expect(typesOf(await w.api.get(claim))).toEqual(['Resizing']);
     w.inject(volume, EXPAND, { action: 'fail', code: 'Internal', times: 1 });
     clear();
-    await reaches(w, claim, 'NodeResizePending', '2Gi');
+    await reaches(w, claim, 'NodeResizePending', second);
   });
 
   for (const capacityBytes of [0, 1.5 * GI]) {

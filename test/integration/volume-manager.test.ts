@@ -59,6 +59,7 @@ const handOver = async (w, { volume, claim }, storage) => {
   const status = { allocatedResources: { storage }, allocatedResourceStatuses: { storage: 'NodeResizePending' } };
   await w.api.patchStatus(claim, { ...status, conditions: [{ type: 'FileSystemResizePending', status: 'True' }] });
 };
+const keepsResizeStatus = () => suite.cluster.minor >= 32;
 const grown = (w, claim, size) => w.until(claim, `has ${size}`, ({ status }) => status.capacity.storage === size);
 
 describe('mounting', () => {
@@ -271,7 +272,7 @@ describe('uncertain outcomes', () => {
     try {
       await handOver(w, pair, '2Gi');
       // The Node's annotation, the CSINode, volumesInUse, the attachment, and the claim's two states.
-      await killAfterWrites(6);
+      await killAfterWrites(keepsResizeStatus() ? 6 : 5);
       await grown(w, pair.claim, '2Gi');
       await w.api.remove(pod);
       await killAfterWrites(2);
@@ -317,12 +318,15 @@ describe('expanding on the node', () => {
     await consistently('a larger volume alone starts nothing', () => !w.calls(volume, EXPAND).length, 0.5);
     w.inject(volume, EXPAND, { action: 'fail', code: 'OutOfRange', times: 1 });
     await handOver(w, pair, '2Gi');
-    await w.until(
-      claim,
-      'is infeasible',
-      ({ status }) => status.allocatedResourceStatuses.storage === 'NodeResizeInfeasible',
-    );
-    await handOver(w, pair, '2Gi');
+    await w.event(claim, 'VolumeResizeFailed', /OutOfRange/);
+    if (keepsResizeStatus()) {
+      await w.until(
+        claim,
+        'is infeasible',
+        ({ status }) => status.allocatedResourceStatuses.storage === 'NodeResizeInfeasible',
+      );
+      await handOver(w, pair, '2Gi');
+    }
     const { status } = await grown(w, claim, '2Gi');
     expect([status.allocatedResourceStatuses, status.conditions]).toEqual([undefined, undefined]);
     await w.event(pod, 'FileSystemResizeSuccessful');
