@@ -9,6 +9,7 @@ import type { Index } from '../../pkg/model/reader.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS } from '../../pkg/model/resources.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
+import { goesBackOnOffer } from './decide-volume.ts';
 import { comparePreference, describeMismatch, fits, isReservedFor, mismatches } from './match.ts';
 import { classTopic, DEFAULT_CLASS_TOPIC, podsTopic, type BinderView } from './view.ts';
 
@@ -106,7 +107,8 @@ function decideCompleted(view: BinderView, claim: Claim): ClaimDecision {
       'ClaimLost',
       `The claim has lost its PersistentVolume: ${claim.volumeName} no longer exists. Creating it again restores the binding`,
     );
-  if (!volume.claimRef) return isPromisedElsewhere(view, volume, claim) ? taken(claim, volume) : bind(claim, volume);
+  if (!volume.claimRef)
+    return isPromisedElsewhere(view, volume, claim) ? taken(view, claim, volume) : bind(claim, volume);
   if (volume.claimRef.uid === claim.uid) return bind(claim, volume);
   return lost(
     claim,
@@ -119,10 +121,11 @@ function isPromisedElsewhere(view: BinderView, volume: Volume, claim: Claim): bo
   return (view.promisedTo?.(volume) ?? claim.uid) !== claim.uid;
 }
 
-function taken(claim: Claim, volume: Volume): ClaimDecision {
+function taken(view: BinderView, claim: Claim, volume: Volume): ClaimDecision {
   const message = `volume "${volume.name}" already bound to a different claim.`;
-  // While the other claim's write is only under way there is nothing to tell, and nothing to change.
-  if (!volume.claimRef) return { wait: { reason: 'VolumeTaken', message, routine: true } };
+  // While the other claim's hold is only being made or undone there is nothing to tell, and nothing to change.
+  if (!volume.claimRef || goesBackOnOffer(view, volume))
+    return { wait: { reason: 'VolumeTaken', message, routine: true } };
   return pending(claim, 'VolumeTaken', message, warning(CLAIMS, claim, 'FailedBinding', message));
 }
 
@@ -131,7 +134,7 @@ function decideNamed(view: BinderView, claim: Claim): ClaimDecision {
   if (!volume)
     return pending(claim, 'VolumeMissing', `the claim names volume ${claim.volumeName}, which does not exist`);
   if (isReservedFor(volume, claim)) return bind(claim, volume);
-  if (volume.claimRef || isPromisedElsewhere(view, volume, claim)) return taken(claim, volume);
+  if (volume.claimRef || isPromisedElsewhere(view, volume, claim)) return taken(view, claim, volume);
   const faults = mismatches(volume, claim, 'named');
   if (faults.length === 0) return bind(claim, volume);
   const message = `Cannot bind to requested volume "${volume.name}": ${faults.map(describeMismatch).join('; ')}`;

@@ -75,6 +75,13 @@ function decideMigration(volume: Volume): VolumeDecision | undefined {
   return isCurrent ? undefined : { action: { kind: 'update-migration', volume, driver, finalizers } };
 }
 
+/** Whether its claim took another volume. One that was made just for that claim is surplus instead, and is released. */
+export function goesBackOnOffer(view: BinderView, { name, claimRef, annotations, reclaimPolicy }: Volume): boolean {
+  const claim = claimRef && view.claims.get(keyOf(claimRef));
+  if (!claim?.volumeName || claim.uid !== claimRef?.uid || claim.volumeName === name) return false;
+  return !(names.PROVISIONED_BY in annotations) || reclaimPolicy !== 'Delete';
+}
+
 function decidePhase(view: BinderView, volume: Volume, recyclers: readonly Pod[], now: number): VolumeDecision {
   const { claimRef } = volume;
   if (!claimRef?.uid) return volume.phase === 'Available' ? SETTLED : { action: { kind: 'mark-available', volume } };
@@ -90,9 +97,7 @@ function decidePhase(view: BinderView, volume: Volume, recyclers: readonly Pod[]
       ];
       return { wait: { reason: 'VolumeModeMismatch', message }, notices };
     }
-    // The claim took another volume. One that was made just for it is surplus; any other goes back on offer.
-    if (!(names.PROVISIONED_BY in volume.annotations) || volume.reclaimPolicy !== 'Delete')
-      return { action: { kind: 'unbind', volume } };
+    if (goesBackOnOffer(view, volume)) return { action: { kind: 'unbind', volume } };
   }
   if (volume.phase !== 'Released' && volume.phase !== 'Failed') return { action: { kind: 'release', volume } };
   return reclaim(view, volume, claimRef, recyclers, now);

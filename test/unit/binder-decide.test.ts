@@ -96,6 +96,12 @@ test('a claim waits, without an event, for a named volume that is being given to
   expect(decideClaim(view, 'ns/c')).toEqual({ wait: expect.objectContaining({ reason: 'VolumeTaken' }) });
 });
 
+test('a claim is not warned about a named volume that is about to be freed', () => {
+  const claims = [wire.claim('c', { volumeName: 'v' }), wire.claim('other', { volumeName: 'elsewhere' })];
+  const view = viewOf({ claims, volumes: [wire.volume('v', { claimRef: refTo('other') })] });
+  expect(decideClaim(view, 'ns/c')).toEqual({ wait: expect.objectContaining({ reason: 'VolumeTaken' }) });
+});
+
 const orphan = (policy, more) => ({
   claimRef: refTo('c'),
   persistentVolumeReclaimPolicy: policy,
