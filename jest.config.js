@@ -19,6 +19,8 @@ export default {
       ...shared,
       displayName: 'integration',
       testMatch: ['<rootDir>/test/integration/**/*.test.ts'],
+      // Parity is with the newest kube-controller-manager. Older ones differ from it too, in metric labels for one.
+      testPathIgnorePatterns: process.env.KUBERNETES_MINOR ? ['/parity\\.test\\.ts$'] : [],
       globalSetup: '<rootDir>/test/support/global-setup.js',
     },
   ],
