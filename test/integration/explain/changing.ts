@@ -22,6 +22,11 @@ export function changingScenarios({ scenario, explain, blocked, suite }) {
     expect((await stage('ControllerResizeInProgress', 'Resizing', 'ExternalExpanding')).message).toContain(
       'is growing the volume',
     );
+    if (suite.cluster.minor < 32) {
+      // The server drops the resize status, so only the conditions tell the stage.
+      await w.api.patch(volume, { spec: { capacity: { storage: '2Gi' } } });
+      return void (await stage('NodeResizePending', 'FileSystemResizePending', 'NodeResizePending'));
+    }
     const inUse = await stage(
       'ControllerResizeInProgress',
       'ControllerResizeError',
