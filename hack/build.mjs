@@ -26,6 +26,18 @@ const slimClientNode = {
   },
 };
 
+/**
+ * yargs lays out its help at every start, with a measure of width that loads Unicode's segmentation tables. That is a
+ * third of the start-up time, and our help is plain ASCII.
+ */
+const asciiHelp = {
+  name: 'ascii-help',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^string-width$/ }, () => ({ path: 'width', namespace: 'built-in' }));
+    onLoad({ filter: /^width$/, namespace: 'built-in' }, () => ({ contents: 'export default (text) => text.length' }));
+  },
+};
+
 const { outputFiles } = await build({
   absWorkingDir: root,
   entryPoints: {
@@ -48,7 +60,7 @@ const { outputFiles } = await build({
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
-  plugins: [slimClientNode],
+  plugins: [slimClientNode, asciiHelp],
   write: false,
   logLevel: 'warning',
 });
