@@ -1,4 +1,3 @@
-import { MultiMap } from '../../pkg/cache/multimap.ts';
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
@@ -9,10 +8,10 @@ import { decidePolicy, decideUnidentified, decideUnsupported, type StrayAction }
 import { decidePair, type PairAction } from './decide.ts';
 import { identify } from './demand.ts';
 import { longerPolicy } from './failover.ts';
-import { lingering } from './linger.ts';
 import { volumeGauges } from './metrics.ts';
 import { decideNodeStatus, type NodeAction } from './node-status.ts';
 import { Outcomes } from './outcomes.ts';
+import { PendingEntries } from './pending-entries.ts';
 import { followChanges, type Collections } from './triggers.ts';
 import { Unsettled } from './unsettled.ts';
 import { DEFAULT_FORCE_DETACH_MS, pairKey, splitPairKey, volumesByDisk, type AttachView, type Pair } from './view.ts';
@@ -69,7 +68,6 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
   const { attachments, nodes } = cluster;
   /** Changes can follow each other faster than decisions do. This keeps a brief recovery from going unnoticed. */
   const interruptions = new Map<string, number>();
-  const changedEntries = new MultiMap();
   const unsettled = new Unsettled(clock, (pair) => touch(pair, 'fresh'));
   context.keepLeaseWhile(() => unsettled.inDoubt);
   const view: AttachView = {
@@ -80,7 +78,7 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     interruptedAt: (pair) => interruptions.get(pairKey(pair)),
     recordedPolicy: recordedPolicies(cluster),
   };
-  const linger = lingering(view);
+  const pending = new PendingEntries(view);
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
   const tools: AttachTools = {
@@ -98,24 +96,24 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     decide(key, now) {
       const pair = splitPairKey(key);
       const decision = decidePair(view, pair, now);
-      const hadEntry = changedEntries.delete(pair.node, pair.disk);
-      if (decision.entry) changedEntries.add(pair.node, pair.disk);
-      if (decision.entry ?? hadEntry) nodeLoop.add(pair.node);
+      if (pending.note(pair, decision.entry)) nodeLoop.add(pair.node);
       if (!decision.action && !decision.entry) interruptions.delete(key);
       return decision;
     },
     apply: (action, decideAgain) => applyToPair(tools, action, decideAgain),
   });
-  const decideNode = (name: string, now: number) => decideNodeStatus(view, name, changedEntries.get(name), now);
+  const decideNode = (name: string, now: number) => decideNodeStatus(view, name, pending.disks(name), now);
   const nodeLoop = context.loop<NodeAction>({
     name: 'node_status',
     workers: NODE_WORKERS,
     decide(name, now) {
+      const wait = pending.linger(name, now);
+      if (wait) return { wait };
       const decision = decideNode(name, now);
       // A change that has been overtaken goes back to its pair, which alone can wait for what overtook it.
       const kept = new Set(decision.action?.changes.map(({ disk }) => disk));
-      for (const disk of changedEntries.get(name)) if (!kept.has(disk)) pairLoop.add(pairKey({ node: name, disk }));
-      return linger(name, decision, now);
+      for (const disk of pending.disks(name)) if (!kept.has(disk)) pairLoop.add(pairKey({ node: name, disk }));
+      return decision;
     },
     apply: (action) => applyToNode(tools, action, () => decideNode(action.node.name, clock.now()).action),
   });

@@ -1,4 +1,4 @@
-import { formatRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
+import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
@@ -50,12 +50,14 @@ export function gather(
       : (uses[0]?.volume ?? (stored ? undefined : view.volumes.by(volumesByDisk, pair.disk)[0]));
   const className = volume?.className ?? stored?.className ?? '';
   const isStranded = keepers.length === 0 && !standing.ready && standing.mayBeMounted;
+  const { claims, pods } = usersToRecord(view, stored, stored ? uses : [...uses, ...orphans], knownClaims);
   const record: AttachmentRecord = {
     disk: pair.disk,
     manyNodes: uses.length
       ? uses.every((use) => use.manyNodes)
       : (stored?.manyNodes ?? volume?.source.manyNodes ?? false),
-    ...usersToRecord(view, stored, stored ? uses : [...uses, ...orphans], knownClaims),
+    claims,
+    pods,
     className,
     forceDetachAfter: policyOf(view, className, stored),
     strandedSince: isStranded ? Math.max(stored?.strandedSince ?? now, view.interruptedAt?.(pair) ?? 0) : undefined,
@@ -108,4 +110,4 @@ function usersToRecord(
 }
 
 export const recordIsDue = ({ view, stored, record }: Facts): boolean =>
-  view.keepsRecords === true && (!stored || formatRecord(stored) !== formatRecord(record));
+  view.keepsRecords === true && !(stored && sameRecord(stored, record));

@@ -53,12 +53,16 @@ export function usesOfPod(view: Pick<AttachView, 'claims' | 'volumes'>, pod: Pod
 
 /** The uses of a disk by scheduled pods that are not terminated, on one node or on all. */
 export function usesOfDisk(view: AttachView, disk: DiskName, node?: string): Use[] {
-  const viaClaims = view.volumes
-    .by(volumesByDisk, disk)
-    .flatMap(({ claimRef }) => (claimRef ? view.pods.by(podsByClaim, keyOf(claimRef)) : []));
-  return [...new Set([...viaClaims, ...view.pods.by(podsByInlineDisk, disk)])]
-    .filter((pod) => !pod.terminated && (node === undefined ? pod.nodeName : pod.nodeName === node))
-    .flatMap((pod) => usesOfPod(view, pod).filter((use) => use.disk === disk));
+  const pods = new Set<Pod>();
+  for (const { claimRef } of view.volumes.by(volumesByDisk, disk))
+    if (claimRef) for (const pod of view.pods.by(podsByClaim, keyOf(claimRef))) pods.add(pod);
+  for (const pod of view.pods.by(podsByInlineDisk, disk)) pods.add(pod);
+  const uses: Use[] = [];
+  for (const pod of pods) {
+    if (pod.terminated || (node === undefined ? !pod.nodeName : pod.nodeName !== node)) continue;
+    for (const use of usesOfPod(view, pod)) if (use.disk === disk) uses.push(use);
+  }
+  return uses;
 }
 
 export function needsAttach(view: Pick<AttachView, 'drivers'>, disk: DiskName): boolean {

@@ -66,6 +66,13 @@ export const parseRecord = (json: string | undefined): AttachmentRecord | undefi
 
 export const formatRecord = (record: AttachmentRecord): string => JSON.stringify(write(record));
 
+/** Whether the two would be stored alike. */
+export function sameRecord(a: AttachmentRecord, b: AttachmentRecord): boolean {
+  const isSame = (field: keyof AttachmentRecord): boolean => a[field] === b[field];
+  // Nearly always the one was derived from the other, and shares every value with it.
+  return (Object.keys(a) as (keyof AttachmentRecord)[]).every(isSame) || formatRecord(a) === formatRecord(b);
+}
+
 /** A Node's list of records, one for each of its iSCSI and Fibre Channel disks. */
 export function parseRecords(json: string | undefined): readonly AttachmentRecord[] {
   const stored = parseJson(json);

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { WireVolumeSpec } from './wire.ts';
 
 /**
@@ -48,9 +48,7 @@ export function pluginOfDisk(disk: DiskName): string {
 
 /** The name under which a kubelet looks for the VolumeAttachment. */
 export function attachmentName({ driver, handle }: CsiIdentity, node: string): string {
-  return `csi-${createHash('sha256')
-    .update(handle + driver + node)
-    .digest('hex')}`;
+  return `csi-${hash('sha256', handle + driver + node)}`;
 }
 
 export function allowsManyNodes(accessModes: readonly string[]): boolean {

@@ -137,6 +137,7 @@ export class Loop<A extends Action> {
   #next(key: string): A | undefined {
     const { clock } = this.#services;
     const now = clock.now();
+    this.#queue.rereading(key);
     const { action, wait, notices } = this.#decide(key, now);
     const untilMs = wait?.until === undefined ? undefined : wait.until - now;
     this.#announce(key, notices, action !== undefined);

@@ -97,6 +97,12 @@ export class WorkQueue {
     this.#schedule();
   }
 
+  /** Says that the key's worker is about to read its state afresh, which serves every `add` so far. */
+  rereading(key: string): void {
+    const active = this.#active.get(key);
+    if (active) active.again = false;
+  }
+
   /** Sets the key's one timer, or with undefined clears it. */
   addAfter(key: string, delayMs: number | undefined): void {
     this.#timers.get(key)?.();
