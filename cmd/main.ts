@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { keepHeapSmall } from './heap.ts';
+import { main } from './cli.ts';
+import { tuneEngine } from './engine.ts';
 
 const argv = process.argv.slice(2);
-if (argv.includes('run')) keepHeapSmall();
-const { main } = await import('./cli.ts');
+if (argv.includes('run')) tuneEngine();
 await main(argv);
