@@ -131,6 +131,11 @@ export class Client {
     return new Client(this.#shared, { ...this.#manner, ...manner });
   }
 
+  /** Whether a request that is made now would wait behind others. */
+  get congested(): boolean {
+    return this.#shared.throttle.congested;
+  }
+
   /** A live read. Undefined if the object does not exist. */
   async get<W extends WireObject>(resource: Resource, target: Named): Promise<W | undefined> {
     try {

@@ -33,6 +33,10 @@ export class Throttle {
     this.#filledAt = clock.monotonic();
   }
 
+  get congested(): boolean {
+    return this.#waiting.normal.length > 0;
+  }
+
   /** Resolves when the request may go. Call `leave` when it has ended. */
   enter(priority: Priority): Promise<void> {
     const now = this.#clock.monotonic();

@@ -31,6 +31,7 @@ export interface LoopServices {
   readonly signal: AbortSignal;
   readonly backoff: BackoffPolicy;
   readonly record: (notice: Notice) => void;
+  readonly congested: () => boolean;
   /** Set in a dry run, which decides and never applies. */
   readonly dryRunGraceMs: number | undefined;
 }
@@ -44,7 +45,7 @@ interface Failure {
   readonly error: string;
 }
 
-const DEFAULT_WORKERS = 64;
+const DEFAULT_WORKERS = 96;
 /** An action that is needed more often than this in one turn is being undone by someone, and its key backs off. */
 const MAX_REPEATS = 8;
 const ANY_ACTION = '*';

@@ -150,6 +150,7 @@ export class Manager implements Health {
           signal,
           backoff,
           record,
+          congested: () => client.congested,
           dryRunGraceMs,
         });
         loops.push(loop);

@@ -9,8 +9,10 @@ export interface QueueOptions {
   readonly name: string;
   readonly clock: Clock;
   readonly metrics: Metrics;
-  /** How many keys may be in progress at once. Backlog takes at most half of these. */
+  /** How many keys may be in progress at once. Backlog takes at most two thirds of these. */
   readonly workers: number;
+  /** Whether requests are queueing in the client, where more backlog would only stand in the way of fresh work. */
+  readonly congested: () => boolean;
   /** Returns a promise only if it has work to wait for, and never throws or rejects. */
   readonly process: (key: string) => Promise<void> | undefined;
   /** Once aborted, no further key is started. */
@@ -18,6 +20,10 @@ export interface QueueOptions {
 }
 
 const KEYS_PER_TICK = 256;
+/** Backlog keeps this many workers under congestion, so that it is slowed and never starved. */
+const CONGESTED_BACKLOG = 2;
+/** Those may hang, so the end of the congestion is looked for as well. */
+const RECHECK_CONGESTION_MS = 100;
 const DURATION_BUCKETS = [1e-5, 1e-4, 1e-3, 0.01, 0.1, 1, 10, 100];
 
 /** Keys in arrival order, each with the time of its arrival. */
@@ -51,6 +57,7 @@ export class WorkQueue {
   readonly #worked: Histogram.Internal<string>;
   #activeBacklog = 0;
   #scheduled = false;
+  #rechecking = false;
 
   constructor(options: QueueOptions) {
     this.#options = options;
@@ -121,10 +128,23 @@ export class WorkQueue {
   }
 
   #nextUrgency(): Urgency | undefined {
-    const { workers, signal } = this.#options;
+    const { workers, signal, congested } = this.#options;
     if (signal.aborted || this.#active.size >= workers) return undefined;
     if (this.#lines.fresh.arrivals.size) return 'fresh';
-    return this.#lines.backlog.arrivals.size && this.#activeBacklog < workers / 2 ? 'backlog' : undefined;
+    if (this.#lines.backlog.arrivals.size === 0 || this.#activeBacklog >= Math.max(1, Math.floor((2 * workers) / 3)))
+      return undefined;
+    if (this.#activeBacklog < CONGESTED_BACKLOG || !congested()) return 'backlog';
+    this.#recheckLater();
+    return undefined;
+  }
+
+  #recheckLater(): void {
+    if (this.#rechecking) return;
+    this.#rechecking = true;
+    this.#options.clock.after(RECHECK_CONGESTION_MS, () => {
+      this.#rechecking = false;
+      this.#schedule();
+    });
   }
 
   #schedule(): void {

@@ -9,6 +9,7 @@ import { WORKLOADS } from './workloads.ts';
 const DEFAULTS = {
   bind: { volumes: 2000, subjects: 'upstream,ours,floor' },
   attach: { volumes: 2000, subjects: 'upstream,ours' },
+  backlog: { volumes: 300, subjects: 'upstream,ours', qps: 20 },
   steady: { volumes: 5000, subjects: 'upstream,ours' },
   growth: { volumes: 50_000, subjects: 'ours' },
   clutter: { volumes: 10_000, subjects: 'ours' },

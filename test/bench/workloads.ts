@@ -127,6 +127,20 @@ export const WORKLOADS = {
     return { ...figures, writesPerVolume: figures.writesPerVolume - 1 };
   },
 
+  /** A claim that arrives just after a start, while the rate limit holds back a backlog of others. */
+  async backlog({ w, start, count }) {
+    await seedPairs(w, count);
+    const apart = { storageClassName: 'apart' };
+    await w.api.patchStatus(await w.volume('new', apart), { phase: 'Available' });
+    const seen = await observe(w.api);
+    await start();
+    await seen.until(() => seen.bound.size >= count / 4);
+    const bindMs = await milliseconds(
+      async () => (await w.claim('new', apart)) && seen.until(() => seen.bound.has('new')),
+    );
+    return { bindMs };
+  },
+
   async steady({ w, cluster, start, count, subject }) {
     const nodes = await seedSettled(w, cluster.plane, count);
     const seen = await observe(w.api);

@@ -8,5 +8,6 @@ export function fakeServices() {
   const at = (level) => (message, fields) => void lines.push({ level, message, ...fields });
   const log = { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug'), with: () => log };
   const stop = childController();
-  return { clock: virtualClock({ random: () => 0 }), metrics: new Metrics(), log, lines, stop, signal: stop.signal };
+  const clock = virtualClock({ random: () => 0 });
+  return { clock, congested: () => false, metrics: new Metrics(), log, lines, stop, signal: stop.signal };
 }

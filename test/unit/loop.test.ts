@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { ApiError } from '../../pkg/kube/errors.ts';
+import { Throttle } from '../../pkg/kube/throttle.ts';
 import { warning } from '../../pkg/model/decision.ts';
 import { PODS } from '../../pkg/model/resources.ts';
 import { Loop } from '../../pkg/runtime/loop.ts';
@@ -10,8 +11,8 @@ import { fakeServices } from '../support/services.ts';
 import { range } from '../support/wait.ts';
 
 /** A loop over `wanted`, a map from key to the kind of action it needs. An action that succeeds clears its key. */
-function setUp({ perform = () => undefined, ...spec } = {}) {
-  const services = fakeServices();
+function setUp({ perform = () => undefined, congested = () => false, ...spec } = {}) {
+  const services = { ...fakeServices(), congested };
   const [wanted, attempts, events] = [new Map(), [], []];
   async function apply({ kind, key }) {
     attempts.push({ key, kind, at: services.clock.monotonic() });
@@ -95,6 +96,60 @@ test('a new key does not wait behind the backlog, and one key never runs twice a
   want('old0');
   await clock.advance(50);
   expect(attempts.map(({ key, at }) => `${key}@${at}`)).toEqual(['old0@0', 'old1@0', 'new@10']);
+});
+
+test('under a rate limit, the writes of a new key do not queue behind those of the backlog', async () => {
+  const writes = [];
+  const { clock, want } = setUp({
+    congested: () => throttle.congested,
+    async perform({ key }) {
+      await throttle.enter('normal');
+      writes.push(key);
+      throttle.leave('normal');
+    },
+  });
+  const throttle = new Throttle(clock, 10, 1);
+  for (const index of range(100)) want(`old${index}`, 'go', 'backlog');
+  await clock.advance(1000);
+  writes.length = 0;
+  want('new');
+  await clock.advance(1000);
+  expect(writes.indexOf('new')).toBe(2);
+  // The backlog still uses the whole rate.
+  expect(writes).toHaveLength(10);
+});
+
+test('backlog goes on when the congestion ends, even if the keys in progress hang', async () => {
+  let congested = true;
+  const { clock, want, attempts } = setUp({ congested: () => congested, perform: () => new Promise(() => undefined) });
+  for (const index of range(10)) want(`old${index}`, 'go', 'backlog');
+  await clock.advance(1000);
+  expect(attempts).toHaveLength(2);
+  congested = false;
+  await clock.advance(100);
+  expect(attempts).toHaveLength(10);
+});
+
+test('a key that changes during its action is decided once after it, and again for a later change', async () => {
+  let decisions = 0;
+  const { clock, loop } = setUp({
+    decide: () => (++decisions === 1 ? { action: { kind: 'go' } } : {}),
+    apply: async () => loop.add('a'),
+  });
+  loop.add('a');
+  await clock.advance();
+  expect(decisions).toBe(2);
+  loop.add('a');
+  await clock.advance();
+  expect(decisions).toBe(3);
+});
+
+test('a change that a decision itself makes is not lost', async () => {
+  let decisions = 0;
+  const { clock, loop } = setUp({ decide: () => (++decisions === 1 && loop.add('a'), {}) });
+  loop.add('a');
+  await clock.advance();
+  expect(decisions).toBe(2);
 });
 
 test('a wait is announced once, is counted by reason, and ends at its deadline or its topic', async () => {
