@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { startCluster } from '../support/cluster.ts';
 import { createWorld } from '../support/world.ts';
+import { median } from './measure.ts';
 import { startDelayingRelay } from './relay.ts';
 import { WORKLOADS } from './workloads.ts';
 
@@ -14,26 +15,28 @@ const DEFAULTS = {
   growth: { volumes: 50_000, subjects: 'ours' },
   clutter: { volumes: 10_000, subjects: 'ours' },
 };
-const USAGE = `usage: npm run bench -- [${Object.keys(DEFAULTS).join('|')}]... [--volumes N] [--subjects upstream,ours,floor] [--qps N] [--rtt-ms N]`;
+const USAGE = `usage: npm run bench -- [${Object.keys(DEFAULTS).join('|')}]... [--volumes N] [--subjects upstream,ours,floor] [--qps N] [--rtt-ms N] [--runs N]`;
 
 function readOptions() {
   const text = { type: 'string' };
   const { values, positionals } = parseArgs({
     allowPositionals: true,
-    options: { volumes: text, subjects: text, qps: text, 'rtt-ms': text },
+    options: { volumes: text, subjects: text, qps: text, 'rtt-ms': text, runs: text },
   });
   return (positionals.length ? positionals : ['bind', 'attach', 'steady']).map((workload) => {
     if (!Object.hasOwn(DEFAULTS, workload)) throw new Error(`unknown workload ${workload}`);
-    const { volumes, subjects, qps = 5000, 'rtt-ms': rttMs = 0 } = { ...DEFAULTS[workload], ...values };
+    const { volumes, subjects, qps = 5000, 'rtt-ms': rttMs = 0, runs = 1 } = { ...DEFAULTS[workload], ...values };
     const unknown = subjects.split(',').find((subject) => !DEFAULTS[workload].subjects.split(',').includes(subject));
     if (unknown !== undefined) throw new Error(`${workload} has no subject ${unknown}`);
-    if (!(volumes > 0 && qps > 0 && rttMs >= 0)) throw new Error('--volumes, --qps and --rtt-ms take numbers');
+    if (!(volumes > 0 && qps > 0 && rttMs >= 0 && runs >= 1))
+      throw new Error('--volumes, --qps, --rtt-ms and --runs take numbers');
     return {
       workload,
       subjects: subjects.split(','),
       volumes: Number(volumes),
       qps: Number(qps),
       rttMs: Number(rttMs),
+      runs: Number(runs),
     };
   });
 }
@@ -64,22 +67,28 @@ async function measure({ workload, volumes, qps, rttMs }, subject) {
   }
 }
 
-let runs;
+const medians = (runs) =>
+  Object.fromEntries(Object.keys(runs[0]).map((name) => [name, median(runs.map((figures) => figures[name]))]));
+
+let jobs;
 try {
-  runs = readOptions();
+  jobs = readOptions();
 } catch (error) {
   console.error(`${error.message}\n${USAGE}`);
   process.exit(2);
 }
-for (const { subjects, ...run } of runs) {
-  const results = {};
-  for (const subject of subjects) results[subject] = await measure(run, subject);
+for (const { subjects, ...job } of jobs) {
+  // The subjects take turns, so that a slow spell of the machine falls on all of them.
+  const rounds = Object.fromEntries(subjects.map((subject) => [subject, []]));
+  for (let round = 0; round < job.runs; round++)
+    for (const subject of subjects) rounds[subject].push(await measure(job, subject));
+  const results = Object.fromEntries(subjects.map((subject) => [subject, medians(rounds[subject])]));
   const { ours, upstream = {} } = results;
   const ratio =
     ours &&
     Object.fromEntries(
       Object.keys(upstream).map((name) => [name, Number((ours[name] / upstream[name]).toPrecision(2))]),
     );
-  console.log(JSON.stringify({ ...run, ...results, ratio: results.upstream && ratio }));
+  console.log(JSON.stringify({ ...job, ...results, ratio: results.upstream && ratio }));
 }
 process.exit(0);
