@@ -1,9 +1,8 @@
-import { once } from 'node:events';
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { createServer as createHttpServer } from 'node:http';
-import { createServer as createHttpsServer, request } from 'node:https';
+import { createServer as createHttpsServer } from 'node:https';
 import { connect, createServer } from 'node:net';
-import { afterEach, expect } from '@jest/globals';
+import { expect } from '@jest/globals';
+import { useServers } from '../support/servers.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually, range, sleep } from '../support/wait.ts';
 
@@ -11,43 +10,7 @@ const suite = useCluster();
 const { alone } = suite;
 const QUICK = ['--backoff-initial=50ms', '--backoff-max=1s'];
 const LONG_MS = 400_000;
-const cleanUps = [];
-afterEach(() => Promise.all(cleanUps.splice(0).map((cleanUp) => cleanUp())));
-
-async function listen(server) {
-  const sockets = new Set();
-  server.on('connection', (socket) => sockets.add(socket));
-  cleanUps.push(() => [server.close(), sockets.forEach((socket) => socket.destroy())]);
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return server.address().port;
-}
-
-/** A gateway to the API server. `intercept` may answer a request itself, and is given the means to pass it on. */
-async function gateway(name, intercept) {
-  const { plane } = suite.cluster;
-  const [ca, authorization] = [readFileSync(plane.caFile), `Bearer ${plane.token}`];
-  const server = createHttpServer(async (incoming, reply) => {
-    const body = Buffer.concat(await incoming.toArray().catch(() => []));
-    const { method, url: path } = incoming;
-    const pass = (onAnswer = (answer) => answer.on('error', () => reply.destroy()).pipe(head(answer))) => {
-      const headers = { ...incoming.headers, authorization };
-      const outgoing = request(
-        { host: '127.0.0.1', port: plane.port, servername: '', method, path, headers, ca },
-        onAnswer,
-      );
-      cleanUps.push(() => outgoing.destroy());
-      outgoing.on('error', () => reply.destroy()).end(body);
-    };
-    const head = ({ statusCode, headers }) => (reply.writeHead(statusCode, headers).flushHeaders(), reply);
-    if (!intercept({ method, path }, reply, pass)) pass();
-  });
-  const cluster = {
-    server: `http://127.0.0.1:${await listen(server)}`,
-    'certificate-authority': undefined,
-    'insecure-skip-tls-verify': true,
-  };
-  return `--kubeconfig=${plane.writeKubeconfig(name, { cluster, user: {} })}`;
-}
+const { cleanUps, listen, gateway } = useServers(suite);
 
 async function move(w, { node, volume, claim, pod }) {
   const other = await w.node('b');
@@ -231,6 +194,24 @@ alone('drops a detach that waits out a 429 if the pod returns meanwhile', async 
   seen.turnAway();
   await eventually('it is reported again', () => w.isReported(volume, node));
   expect((await w.attachRequested(volume, node)).metadata.uid).toBe(attachment.metadata.uid);
+});
+
+alone('a delete that lands late spares an attachment that was made again under its name', async (w, run) => {
+  let deliverLate;
+  const viaGateway = await gateway('kubeconfig-remade', ({ method }, _reply, pass) => {
+    if (deliverLate || method !== 'DELETE') return false;
+    return (deliverLate = () => new Promise(pass));
+  });
+  await run([...QUICK, viaGateway]);
+  const { node, volume, pod, attachment } = await w.workload();
+  await w.api.remove(pod);
+  await eventually('the delete is sent', () => deliverLate);
+  await w.api.remove(attachment);
+  await w.completeDetach(volume, node);
+  await w.setInUse(node, volume);
+  await w.api.create({ kind: attachment.kind, metadata: { name: attachment.metadata.name }, spec: attachment.spec });
+  expect((await deliverLate()).resume().statusCode).toBe(409);
+  expect(await w.isHeld(volume, node)).toBe(true);
 });
 
 alone('reads the Node again before it repeats a forced detach that got a 429', async (w, run) => {
