@@ -116,6 +116,7 @@ export class Collection<T extends Meta> implements Reader<T> {
   }
 
   #learn(wire: WireObject): void {
+    if (this.#informer.mirror.has(wire) && !isRemoved(wire)) return;
     const item = this.#informer.project(wire);
     if (!item) return;
     this.#informer.mirror.learn(item);

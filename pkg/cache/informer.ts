@@ -174,7 +174,8 @@ export class Informer<T extends Meta> {
   }
 
   #apply({ type, object }: WatchEvent): void {
-    const item = type === 'BOOKMARK' ? undefined : this.#projectOrReport(object);
+    const isNews = type === 'DELETED' || (type !== 'BOOKMARK' && !this.mirror.has(object));
+    const item = isNews ? this.#projectOrReport(object) : undefined;
     if (type === 'DELETED') this.mirror.observeDeletion(metaOf(object), item);
     else if (item) this.mirror.observe(item);
     if (object.metadata?.resourceVersion) this.mirror.advance(object.metadata.resourceVersion);

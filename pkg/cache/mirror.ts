@@ -1,4 +1,5 @@
 import { keyOf, type Meta } from '../model/meta.ts';
+import type { WireObject } from '../model/wire.ts';
 import type { Clock } from '../time/clock.ts';
 import { Store } from './store.ts';
 
@@ -45,6 +46,13 @@ export class Mirror<T extends Meta> {
     if (tombstone && (tombstone.uid === item.uid || !isNewer(item.resourceVersion, tombstone.resourceVersion))) return;
     if (known && known.uid !== item.uid) this.#remove(key, known, false);
     this.store.put(item);
+  }
+
+  /** Whether the store has this very version. An own write comes twice, in its reply and on the watch. */
+  has(wire: WireObject): boolean {
+    const { name = '', namespace, resourceVersion } = wire.metadata ?? {};
+    const known = this.store.get(keyOf({ name, namespace }));
+    return known !== undefined && known.resourceVersion === resourceVersion;
   }
 
   /** A deletion from the watch. `last` is the object's final state, if it could be read. */

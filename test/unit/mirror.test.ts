@@ -22,6 +22,12 @@ test("a write's reply stays until the watch has caught up", () => {
   expect(contents(mirror)).toEqual(['a@11']);
 });
 
+test('only the very version in the store counts as had', () => {
+  const mirror = mirrorOf(9, object('a', 8));
+  const had = [object('a', 7), object('a', 8), object('a', 9), object('b', 8), { name: 'b' }];
+  expect(had.map((metadata) => mirror.has({ metadata }))).toEqual([false, true, false, false, false]);
+});
+
 test('a late reply does not bring back what the watch has deleted', () => {
   const mirror = mirrorOf(1, object('a', 1));
   mirror.observeDeletion(object('a', 3), undefined);
