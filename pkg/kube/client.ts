@@ -8,6 +8,7 @@ import type { Clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { ApiError, errorFromStatus, isNotFound, NotSentError } from './errors.ts';
 import { ListParser, type ListMeta } from './list-stream.ts';
+import { patchType } from './patch-type.ts';
 import { Throttle, type Priority } from './throttle.ts';
 import type { Reply, Request, Transport } from './transport.ts';
 import { watchParser, type WatchEvent } from './watch-stream.ts';
@@ -78,9 +79,8 @@ function pathOf(
     throw new ApiError(`no ${resource.kind} can have that name`, { status: 404, uncertain: false });
   const all =
     timeoutMs === undefined ? query : { ...query, fieldManager: PRODUCT, timeout: `${Math.ceil(timeoutMs)}ms` };
-  const pairs = Object.entries(all ?? {}).flatMap(([key, value]) =>
-    value ? `${key}=${encodeURIComponent(value)}` : [],
-  );
+  const pairs: string[] = [];
+  for (const [key, value] of Object.entries(all ?? {})) if (value) pairs.push(`${key}=${encodeURIComponent(value)}`);
   const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
   return `${root}/${resource.apiVersion}/${segments.map(encodeURIComponent).join('/')}${pairs.length ? '?' : ''}${pairs.join('&')}`;
 }
@@ -244,7 +244,7 @@ export class Client {
       target,
       subresource,
       body: patch,
-      contentType: 'application/merge-patch+json',
+      contentType: patchType(patch),
     });
   }
 

@@ -84,6 +84,20 @@ export const CONTRACT = {
     expect([emptied.metadata.annotations, emptied.status.volumesInUse]).toEqual([undefined, undefined]);
   },
 
+  async 'a patch without lists removes nothing from a map that is not there, and replaces access modes'(client, name) {
+    const claim = await client.create(CLAIMS, claimObject(name, DISK));
+    const patch = (accessModes, metadata) =>
+      client.patch(CLAIMS, claim.metadata, { metadata, status: { accessModes } }, 'status');
+    const first = await patch(['ReadWriteOnce'], { annotations: { a: null, b: '1' } });
+    expect(first.metadata.annotations).toEqual({ b: '1' });
+    expect((await patch(['ReadWriteMany'], {})).status.accessModes).toEqual(['ReadWriteMany']);
+    await client.create(VOLUME_ATTACHMENTS, attachment(name));
+    const status = { attachmentMetadata: { a: null }, attachError: { message: 'm', errorCode: null } };
+    const written = await client.patch(VOLUME_ATTACHMENTS, { name }, { status }, 'status');
+    expect(written.status.attachmentMetadata).toBeUndefined();
+    expect(written.status.attachError).not.toHaveProperty('errorCode');
+  },
+
   async 'the status and the spec are written apart'(client, name) {
     const { metadata } = await client.create(CLAIMS, claimObject(name, DISK));
     const both = { metadata: { annotations: { a: '1' } }, spec: { volumeName: 'v' }, status: { phase: 'Bound' } };

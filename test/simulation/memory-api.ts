@@ -17,6 +17,8 @@ const FIRST_STATUS = {
 export const keyOf = ({ metadata: { namespace, name } }) => (namespace ? `${namespace}/${name}` : name);
 export const timestamp = (time) => `${new Date(time).toISOString().slice(0, 19)}Z`;
 
+const STRING_MAPS = ['annotations', 'attachmentMetadata'];
+
 /** A JSON merge patch. Kubernetes stores no empty list or string map, so they go too. */
 function merge(target, patch) {
   if (typeof patch !== 'object' || Array.isArray(patch)) return patch;
@@ -24,7 +26,9 @@ function merge(target, patch) {
   for (const key in patch) {
     if (patch[key] === undefined) continue;
     const value = patch[key] === null ? null : merge(merged[key], patch[key]);
-    const isEmpty = Array.isArray(value) ? !value.length : key === 'annotations' && !Object.keys(value ?? {}).length;
+    const isEmpty = Array.isArray(value)
+      ? !value.length
+      : STRING_MAPS.includes(key) && !Object.keys(value ?? {}).length;
     if (value !== null && !isEmpty) merged[key] = value;
     else if (key in merged) delete merged[key];
   }
