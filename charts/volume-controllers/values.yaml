@@ -50,7 +50,7 @@ preflight:
   enabled: true
 
 replicas: 2
-# See docs/install.md for the measurements. The heap is sized from the memory limit.
+# Enough for about 15,000 volumes; see docs/performance.md. The heap is sized from the memory limit.
 resources:
   requests:
     cpu: 20m
