@@ -6,7 +6,7 @@ import { createWorld } from '../support/world.ts';
 import { startAudit } from './audit.ts';
 import { PATIENCE_SECONDS, startKubelet } from './kubelet.ts';
 import { findLeaks, judgeMemory, sampleProcess } from './leaks.ts';
-import { changeLeaders, killNodes, upsetDriver } from './trouble.ts';
+import { changeLeaders, killNodes, upsetDriver } from './faults.ts';
 import { liveOneAfterAnother } from './workload.ts';
 
 const FORCE_AFTER_MS = 5000;

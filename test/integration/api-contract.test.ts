@@ -7,7 +7,7 @@ import { CONTRACT } from '../simulation/contract.ts';
 import { MemoryApi } from '../simulation/memory-api.ts';
 import { Network } from '../simulation/network.ts';
 import { NAMESPACE } from '../simulation/objects.ts';
-import { diceOf } from '../simulation/scheduler.ts';
+import { rngOf } from '../simulation/scheduler.ts';
 import { useCluster } from '../support/suite.ts';
 
 const suite = useCluster();
@@ -15,7 +15,7 @@ const suite = useCluster();
 /** The simulation's own transport, on the real clock and with no faults. */
 function inMemory() {
   const api = new MemoryApi(clock.now);
-  const sim = { api, scheduler: { ...clock, elapsed: 0 }, dice: diceOf(1), faults: { rate: 0 }, settings: {} };
+  const sim = { api, scheduler: { ...clock, elapsed: 0 }, rng: rngOf(1), faults: { rate: 0 }, settings: {} };
   const transport = new Network(sim, { after: clock.after, knowledge: { told: {}, readings: {}, heard: new Set() } });
   const client = Client.create({ transport, clock, metrics: new Metrics(), host: 'memory', qps: 200, burst: 300 });
   const get = async (path) => JSON.parse((await transport.send({ method: 'GET', path })).body);

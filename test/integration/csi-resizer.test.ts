@@ -3,7 +3,7 @@ import { withResizeState } from '../../controllers/expand/view.ts';
 import { projectClaim } from '../../pkg/model/claim.ts';
 import { sha256 } from '../../pkg/test-driver/backend.ts';
 import { GI, startRig, useRig } from '../csi/harness.ts';
-import { startTripwire } from '../csi/tripwire.ts';
+import { startCrashProxy } from '../support/crash-proxy.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 
@@ -194,11 +194,11 @@ describe('expanding', () => {
       `survives a kill after each write, ${needsNode ? 'with' : 'without'} a node`,
       options,
       async (w, run) => {
-        const tripwire = await startTripwire(suite.cluster);
+        const crashProxy = await startCrashProxy(suite.cluster);
         const { volume, claim } = await w.pair();
         async function oneWrite() {
-          const written = tripwire.after(1);
-          const child = await run([tripwire.flag], { ready: false });
+          const written = crashProxy.after(1);
+          const child = await run([crashProxy.flag], { ready: false });
           await written;
           await child.stop('SIGKILL');
           const now = await w.api.get(claim);
@@ -211,7 +211,7 @@ describe('expanding', () => {
           await w.grow(claim, '3Gi');
           expect(await oneWrite()).toEqual(needsNode ? ['NodeResizePending', '1Gi', '2Gi'] : [undefined, '2Gi', '2Gi']);
         } finally {
-          tripwire.close();
+          crashProxy.close();
         }
         if (needsNode) await nodeFinishes(w, claim, '2Gi');
         await run();

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { sha256 } from '../../pkg/test-driver/backend.ts';
 import { GI, startRig } from '../csi/harness.ts';
-import { startTripwire } from '../csi/tripwire.ts';
+import { startCrashProxy } from '../support/crash-proxy.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 import { attachmentRef, diskOf, MANAGED } from '../support/world.ts';
@@ -250,7 +250,7 @@ describe('uncertain outcomes', () => {
   );
 
   onNode('survives a kill after each write to the API', {}, async (w, node) => {
-    const tripwire = await startTripwire(suite.cluster);
+    const crashProxy = await startCrashProxy(suite.cluster);
     const pair = await w.pair();
     const pod = await w.pod('app', node, [pair.claim]);
     const attacher = await w.start([
@@ -260,9 +260,9 @@ describe('uncertain outcomes', () => {
     ]);
     async function killAfterWrites(count) {
       for (let left = count; left > 0; left--) {
-        const written = tripwire.after(1);
+        const written = crashProxy.after(1);
         const child = await w.start(
-          [tripwire.flag, '--controllers=volume-manager', '--enable-controller-attach-detach=false'],
+          [crashProxy.flag, '--controllers=volume-manager', '--enable-controller-attach-detach=false'],
           { ready: false },
         );
         await written;
@@ -278,7 +278,7 @@ describe('uncertain outcomes', () => {
       await killAfterWrites(2);
       expect([await w.inUse(), await w.attachment(pair.volume, node), attacher.alive()]).toEqual([[], undefined, true]);
     } finally {
-      tripwire.close();
+      crashProxy.close();
     }
   });
 

@@ -1,7 +1,7 @@
 import { range } from '../support/wait.ts';
 import { MANAGED, OUT_OF_SERVICE } from '../support/world.ts';
 import { create, patch, play, provisionedBy, remove, setStatus } from './actions.ts';
-import { diceOf } from './dice.ts';
+import { rngOf } from './rng.ts';
 import { BETA_CLASS, makers, SCRUBBED } from './makers.ts';
 import * as make from './objects.ts';
 import { PV, PVC } from './objects.ts';
@@ -20,10 +20,10 @@ const THEMES = {
 };
 
 /** Each move returns one step, or several. */
-function moves(dice, theme, attributes) {
-  const { chance, pick } = dice;
+function moves(rng, theme, attributes) {
+  const { chance, pick } = rng;
   const { made, some, fresh, forget, maybe, modes, policy, provisioner, volume, claimSpec, podSource } = makers(
-    dice,
+    rng,
     theme,
     attributes,
   );
@@ -157,7 +157,7 @@ function moves(dice, theme, attributes) {
       const name = anyNode();
       const ready = (status) => setStatus('Node', name, { conditions: [{ type: 'Ready', status }] });
       return one(
-        dice.weighted([
+        rng.weighted([
           [6, play('mount', 'Node', name)],
           [3, setStatus('Node', name, { volumesInUse: null })],
           [2, ready(pick(['True', 'False', 'Unknown']))],
@@ -183,17 +183,17 @@ function laneOf(seed) {
 
 /** `attributes` says whether the server has VolumeAttributesClass. */
 export function generate(seed, { attributes = true } = {}) {
-  const dice = diceOf(seed);
+  const rng = rngOf(seed);
   const lane = laneOf(seed);
   const theme = SCRUBBED.includes(lane)
     ? 'scrub'
     : (lane ?? ['binding', 'attach', 'reclaim', 'neighbours', 'binding', 'attach'][seed % 6]);
-  const move = moves(dice, theme, attributes);
+  const move = moves(rng, theme, attributes);
   const nodes = ['n0', 'n1'].flatMap((name) => [
-    create(make.node(name, { managed: name === 'n0' || dice.chance(0.9) })),
+    create(make.node(name, { managed: name === 'n0' || rng.chance(0.9) })),
     create(make.csiNode(name)),
   ]);
-  const steps = [[create(make.plainDriver), ...nodes, ...(dice.chance(0.8) ? move.class('a').flat() : [])]];
+  const steps = [[create(make.plainDriver), ...nodes, ...(rng.chance(0.8) ? move.class('a').flat() : [])]];
   if (theme === 'neighbours' && attributes) steps[0].push(create(make.attributesClass('gold')));
   if (theme === 'scrub') steps.push(...move.scrubbed(lane), ...move.user());
   else if (theme !== 'binding' && theme !== 'defaultClass') {
@@ -202,6 +202,6 @@ export function generate(seed, { attributes = true } = {}) {
   }
   const choices = Object.entries(THEMES[theme]).map(([name, weight]) => [weight, name]);
   for (const length = steps.length + (lane ? 12 : 20); steps.length < length;)
-    steps.push(...move[dice.weighted(choices)]());
+    steps.push(...move[rng.weighted(choices)]());
   return { name: `seed ${seed} (${theme})`, lane, steps };
 }

@@ -8,8 +8,8 @@ export const SCRUBBED = ['nfs', 'hostPath'];
 const IN_TREE_FINALIZERS = ['kubernetes.io/pv-controller', 'external-provisioner.volume.kubernetes.io/finalizer'];
 
 /** The objects of one sequence. It remembers which names it has used, so that most actions hit something. */
-export function makers(dice, theme, attributes) {
-  const { chance, pick, weighted } = dice;
+export function makers(rng, theme, attributes) {
+  const { chance, pick, weighted } = rng;
   const made = { [PV]: [], [PVC]: [], Pod: [] };
   const some = (kind) => pick(made[kind]) ?? `${kind === PV ? 'v' : kind === PVC ? 'c' : 'p'}0`;
   /** The lowest name that is free, which may be that of a deleted object. */

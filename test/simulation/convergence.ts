@@ -1,4 +1,4 @@
-import { declareSafe, fence } from './happenings.ts';
+import { declareSafe, fence } from './actions.ts';
 import { timeoutFor } from './invariants.ts';
 import { keyOf } from './memory-api.ts';
 import * as o from './objects.ts';

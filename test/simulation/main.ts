@@ -48,4 +48,4 @@ async function runSeeds({ from, count, bail, print }) {
 const options = readOptions();
 // The controllers make many errors here, and their stacks would take much of the time.
 if (!options.print) Error.stackTraceLimit = 0;
-await (options.pattern ? (await import('./teeth.ts')).removeEachGuard(options) : runSeeds(options));
+await (options.pattern ? (await import('./mutation.ts')).removeEachGuard(options) : runSeeds(options));

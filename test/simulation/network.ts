@@ -63,15 +63,15 @@ export class Network {
   }
 
   #fault({ method, plural }) {
-    const { dice, faults, count } = this.#sim;
-    if (!dice.chance(plural === 'leases' ? faults.rate / 3 : faults.rate)) return undefined;
-    const fault = dice.pick(method === 'GET' ? faults.ofReads : faults.ofWrites);
+    const { rng, faults, count } = this.#sim;
+    if (!rng.chance(plural === 'leases' ? faults.rate / 3 : faults.rate)) return undefined;
+    const fault = rng.pick(method === 'GET' ? faults.ofReads : faults.ofWrites);
     if (fault) count(fault);
     return fault;
   }
 
   #ask(call, timeoutMs, exchange) {
-    const { scheduler, api, dice, settings, trace } = this.#sim;
+    const { scheduler, api, rng, settings, trace } = this.#sim;
     const replica = this.#replica;
     const { knowledge } = replica;
     const fault = this.#fault(call);
@@ -85,23 +85,22 @@ export class Network {
       readings: { ...knowledge.readings },
     };
     const perform = () => serve(api, call, { by, pageSize: settings.pageSize });
-    const hangUp = () =>
-      replica.after(dice.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
+    const hangUp = () => replica.after(rng.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
     const answer = ({ status, object }, retryAfter) => {
       const { version } = api;
-      const slowMs = fault === 'slow reply' ? Math.min(dice.between(200, 4000), timeoutMs) : 0;
-      replica.after(dice.delay(MAX_LATENCY_MS) + slowMs, () => {
+      const slowMs = fault === 'slow reply' ? Math.min(rng.between(200, 4000), timeoutMs) : 0;
+      replica.after(rng.delay(MAX_LATENCY_MS) + slowMs, () => {
         if (exchange.over) return;
         if (status === 200 || status === 404) this.#noteReading(call, object, version);
         exchange.resolve({ status, retryAfter, body: JSON.stringify(object) });
       });
     };
-    scheduler.after(dice.delay(MAX_LATENCY_MS), () => {
+    scheduler.after(rng.delay(MAX_LATENCY_MS), () => {
       if (call.plural !== 'leases' || fault)
         trace?.(`${replica.identity} ${call.method} ${call.plural} ${call.key ?? ''} ${fault ? `[${fault}]` : ''}`);
       switch (fault) {
         case '429':
-          return answer(refusal(429, 'too many requests'), String(dice.between(1, 3)));
+          return answer(refusal(429, 'too many requests'), String(rng.between(1, 3)));
         case '409':
           return answer(refusal(409, 'the object has been modified'));
         case '500':
@@ -121,7 +120,7 @@ export class Network {
           return replica.crash();
         case 'applied late':
           // Without a Lease nothing orders a process's last writes before its successor's first reads.
-          scheduler.after(dice.between(0, timeoutMs - MAX_LATENCY_MS), () => {
+          scheduler.after(rng.between(0, timeoutMs - MAX_LATENCY_MS), () => {
             if (replica.alive || settings.leaderElect) perform();
           });
           return hangUp();
@@ -141,7 +140,7 @@ export class Network {
   }
 
   #watch(call, stream, exchange) {
-    const { scheduler, api, dice } = this.#sim;
+    const { scheduler, api, rng } = this.#sim;
     const replica = this.#replica;
     const { plural } = call;
     const lines = [];
@@ -150,7 +149,7 @@ export class Network {
       const stalledMs = (this.#stalledUntil[plural] ?? 0) - scheduler.elapsed;
       if (stalledMs > 0) return replica.after(stalledMs, deliver);
       const { line, change } = lines.shift();
-      if (lines.length) replica.after(dice.delay(5) - 1, deliver);
+      if (lines.length) replica.after(rng.delay(5) - 1, deliver);
       if (change) {
         replica.knowledge.told[plural] = change.version;
         replica.knowledge.heard.add(change);
@@ -165,10 +164,10 @@ export class Network {
         exchange.reject(error);
       }
     };
-    replica.after(dice.delay(MAX_LATENCY_MS), () => {
+    replica.after(rng.delay(MAX_LATENCY_MS), () => {
       if (exchange.over) return;
       const unsubscribe = watch(api, call, (line, change) => {
-        if (lines.push({ line, change }) === 1) replica.after(dice.delay(MAX_LATENCY_MS), deliver);
+        if (lines.push({ line, change }) === 1) replica.after(rng.delay(MAX_LATENCY_MS), deliver);
       });
       const handle = {
         plural,

@@ -30,14 +30,14 @@ export class Replica {
   #stopping = new AbortController();
 
   constructor(sim, identity) {
-    const { scheduler, dice, settings } = sim;
+    const { scheduler, rng, settings } = sim;
     this.#sim = sim;
     this.identity = identity;
     this.network = new Network(sim, this);
     const clock = {
       now: () => scheduler.now(),
       monotonic: () => scheduler.elapsed,
-      random: dice.random,
+      random: rng.random,
       after: (delayMs, callback) => this.after(delayMs, callback),
     };
     const services = { clock, metrics: NO_METRICS };

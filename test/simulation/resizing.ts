@@ -7,14 +7,14 @@ import { DRIVER } from './world.ts';
 const GI = 2 ** 30;
 
 /** The real resizer, over a driver that may fail before or after it has grown the disk. */
-export function resizerOf({ world, dice, faults }, replica) {
+export function resizerOf({ world, rng, faults }, replica) {
   const expand = (_method, { volumeId, capacityRange }) =>
     new Promise((resolve, reject) =>
-      replica.after(dice.delay(2000), () => {
-        const code = dice.chance(faults.driverRate) && dice.pick(['Internal', 'DeadlineExceeded', 'OutOfRange']);
+      replica.after(rng.delay(2000), () => {
+        const code = rng.chance(faults.driverRate) && rng.pick(['Internal', 'DeadlineExceeded', 'OutOfRange']);
         const disk = [...world.disks.values()].find(({ id }) => id === volumeId);
         if (!code || code === 'DeadlineExceeded') disk.size = Math.max(disk.size, capacityRange.requiredBytes / GI);
-        if (code) reject(new CsiError(code, 'backend trouble'));
+        if (code) reject(new CsiError(code, 'backend fault'));
         else resolve({ capacityBytes: String(disk.size * GI), nodeExpansionRequired: true });
       }),
     );

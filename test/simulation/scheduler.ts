@@ -1,7 +1,7 @@
 export const EPOCH = Date.UTC(2030, 0, 1);
 
 /** Seeded chance, from the splitmix32 generator. */
-export function diceOf(seed) {
+export function rngOf(seed) {
   let state = Math.imul(seed, 0x2c1b3c6d);
   const random = () => {
     let mixed = (state = (state + 0x9e3779b9) | 0);

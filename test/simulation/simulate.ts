@@ -1,10 +1,10 @@
 import { outstandingWork } from './convergence.ts';
-import { HAPPENINGS, populate } from './happenings.ts';
+import { ACTIONS, populate } from './actions.ts';
 import { checkInvariants } from './invariants.ts';
 import { keyOf, MemoryApi } from './memory-api.ts';
 import { Replica } from './replica.ts';
 import { growFileSystems } from './resizing.ts';
-import { diceOf, Scheduler } from './scheduler.ts';
+import { rngOf, Scheduler } from './scheduler.ts';
 import { World } from './world.ts';
 
 export const READ_FAULTS = ['429', '500', 'request lost', 'slow reply'];
@@ -18,46 +18,46 @@ export const WRITE_FAULTS = [
   'crash after write',
 ];
 
-const TROUBLE_MS = 45_000;
+const FAULTS_MS = 45_000;
 const CONVERGE_WITHIN_MS = 150_000;
 const QUIET_MS = 3000;
 const MAX_STEPS = 200_000;
 
 function createSimulation(seed, print) {
-  const dice = diceOf(seed);
+  const rng = rngOf(seed);
   const scheduler = new Scheduler();
-  const some = (list) => list.filter(() => dice.chance(0.6));
+  const some = (list) => list.filter(() => rng.chance(0.6));
   let started = 0;
-  const leaderElect = dice.chance(0.4);
+  const leaderElect = rng.chance(0.4);
   const sim = {
-    dice,
+    rng,
     scheduler,
     api: new MemoryApi(() => scheduler.now()),
     settings: {
       leaderElect,
-      // Its writes could not be told from the binder's when their Leases are checked.
-      resizer: !leaderElect && dice.chance(0.3),
-      forceDetachAfterMs: dice.pick([10_000, 10_000, 10_000, 'disabled']),
-      pageSize: dice.pick([2, 500, 500]),
+      // The resizer and the binder both write claims, so the check that only a Lease's holder writes would confuse them.
+      resizer: !leaderElect && rng.chance(0.3),
+      forceDetachAfterMs: rng.pick([10_000, 10_000, 10_000, 'disabled']),
+      pageSize: rng.pick([2, 500, 500]),
     },
     faults: {
-      rate: dice.pick([0, 0.05, 0.15, 0.3]),
+      rate: rng.pick([0, 0.05, 0.15, 0.3]),
       ofReads: some(READ_FAULTS),
       ofWrites: some(WRITE_FAULTS),
-      driverRate: dice.pick([0, 0.2, 0.5]),
-      stuckDetach: dice.chance(0.5),
+      driverRate: rng.pick([0, 0.2, 0.5]),
+      stuckDetach: rng.chance(0.5),
     },
-    happenings: some(Object.entries(HAPPENINGS)).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act })),
+    actions: some(Object.entries(ACTIONS)).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act })),
     replicas: [],
     counts: {},
     failure: undefined,
     trace: print && ((text) => print(`${(scheduler.elapsed / 1000).toFixed(3).padStart(8)} ${text}`)),
     count: (what) => void (sim.counts[what] = (sim.counts[what] ?? 0) + 1),
     fail: (kind, message) => void (sim.failure ??= { kind, message, atMs: scheduler.elapsed }),
-    later: (maxMs, act) => scheduler.after(dice.delay(maxMs), act),
+    later: (maxMs, act) => scheduler.after(rng.delay(maxMs), act),
     start: () => new Replica(sim, `replica-${++started}`),
     replace(replica) {
-      scheduler.after(100 + dice.delay(5000), () => (sim.replicas[sim.replicas.indexOf(replica)] = sim.start()));
+      scheduler.after(100 + rng.delay(5000), () => (sim.replicas[sim.replicas.indexOf(replica)] = sim.start()));
     },
   };
   sim.world = new World(sim);
@@ -84,10 +84,10 @@ async function converge(sim, run) {
   }
 }
 
-/** One run, which the seed determines wholly: trouble, then calm, then the removal of every pod. */
+/** One run, which the seed determines wholly: faults, then calm, then the removal of every pod. */
 export async function simulate(seed, print = undefined) {
   const sim = createSimulation(seed, print);
-  const { api, dice, scheduler, settings, faults } = sim;
+  const { api, rng, scheduler, settings, faults } = sim;
   const run = (durationMs) =>
     scheduler.run(durationMs, () => {
       if (scheduler.steps > MAX_STEPS) sim.fail('convergence', 'the controllers spin');
@@ -111,13 +111,13 @@ export async function simulate(seed, print = undefined) {
   populate(sim);
   sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
 
-  await run(dice.delay(5000));
-  while (scheduler.elapsed < TROUBLE_MS && !sim.failure) {
-    const { name, act } = dice.pick(sim.happenings);
+  await run(rng.delay(5000));
+  while (scheduler.elapsed < FAULTS_MS && !sim.failure) {
+    const { name, act } = rng.pick(sim.actions);
     sim.trace?.(`* ${name}`);
     sim.count(name);
     act(sim);
-    await run(dice.chance(0.3) ? dice.delay(200) : dice.between(200, 3500));
+    await run(rng.chance(0.3) ? rng.delay(200) : rng.between(200, 3500));
   }
 
   sim.trace?.('* the faults end');

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { range } from '../support/wait.ts';
-import { HAPPENINGS } from './happenings.ts';
+import { ACTIONS } from './actions.ts';
 import { describeFailure, simulate, WRITE_FAULTS } from './simulate.ts';
 
 const OUTCOMES = [
@@ -16,7 +16,7 @@ test('300 seeds keep every invariant and converge, and between them meet every f
   }
   expect(results.filter(({ failure }) => failure).map(describeFailure)).toEqual([]);
   const met = new Set(results.flatMap(({ counts }) => Object.keys(counts)));
-  expect([...Object.keys(HAPPENINGS), ...WRITE_FAULTS, ...OUTCOMES].filter((what) => !met.has(what))).toEqual([]);
+  expect([...Object.keys(ACTIONS), ...WRITE_FAULTS, ...OUTCOMES].filter((what) => !met.has(what))).toEqual([]);
 }, 900_000);
 
 test('a seed replays step for step, whatever ran before it', async () => {

@@ -3,7 +3,7 @@ import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
 
 export const DRIVER = 'disk.example.com';
-/** Its CSIDriver object comes and goes. */
+/** The driver whose CSIDriver object is created and deleted during a run. */
 export const FICKLE_DRIVER = 'fickle.example.com';
 export const POLICIES = { quick: '6s', never: 'never', unreadable: 'soon', plain: undefined };
 
@@ -57,7 +57,7 @@ export class World {
     return this.#sim.api.list('pods').filter(({ spec }) => spec.nodeName === nodeName);
   }
 
-  /** Starts or stops a machine's heartbeat. It keeps its mounts either way, as one that is cut off does. */
+  /** Starts or stops a machine's heartbeat. It keeps its mounts either way, as a partitioned node does. */
   setAlive(name, alive) {
     const { api, scheduler } = this.#sim;
     const machine = this.machines.get(name) ?? { mounts: new Map(), wants: new Map() };
@@ -86,7 +86,7 @@ export class World {
   #soon(actor, step, minimumMs = 0) {
     if (this.#due.has(actor)) return;
     this.#due.add(actor);
-    this.#sim.scheduler.after(minimumMs + this.#sim.dice.delay(1500), () => {
+    this.#sim.scheduler.after(minimumMs + this.#sim.rng.delay(1500), () => {
       this.#due.delete(actor);
       step();
     });
@@ -131,14 +131,14 @@ export class World {
   }
 
   #attacher(name) {
-    const { api, dice, faults, count } = this.#sim;
+    const { api, rng, faults, count } = this.#sim;
     const attachment = api.get(VA, name);
     if (!attachment || o.isAttached(attachment)) return;
     const deleting = o.isDeleting(attachment);
     if (!deleting && !attachment.metadata.finalizers) {
       api.patch(VA, name, { metadata: { finalizers: ['external-attacher/simulated'] } });
     } else if (
-      dice.chance(faults.driverRate) ||
+      rng.chance(faults.driverRate) ||
       (deleting && faults.stuckDetach && !this.machines.get(attachment.spec.nodeName).alive)
     ) {
       count('driver error');
@@ -155,11 +155,11 @@ export class World {
 
   /** Like external-provisioner, it may finish after the claim has found another volume. */
   #provisioner(key) {
-    const { api, scheduler, dice } = this.#sim;
+    const { api, scheduler, rng } = this.#sim;
     const claim = api.get(PVC, key);
     if (!claim?.metadata.annotations?.['volume.kubernetes.io/storage-provisioner'] || claim.spec.volumeName) return;
     const { name, namespace, uid } = claim.metadata;
-    scheduler.after(dice.delay(3000), () => {
+    scheduler.after(rng.delay(3000), () => {
       if (api.history(PV, `pvc-${uid}`).length) return;
       const spec = {
         annotations: { 'pv.kubernetes.io/provisioned-by': DRIVER },

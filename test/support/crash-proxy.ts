@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, constants, createSecureServer } from 'node:http2';
-import { eventually } from '../support/wait.ts';
+import { eventually } from './wait.ts';
 
 /**
  * A proxy in front of the API server that stops a process at an exact write. `after(n)` lets n writes through, keeps
  * the reply to the last from its sender, and resolves; its later writes are dropped. Call it before starting each process.
  */
-export async function startTripwire({ plane }) {
+export async function startCrashProxy({ plane }) {
   const ca = readFileSync(plane.caFile);
   const upstream = connect(`https://127.0.0.1:${plane.port}`, { ca }).on('error', () => undefined);
   const server = createSecureServer({ cert: ca, key: readFileSync(plane.file('apiserver.key')) });
@@ -41,7 +41,7 @@ export async function startTripwire({ plane }) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address();
-  const kubeconfig = plane.writeKubeconfig(`tripwire-${port}`, { cluster: { server: `https://127.0.0.1:${port}` } });
+  const kubeconfig = plane.writeKubeconfig(`crash-proxy-${port}`, { cluster: { server: `https://127.0.0.1:${port}` } });
   return {
     flag: `--kubeconfig=${kubeconfig}`,
     after(left) {

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 
 /** Random choices that depend on the seed alone. */
-export function diceOf(seed) {
-  let throws = 0;
-  const random = () => createHash('sha1').update(`${seed}/${throws++}`).digest().readUInt32BE() / 2 ** 32;
+export function rngOf(seed) {
+  let draws = 0;
+  const random = () => createHash('sha1').update(`${seed}/${draws++}`).digest().readUInt32BE() / 2 ** 32;
   return {
     chance: (share) => random() < share,
     pick: (items) => items[Math.floor(random() * items.length)],

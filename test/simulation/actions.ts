@@ -23,7 +23,7 @@ function addBoundPair({ api }, name, disk) {
   api.patch(PVC, keyOf(claim), { status }, 'status');
 }
 
-const someNode = ({ dice, world }) => dice.pick([...world.machines.keys()]);
+const someNode = ({ rng, world }) => rng.pick([...world.machines.keys()]);
 
 function addPod(sim, claimNames, nodeName = someNode(sim), name = `p${sim.api.version}`) {
   if (!sim.api.get('pods', `${o.NAMESPACE}/${name}`)) sim.api.create('pods', o.podObject(name, nodeName, claimNames));
@@ -36,33 +36,33 @@ function leaveAttachment({ api, world }, volume, nodeName) {
   api.create(VA, o.attachmentObject(o.attachmentNameOf(disk, nodeName), disk, o.nameOf(volume), nodeName));
 }
 
-/** A small cluster, so that its few objects meet often. */
+/** A small cluster, so that pods and claims often compete for the same volume. */
 export function populate(sim) {
-  const { api, dice, world } = sim;
-  for (const name of ['a', 'b', 'c'].slice(0, dice.between(2, 3))) world.setAlive(name, true);
+  const { api, rng, world } = sim;
+  for (const name of ['a', 'b', 'c'].slice(0, rng.between(2, 3))) world.setAlive(name, true);
   for (const [name, value] of Object.entries(POLICIES)) setPolicy(sim, name, value);
-  if (dice.chance(0.5)) setPolicy(sim, POOL.className, undefined);
-  for (let count = dice.between(1, 3); count > 0; count--) {
+  if (rng.chance(0.5)) setPolicy(sim, POOL.className, undefined);
+  for (let count = rng.between(1, 3); count > 0; count--) {
     const disk = world.addDisk({
-      className: dice.pick(['quick', 'quick', ...Object.keys(POLICIES)]),
-      type: dice.pick(['single', 'single', 'single', 'single', 'shared', 'iscsi', 'iscsi', 'fickle']),
+      className: rng.pick(['quick', 'quick', ...Object.keys(POLICIES)]),
+      type: rng.pick(['single', 'single', 'single', 'single', 'shared', 'iscsi', 'iscsi', 'fickle']),
     });
     disk.pristine = disk.type !== 'fickle';
     addBoundPair(sim, disk.id, disk);
-    if (dice.chance(0.2)) addBoundPair(sim, `${disk.id}-twin`, disk);
+    if (rng.chance(0.2)) addBoundPair(sim, `${disk.id}-twin`, disk);
     const nodeName = someNode(sim);
     addPod(sim, [disk.id], nodeName);
-    if (dice.chance(0.3)) leaveAttachment(sim, api.get(PV, disk.id), nodeName);
+    if (rng.chance(0.3)) leaveAttachment(sim, api.get(PV, disk.id), nodeName);
   }
 }
 
 /** Acts on one object of a kind, if there is any. */
 const withSome = (plural, act) => (sim) => {
-  const object = sim.dice.pick(sim.api.list(plural));
+  const object = sim.rng.pick(sim.api.list(plural));
   if (object) act(sim, object, keyOf(object));
 };
 const withReplica = (act) => (sim) => {
-  const replica = sim.dice.pick(sim.replicas);
+  const replica = sim.rng.pick(sim.replicas);
   if (replica.alive) act(sim, replica);
 };
 const claimNamesOf = (pod) => pod.spec.volumes.map(({ name }) => name);
@@ -82,21 +82,21 @@ export function declareSafe({ api }, name) {
   api.patch(VA, name, { metadata: { annotations: { [o.SAFE_TO_DETACH]: 'true' } } });
 }
 
-/** What users, operators and bad luck do, each with its weight. Every seed leaves some out, so that others dominate. */
-export const HAPPENINGS = {
+/** User actions, operator actions and failures, each with its weight. Each seed omits some, so rare ones get a turn. */
+export const ACTIONS = {
   'pod moves': [
     8,
     withSome('pods', (sim, pod, key) => {
-      if (sim.dice.chance(0.5)) forceDelete(sim, key);
+      if (sim.rng.chance(0.5)) forceDelete(sim, key);
       else sim.api.delete('pods', key);
-      const name = sim.dice.chance(0.5) ? o.nameOf(pod) : undefined;
+      const name = sim.rng.chance(0.5) ? o.nameOf(pod) : undefined;
       sim.later(4000, () => addPod(sim, claimNamesOf(pod), undefined, name));
     }),
   ],
   'pod arrives': [
     4,
     withSome(PVC, (sim, claim) => {
-      const others = sim.dice.chance(0.2) ? [sim.dice.pick(sim.api.list(PVC))] : [];
+      const others = sim.rng.chance(0.2) ? [sim.rng.pick(sim.api.list(PVC))] : [];
       if (sim.api.list('pods').length < 5) addPod(sim, [...new Set([claim, ...others].map(o.nameOf))]);
     }),
   ],
@@ -124,7 +124,7 @@ export const HAPPENINGS = {
       sim.world.setAlive(nodeName, false);
       sim.later(3000, () => {
         for (const pod of sim.world.podsOn(nodeName)) {
-          if (sim.dice.chance(0.75)) forceDelete(sim, keyOf(pod));
+          if (sim.rng.chance(0.75)) forceDelete(sim, keyOf(pod));
           else sim.api.delete('pods', keyOf(pod));
           addPod(sim, claimNamesOf(pod));
         }
@@ -137,7 +137,7 @@ export const HAPPENINGS = {
       const name = someNode(sim);
       if (sim.api.get('nodes', name)) sim.api.patch('nodes', name, { spec: { taints: null } });
       sim.world.setAlive(name, true);
-      if (sim.dice.chance(0.4)) sim.later(300, () => sim.world.setAlive(name, false));
+      if (sim.rng.chance(0.4)) sim.later(300, () => sim.world.setAlive(name, false));
     },
   ],
   'node is fenced': [1, withSome('nodes', (sim, node, name) => o.isReady(node) || fence(sim, name))],
@@ -145,15 +145,15 @@ export const HAPPENINGS = {
     2,
     withSome('nodes', (sim, node, name) => {
       sim.api.delete('nodes', name);
-      if (o.isReady(node) && sim.dice.chance(0.7)) sim.later(5000, () => sim.world.setAlive(name, true));
+      if (o.isReady(node) && sim.rng.chance(0.7)) sim.later(5000, () => sim.world.setAlive(name, true));
       else sim.world.setAlive(name, false);
     }),
   ],
   'node status is overwritten': [
     2,
-    withSome('nodes', ({ api, dice, world }, _node, name) => {
-      const disk = dice.pick([...world.disks.values()]);
-      const isBogus = disk.source.csi && !api.history(VA, o.attachmentNameOf(disk, name)).length && dice.chance(0.5);
+    withSome('nodes', ({ api, rng, world }, _node, name) => {
+      const disk = rng.pick([...world.disks.values()]);
+      const isBogus = disk.source.csi && !api.history(VA, o.attachmentNameOf(disk, name)).length && rng.chance(0.5);
       const volumesAttached = isBogus ? [{ name: disk.name, devicePath: '' }] : null;
       api.patch('nodes', name, { status: { volumesAttached } }, 'status');
     }),
@@ -176,28 +176,28 @@ export const HAPPENINGS = {
       const name = `foreign-${disk.id}`;
       if (!disk.source.csi || sim.api.get(VA, name)) return;
       sim.api.create(VA, o.attachmentObject(name, disk, volumeName, someNode(sim)));
-      sim.scheduler.after(sim.dice.between(1000, 20_000), () => sim.api.get(VA, name) && sim.api.delete(VA, name));
+      sim.scheduler.after(sim.rng.between(1000, 20_000), () => sim.api.get(VA, name) && sim.api.delete(VA, name));
     }),
   ],
   'driver changes': [
     1,
-    ({ api, dice }) =>
+    ({ api, rng }) =>
       api.get('csidrivers', FICKLE_DRIVER)
         ? api.delete('csidrivers', FICKLE_DRIVER)
-        : api.create('csidrivers', { metadata: { name: FICKLE_DRIVER }, spec: { attachRequired: dice.chance(0.2) } }),
+        : api.create('csidrivers', { metadata: { name: FICKLE_DRIVER }, spec: { attachRequired: rng.chance(0.2) } }),
   ],
   'policy changes': [
     2,
-    (sim) => setPolicy(sim, sim.dice.pick(['quick', 'plain']), sim.dice.pick(['3s', '20s', 'never', undefined])),
+    (sim) => setPolicy(sim, sim.rng.pick(['quick', 'plain']), sim.rng.pick(['3s', '20s', 'never', undefined])),
   ],
   'class is deleted': [1, withSome('storageclasses', ({ api }, _class, name) => api.delete('storageclasses', name))],
 
   'claims arrive': [
     2,
-    ({ api, dice }) => {
-      for (let count = dice.between(1, 3); count > 0; count--) {
-        const named = dice.chance(0.25)
-          ? dice.pick(api.list(PV).filter(({ spec }) => spec.storageClassName === 'pool'))
+    ({ api, rng }) => {
+      for (let count = rng.between(1, 3); count > 0; count--) {
+        const named = rng.chance(0.25)
+          ? rng.pick(api.list(PV).filter(({ spec }) => spec.storageClassName === 'pool'))
           : undefined;
         api.create(PVC, o.claimObject(`c${api.version}`, POOL, named && o.nameOf(named)));
       }
@@ -207,14 +207,14 @@ export const HAPPENINGS = {
     1,
     withReplica((sim, { network }) => {
       const disk = sim.world.addDisk({ className: 'plain' });
-      network.stall(sim.dice.pick([PV, PVC]), sim.dice.between(500, 5000));
+      network.stall(sim.rng.pick([PV, PVC]), sim.rng.between(500, 5000));
       addBoundPair(sim, disk.id, disk);
     }),
   ],
   'volumes arrive': [
     2,
-    ({ api, dice, world }) => {
-      for (let count = dice.between(1, 2); count > 0; count--) {
+    ({ api, rng, world }) => {
+      for (let count = rng.between(1, 2); count > 0; count--) {
         const disk = world.addDisk(POOL);
         api.create(PV, o.volumeObject(disk.id, disk));
       }
@@ -225,7 +225,7 @@ export const HAPPENINGS = {
     withSome(PVC, (sim, claim, key) => {
       tamperWith(sim, sim.api.get(PV, claim.spec.volumeName));
       sim.api.delete(PVC, key);
-      if (sim.dice.chance(0.4))
+      if (sim.rng.chance(0.4))
         sim.later(3000, () => sim.api.get(PVC, key) ?? sim.api.create(PVC, o.claimObject(o.nameOf(claim), POOL)));
     }),
   ],
@@ -239,7 +239,7 @@ export const HAPPENINGS = {
         const annotations = disk.size > disk.fileSystem ? { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } : undefined;
         sim.api.create(PV, o.volumeObject(name, disk, { annotations }));
       };
-      if (sim.dice.chance(0.6)) sim.later(6000, makeAgain);
+      if (sim.rng.chance(0.6)) sim.later(6000, makeAgain);
     }),
   ],
   'volume grows': [
@@ -259,12 +259,12 @@ export const HAPPENINGS = {
 
   'watch is delayed': [
     6,
-    withReplica(({ dice }, { network }) => network.stall(dice.pick(WATCHED), dice.between(500, 15_000))),
+    withReplica(({ rng }, { network }) => network.stall(rng.pick(WATCHED), rng.between(500, 15_000))),
   ],
-  'watch gets 410': [2, withReplica(({ dice }, { network }) => network.expire(dice.pick(WATCHED)))],
+  'watch gets 410': [2, withReplica(({ rng }, { network }) => network.expire(rng.pick(WATCHED)))],
   'history is compacted': [1, ({ api }) => (api.compacted = api.version)],
-  'connection drops': [1, withReplica(({ dice }, { network }) => network.disconnect(dice.delay(20_000)))],
+  'connection drops': [1, withReplica(({ rng }, { network }) => network.disconnect(rng.delay(20_000)))],
   'process is killed': [1, withReplica((_sim, replica) => replica.crash())],
   'process is stopped': [1, withReplica((_sim, replica) => replica.stop())],
-  'process is paused': [1, withReplica(({ dice }, replica) => replica.pause(dice.between(1000, 25_000)))],
+  'process is paused': [1, withReplica(({ rng }, replica) => replica.pause(rng.between(1000, 25_000)))],
 };
