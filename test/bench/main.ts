@@ -1,10 +1,9 @@
 // Runs workloads side by side with kube-controller-manager, each subject on a new control plane. See docs/performance.md.
-import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { startCluster } from '../support/cluster.ts';
+import { flagFor, startRelay } from '../support/proxy.ts';
 import { createWorld } from '../support/world.ts';
 import { median } from './measure.ts';
-import { startDelayingRelay } from './relay.ts';
 import { WORKLOADS } from './workloads.ts';
 
 const DEFAULTS = {
@@ -43,10 +42,11 @@ function readOptions() {
 
 async function measure({ workload, volumes, qps, rttMs }, subject) {
   const cluster = await startCluster({ durable: true });
+  const { plane } = cluster;
+  const relay = rttMs ? await startRelay(plane.port, { delayMs: rttMs }) : undefined;
   try {
-    const kubeconfig = rttMs ? await startDelayingRelay(cluster.plane, rttMs) : cluster.kubeconfig;
-    const port = Number(new URL(JSON.parse(readFileSync(kubeconfig, 'utf8')).clusters[0].cluster.server).port);
-    const common = [`--kubeconfig=${kubeconfig}`, `--kube-api-qps=${qps}`, `--kube-api-burst=${Math.ceil(1.5 * qps)}`];
+    const { port } = relay ?? plane;
+    const common = [flagFor(plane, port), `--kube-api-qps=${qps}`, `--kube-api-burst=${Math.ceil(1.5 * qps)}`];
     const start = (flags = [], options) =>
       subject === 'upstream' ? cluster.runUpstream(undefined, common) : cluster.run([...common, ...flags], options);
     const figures = await WORKLOADS[workload]({
@@ -64,6 +64,7 @@ async function measure({ workload, volumes, qps, rttMs }, subject) {
     );
   } finally {
     await cluster.stop();
+    relay?.close();
   }
 }
 

@@ -1,10 +1,10 @@
 import * as fs from 'node:fs';
-import { connect, createServer } from 'node:net';
 import { basename, dirname, join } from 'node:path';
 import { launch } from '../../pkg/control-plane/child.ts';
 import { ControlPlane } from '../../pkg/control-plane/control-plane.ts';
 import { Backend } from '../../pkg/test-driver/backend.ts';
 import { apiOf } from '../support/api.ts';
+import { startRelay } from '../support/proxy.ts';
 import { eventually } from '../support/wait.ts';
 import { COMMANDS, RELEASE } from './commands.ts';
 import { run } from './shell.ts';
@@ -53,14 +53,7 @@ async function startControlPlane() {
     ],
   });
   // In place of kube-proxy.
-  createServer({ noDelay: true }, (client) => {
-    const server = connect({ host: '127.0.0.1', port: plane.port, noDelay: true });
-    for (const [from, to] of [
-      [client, server],
-      [server, client],
-    ])
-      from.on('error', () => to.destroy()).pipe(to);
-  }).listen(443, SERVICE_ADDRESS);
+  await startRelay(plane.port, { host: SERVICE_ADDRESS, port: 443 });
   await plane.startScheduler();
   for (const name of ['etcd.log', 'kube-apiserver.log', 'kube-scheduler.log'])
     fs.linkSync(plane.file(name), join(LOGS, name));

@@ -3,7 +3,7 @@ import { withResizeState } from '../../controllers/expand/view.ts';
 import { projectClaim } from '../../pkg/model/claim.ts';
 import { sha256 } from '../../pkg/test-driver/backend.ts';
 import { GI, startRig, useRig } from '../csi/harness.ts';
-import { startCrashProxy } from '../support/crash-proxy.ts';
+import { crashAfterWrite } from '../support/crash-proxy.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 
@@ -194,25 +194,17 @@ describe('expanding', () => {
       `survives a kill after each write, ${needsNode ? 'with' : 'without'} a node`,
       options,
       async (w, run) => {
-        const crashProxy = await startCrashProxy(suite.cluster);
         const { volume, claim } = await w.pair();
         async function oneWrite() {
-          const written = crashProxy.after(1);
-          const child = await run([crashProxy.flag], { ready: false });
-          await written;
-          await child.stop('SIGKILL');
+          await crashAfterWrite(suite.cluster, (flag) => run([flag], { ready: false }));
           const now = await w.api.get(claim);
           return [stateOf(now), now.status.capacity.storage, await sizeOf(w, volume)];
         }
-        try {
-          await w.grow(claim, '2Gi');
-          expect(await oneWrite()).toEqual(['ControllerResizeInProgress', '1Gi', '1Gi']);
-          expect(await oneWrite()).toEqual(['ControllerResizeInProgress', '1Gi', '2Gi']);
-          await w.grow(claim, '3Gi');
-          expect(await oneWrite()).toEqual(needsNode ? ['NodeResizePending', '1Gi', '2Gi'] : [undefined, '2Gi', '2Gi']);
-        } finally {
-          crashProxy.close();
-        }
+        await w.grow(claim, '2Gi');
+        expect(await oneWrite()).toEqual(['ControllerResizeInProgress', '1Gi', '1Gi']);
+        expect(await oneWrite()).toEqual(['ControllerResizeInProgress', '1Gi', '2Gi']);
+        await w.grow(claim, '3Gi');
+        expect(await oneWrite()).toEqual(needsNode ? ['NodeResizePending', '1Gi', '2Gi'] : [undefined, '2Gi', '2Gi']);
         if (needsNode) await nodeFinishes(w, claim, '2Gi');
         await run();
         if (needsNode) await nodeFinishes(w, await reaches(w, claim, 'NodeResizePending', '3Gi'), '3Gi');

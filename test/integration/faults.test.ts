@@ -1,7 +1,7 @@
-import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { renameSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpsServer } from 'node:https';
-import { connect, createServer } from 'node:net';
 import { expect } from '@jest/globals';
+import { tlsOf } from '../support/proxy.ts';
 import { useServers } from '../support/servers.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually, range, sleep } from '../support/wait.ts';
@@ -10,7 +10,7 @@ const suite = useCluster();
 const { alone } = suite;
 const QUICK = ['--backoff-initial=50ms', '--backoff-max=1s'];
 const LONG_MS = 400_000;
-const { cleanUps, listen, gateway } = useServers(suite);
+const { cleanUps, listen, gateway, relay } = useServers(suite);
 
 async function move(w, { node, volume, claim, pod }) {
   const other = await w.node('b');
@@ -24,19 +24,10 @@ async function move(w, { node, volume, claim, pod }) {
 alone(
   'finds that its connections have gone silent, and catches up',
   async (w, run) => {
-    const { plane } = suite.cluster;
-    const links = [];
-    const relay = createServer((near) => {
-      const far = connect(plane.port, '127.0.0.1');
-      for (const socket of [near, far]) socket.on('error', () => undefined);
-      cleanUps.push(() => far.destroy());
-      near.pipe(far).pipe(near);
-      links.push(() => [near.unpipe(), far.unpipe()]);
-    });
-    const cluster = { server: `https://127.0.0.1:${await listen(relay)}` };
-    await run([...QUICK, `--kubeconfig=${plane.writeKubeconfig('kubeconfig-relayed', { cluster })}`]);
+    const { flag, silence } = await relay();
+    await run([...QUICK, flag]);
     const workload = await w.workload();
-    for (const silence of links) silence();
+    silence();
     await move(w, workload);
   },
   LONG_MS,
@@ -233,8 +224,7 @@ alone('reads the Node again before it repeats a forced detach that got a 429', a
 });
 
 alone('serves every other object while an admission webhook refuses some for good', async (w, run) => {
-  const { plane } = suite.cluster;
-  const tls = { cert: readFileSync(plane.caFile), key: readFileSync(plane.file('apiserver.key')) };
+  const tls = tlsOf(suite.cluster.plane);
   const webhook = createHttpsServer(tls, async (incoming, reply) => {
     const { request: asked, ...review } = JSON.parse(Buffer.concat(await incoming.toArray()));
     const { metadata, spec } = asked.object;

@@ -1,9 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { createServer as createHttpsServer, request } from 'node:https';
-import { connect, createServer as createTcpServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
@@ -12,13 +9,15 @@ import { loadClusterAccess } from '../../pkg/kube/credentials.ts';
 import { HttpTransport } from '../../pkg/kube/http-transport.ts';
 import { systemClock } from '../../pkg/time/clock.ts';
 import { cli } from '../support/cluster.ts';
+import { splice } from '../support/proxy.ts';
+import { useServers } from '../support/servers.ts';
 import { useCluster } from '../support/suite.ts';
 import { createWorld } from '../support/world.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'kubeconfig-'));
 const at = (name) => join(folder, name);
 const suite = useCluster({ apiServerFlags: [`--client-ca-file=${at('alice.crt')}`] });
-const cleanups = [];
+const { cleanUps, listen, gateway, relay } = useServers(suite);
 let plane;
 
 // Signed by itself, so it is its own authority.
@@ -30,10 +29,7 @@ execFileSync(
   { cwd: folder, stdio: 'ignore' },
 );
 beforeAll(() => void ({ plane } = suite.cluster));
-afterAll(() => {
-  for (const cleanup of cleanups) cleanup();
-  rmSync(folder, { recursive: true });
-});
+afterAll(() => rmSync(folder, { recursive: true }));
 
 function save(name, content, mode = 0o600) {
   mkdirSync(dirname(at(name)), { recursive: true });
@@ -53,7 +49,7 @@ async function open(choice, env = {}) {
     env,
   );
   const transport = new HttpTransport(access, 'test');
-  cleanups.push(() => transport.close());
+  cleanUps.push(() => transport.close());
   return async () => {
     const { status, body } = await transport.send({
       lane: 'work',
@@ -68,18 +64,6 @@ async function open(choice, env = {}) {
 }
 const userOf = async (...args) => (await (await open(...args))()).username;
 
-async function listen(server, host = '127.0.0.1') {
-  await once(server.listen(0, host), 'listening');
-  cleanups.push(() => server.close());
-  return server.address().port;
-}
-
-function joinToServer(socket) {
-  const onward = connect(plane.port, '127.0.0.1');
-  socket.pipe(onward).pipe(socket);
-  for (const end of [socket, onward]) end.on('error', () => {}).on('close', () => [socket.destroy(), onward.destroy()]);
-}
-
 /** A CONNECT proxy that leads to the API server whatever it is asked for. */
 async function startProxy(login) {
   const asked = [];
@@ -88,7 +72,7 @@ async function startProxy(login) {
       return socket.end('HTTP/1.1 407 No\r\n\r\n');
     asked.push(url);
     socket.write('HTTP/1.1 200 OK\r\n\r\n');
-    return joinToServer(socket);
+    return splice(socket, plane.port);
   });
   return { asked, address: `127.0.0.1:${await listen(server)}` };
 }
@@ -184,7 +168,8 @@ test('takes a certificate from an exec plugin', async () => {
 });
 
 test('checks the certificate against tls-server-name, unless told not to', async () => {
-  const server = `https://127.0.0.2:${await listen(createTcpServer(joinToServer), '127.0.0.2')}`;
+  const { port } = await relay(plane.port, { host: '127.0.0.2' });
+  const server = `https://127.0.0.2:${port}`;
   await expect(userOf(config({ cluster: { server } }))).rejects.toThrow(/does not match/);
   expect(await userOf(config({ cluster: { server, 'tls-server-name': 'kubernetes.default' } }))).toBe('admin');
   await expect(userOf(config({ cluster: { 'certificate-authority': undefined } }))).rejects.toThrow(/self.signed/);
@@ -199,20 +184,8 @@ test('reaches an IPv6 address', async () => {
 });
 
 test('runs controllers through a gateway that has a path prefix and speaks only HTTP/1.1', async () => {
-  const [cert, key] = [plane.caFile, plane.file('apiserver.key')].map((file) => readFileSync(file));
-  const gateway = createHttpsServer({ cert, key }, (incoming, outgoing) => {
-    const { url, method, headers } = incoming;
-    const path = /^\/k8s\/clusters\/c-1(\/api.*)/.exec(url)?.[1];
-    if (!path) return outgoing.writeHead(404).end();
-    const onward = request({ host: '127.0.0.1', port: plane.port, path, method, headers, ca: cert }, (reply) => {
-      outgoing.writeHead(reply.statusCode, reply.headers).flushHeaders();
-      reply.on('error', () => {}).pipe(outgoing);
-    });
-    outgoing.on('close', () => onward.destroy());
-    return incoming.pipe(onward.on('error', () => outgoing.destroy()));
-  });
-  const server = `https://127.0.0.1:${await listen(gateway)}/k8s/clusters/c-1/`;
-  const controllers = await suite.cluster.run([`--kubeconfig=${config({ cluster: { server } })}`]);
+  const flag = await gateway('prefixed', undefined, { tls: true, prefix: '/k8s/clusters/c-1' });
+  const controllers = await suite.cluster.run([flag]);
   const { claim } = await (await createWorld(suite.cluster)).bound('data');
   await controllers.stop();
   expect(claim.status.phase).toBe('Bound');

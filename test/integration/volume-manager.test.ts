@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { sha256 } from '../../pkg/test-driver/backend.ts';
 import { GI, startRig } from '../csi/harness.ts';
-import { startCrashProxy } from '../support/crash-proxy.ts';
+import { crashAfterWrite } from '../support/crash-proxy.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 import { attachmentRef, diskOf, MANAGED } from '../support/world.ts';
@@ -250,7 +250,6 @@ describe('uncertain outcomes', () => {
   );
 
   onNode('survives a kill after each write to the API', {}, async (w, node) => {
-    const crashProxy = await startCrashProxy(suite.cluster);
     const pair = await w.pair();
     const pod = await w.pod('app', node, [pair.claim]);
     const attacher = await w.start([
@@ -258,28 +257,18 @@ describe('uncertain outcomes', () => {
       '--node-name=elsewhere',
       `--root-dir=${suite.cluster.plane.file('elsewhere')}`,
     ]);
+    const flags = ['--controllers=volume-manager', '--enable-controller-attach-detach=false'];
     async function killAfterWrites(count) {
-      for (let left = count; left > 0; left--) {
-        const written = crashProxy.after(1);
-        const child = await w.start(
-          [crashProxy.flag, '--controllers=volume-manager', '--enable-controller-attach-detach=false'],
-          { ready: false },
-        );
-        await written;
-        await child.stop('SIGKILL');
-      }
+      for (let left = count; left > 0; left--)
+        await crashAfterWrite(suite.cluster, (flag) => w.start([flag, ...flags], { ready: false }));
     }
-    try {
-      await handOver(w, pair, '2Gi');
-      // The Node's annotation, the CSINode, volumesInUse, the attachment, and the claim's two states.
-      await killAfterWrites(keepsResizeStatus() ? 6 : 5);
-      await grown(w, pair.claim, '2Gi');
-      await w.api.remove(pod);
-      await killAfterWrites(2);
-      expect([await w.inUse(), await w.attachment(pair.volume, node), attacher.alive()]).toEqual([[], undefined, true]);
-    } finally {
-      crashProxy.close();
-    }
+    await handOver(w, pair, '2Gi');
+    // The Node's annotation, the CSINode, volumesInUse, the attachment, and the claim's two states.
+    await killAfterWrites(keepsResizeStatus() ? 6 : 5);
+    await grown(w, pair.claim, '2Gi');
+    await w.api.remove(pod);
+    await killAfterWrites(2);
+    expect([await w.inUse(), await w.attachment(pair.volume, node), attacher.alive()]).toEqual([[], undefined, true]);
   });
 
   onNode('reports a damaged record and removes nothing', {}, async (w, node) => {
