@@ -14,7 +14,9 @@ export default {
   maxWorkers: 3,
   maxConcurrency: 12,
   projects: [
-    { ...shared, displayName: 'unit', testMatch: ['<rootDir>/test/{unit,simulation}/**/*.test.ts'] },
+    // Unit tests need no build, server or network.
+    { ...shared, displayName: 'unit', testMatch: ['<rootDir>/test/unit/**/*.test.ts'] },
+    { ...shared, displayName: 'simulation', testMatch: ['<rootDir>/test/simulation/**/*.test.ts'] },
     {
       ...shared,
       displayName: 'integration',
