@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { instantAttacher } from '../support/attacher.ts';
 import { sampleOf } from '../support/cluster.ts';
 
 const TICKS_PER_SECOND = 100;
@@ -40,7 +41,6 @@ export async function writesServed(api) {
 export async function observe(api) {
   const bound = new Set();
   const reported = new Map();
-  const answered = new Set();
   const checks = new Set();
   const changed = () => checks.forEach((check) => check());
   const seen = {
@@ -64,10 +64,6 @@ export async function observe(api) {
     reported.set(metadata.name, disks);
     changed();
   });
-  await api.watch('VolumeAttachment', (type, attachment) => {
-    if (type === 'DELETED' || attachment.status.attached || answered.has(attachment.metadata.uid)) return;
-    answered.add(attachment.metadata.uid);
-    api.patchStatus(attachment, { attached: true }).catch(() => undefined);
-  });
+  await api.watch('VolumeAttachment', instantAttacher(api));
   return seen;
 }

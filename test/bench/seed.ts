@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import { bindByHand } from '../support/binder.ts';
 import { attachmentRef, diskOf } from '../support/world.ts';
 import { inParallel, range } from '../support/wait.ts';
 
 export const VOLUMES_PER_NODE = 20;
-const BY_CONTROLLER = { 'pv.kubernetes.io/bound-by-controller': 'yes' };
 
 /** A pod of an ordinary size: about 4 KiB of JSON with its managed fields. */
 export const appPod = (w, name, node, claims) =>
@@ -17,27 +17,6 @@ export const appPod = (w, name, node, claims) =>
       },
     ],
   });
-
-/** The four writes of a bind, with no decision behind them. */
-export async function bindByHand(api, { volume, claim }) {
-  const { namespace, name, uid } = claim.metadata;
-  const claimRef = { apiVersion: 'v1', kind: claim.kind, namespace, name, uid };
-  await api.patch(volume, {
-    metadata: { resourceVersion: volume.metadata.resourceVersion, annotations: BY_CONTROLLER },
-    spec: { claimRef },
-  });
-  await api.patchStatus(volume, { phase: 'Bound' });
-  const annotations = { ...BY_CONTROLLER, 'pv.kubernetes.io/bind-completed': 'yes' };
-  await api.patch(claim, {
-    metadata: { resourceVersion: claim.metadata.resourceVersion, annotations },
-    spec: { volumeName: volume.metadata.name },
-  });
-  await api.patchStatus(claim, {
-    phase: 'Bound',
-    accessModes: volume.spec.accessModes,
-    capacity: volume.spec.capacity,
-  });
-}
 
 export async function makePair(w, name, size = '1Gi') {
   const volume = await w.api.patchStatus(await w.volume(name, { size }), { phase: 'Available' });
@@ -106,11 +85,7 @@ async function models(w) {
     sizeBytes: 1e8,
   }));
   const node = await w.node('model', { status: { images } });
-  const source = { persistentVolumeName: pair.volume.metadata.name };
-  const attachment = await api.create({
-    ...attachmentRef(pair.volume, node),
-    spec: { attacher: w.driver, nodeName: node.metadata.name, source },
-  });
+  const attachment = await w.requestAttach(pair.volume, node);
   await api.patchStatus(attachment, { attached: true });
   const originals = {
     ...pair,

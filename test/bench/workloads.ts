@@ -1,9 +1,11 @@
 import { apiOf } from '../support/api.ts';
+import { bindByHand } from '../support/binder.ts';
 import { cli, sampleOf } from '../support/cluster.ts';
+import { reportReady } from '../support/kubelet.ts';
 import { eventually, inParallel, range, sleep } from '../support/wait.ts';
 import { diskOf } from '../support/world.ts';
 import { cpuSeconds, median, milliseconds, observe, peakMiB, residentMiB, writesServed } from './measure.ts';
-import { appPod, bindByHand, seedClutter, seedPairs, seedSettled, VOLUMES_PER_NODE } from './seed.ts';
+import { appPod, seedClutter, seedPairs, seedSettled, VOLUMES_PER_NODE } from './seed.ts';
 
 const PROBES = 15;
 const IDLE_SECONDS = 30;
@@ -90,9 +92,7 @@ function stir(w, nodes, pods) {
   const every = (ms, write) => setInterval(() => write().catch(() => undefined), ms);
   const timers = [
     every(300_000 / nodes.length, () =>
-      w.api.patchStatus(nodes[pick(nodes.length)], {
-        conditions: [{ type: 'Ready', status: 'True', lastHeartbeatTime: lastHeartbeatTime() }],
-      }),
+      reportReady(w.api, nodes[pick(nodes.length)], true, { lastHeartbeatTime: lastHeartbeatTime() }),
     ),
     every(5_000_000 / pods, () => w.api.patchStatus(pod(), { phase: 'Running', message: lastHeartbeatTime() })),
   ];

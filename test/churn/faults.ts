@@ -1,7 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { eventually, sleep } from '../support/wait.ts';
-import { PATIENCE_SECONDS } from './kubelet.ts';
-import { pick } from './workload.ts';
+import { PATIENCE_SECONDS, pick } from './workload.ts';
 
 const KILLS_PER_ROUND = 4;
 

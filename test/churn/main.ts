@@ -1,13 +1,13 @@
 import { parseArgs } from 'node:util';
 import { startTestDriver } from '../../pkg/test-driver/server.ts';
 import { startCluster } from '../support/cluster.ts';
+import { startKubelet } from '../support/kubelet.ts';
 import { eventually, range, sleep } from '../support/wait.ts';
 import { createWorld } from '../support/world.ts';
 import { startAudit } from './audit.ts';
-import { PATIENCE_SECONDS, startKubelet } from './kubelet.ts';
-import { findLeaks, judgeMemory, sampleProcess } from './leaks.ts';
 import { changeLeaders, killNodes, upsetDriver } from './faults.ts';
-import { liveOneAfterAnother } from './workload.ts';
+import { findLeaks, judgeMemory, sampleProcess } from './leaks.ts';
+import { liveOneAfterAnother, PATIENCE_SECONDS } from './workload.ts';
 
 const FORCE_AFTER_MS = 5000;
 const REPLICA_FLAGS = [
@@ -52,6 +52,17 @@ function persistent(api) {
   };
 }
 
+/** Its mounts are noted in the driver's storage, which reports a breach if a mounted volume is detached. */
+async function startNode(w, backend, name) {
+  const node = await w.node(name);
+  await w.csiNode(node);
+  const onMounts = (volume, podNames) =>
+    backend.saveOnNode(volume.spec.csi.volumeHandle, node.metadata.name, {
+      targets: Object.fromEntries(podNames.map((podName) => [podName, { readonly: false }])),
+    });
+  return startKubelet(w.api, node, { patienceSeconds: PATIENCE_SECONDS, onMounts });
+}
+
 async function churn(cluster, { minutes, volumes }) {
   const audit = await startAudit(cluster.api, FORCE_AFTER_MS);
   const w = await createWorld({ api: persistent(cluster.api) }, { id: 'churn' });
@@ -60,7 +71,7 @@ async function churn(cluster, { minutes, volumes }) {
   });
   const socket = cluster.plane.file('csi.sock');
   const { backend } = await startTestDriver({ folder: cluster.plane.file('storage'), socket, name: w.driver });
-  const kubelets = await Promise.all(range(4).map((index) => startKubelet(w, backend, `n${index}`)));
+  const kubelets = await Promise.all(range(4).map((index) => startNode(w, backend, `n${index}`)));
   const [survivor] = await Promise.all([
     cluster.run(REPLICA_FLAGS),
     cluster.run(['--controllers=csi-attacher', `--csi-address=${socket}`, '--retry-interval-max=3s']),

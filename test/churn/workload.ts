@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { eventually, sleep } from '../support/wait.ts';
-import { PATIENCE_SECONDS } from './kubelet.ts';
+
+export const PATIENCE_SECONDS = 300;
 
 export const pick = (list) => list[randomInt(list.length)];
 

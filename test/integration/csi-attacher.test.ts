@@ -3,7 +3,6 @@ import { sha256 } from '../../pkg/test-driver/backend.ts';
 import { startRig, useRig } from '../csi/harness.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually, inParallel, range } from '../support/wait.ts';
-import { attachmentRef } from '../support/world.ts';
 
 const PUBLISH = 'ControllerPublishVolume';
 const UNPUBLISH = 'ControllerUnpublishVolume';
@@ -37,12 +36,7 @@ async function registered(w, name = 'a') {
   return node;
 }
 
-const request = (w, volume, node, { source = { persistentVolumeName: volume.metadata.name }, ...metadata } = {}) =>
-  w.api.create({
-    kind: 'VolumeAttachment',
-    metadata: { ...attachmentRef(volume, node).metadata, ...metadata },
-    spec: { attacher: w.driver, nodeName: node.metadata.name, source },
-  });
+const request = (w, volume, node, { source, ...metadata } = {}) => w.requestAttach(volume, node, { source, metadata });
 const attached = (w, attachment) => w.until(attachment, 'is attached', ({ status }) => status.attached);
 const says = (w, attachment, field, pattern) =>
   w.until(attachment, `has ${field} ${pattern}`, ({ status }) => pattern.test(status[field]?.message ?? ''));

@@ -1,18 +1,13 @@
 import { expect } from '@jest/globals';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
-import { attachmentRef, diskOf } from '../support/world.ts';
+import { diskOf } from '../support/world.ts';
 
 const RECORD = 'volume-controllers/attachment';
 const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 const { scenario } = useCluster({ flags: [] });
 
-const attachByHand = (w, volume, node, metadata = attachmentRef(volume, node).metadata) =>
-  w.api.create({
-    kind: 'VolumeAttachment',
-    metadata,
-    spec: { attacher: w.driver, nodeName: node.metadata.name, source: { persistentVolumeName: volume.metadata.name } },
-  });
+const attachByHand = (w, volume, node, metadata) => w.requestAttach(volume, node, { metadata });
 const unreported = (w, volume, node) =>
   eventually('the node no longer reports it', async () => !(await w.isReported(volume, node)));
 const staysAttached = (w, volume, node) =>

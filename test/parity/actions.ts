@@ -1,3 +1,5 @@
+import { addFinalizer, failDetach, removeFinalizer } from '../support/attacher.ts';
+import { reportInUse } from '../support/kubelet.ts';
 import { DRIVER, ref } from './objects.ts';
 
 // A step is a list of actions, which are plain data. Both sides settle, and are compared, after each step.
@@ -8,8 +10,6 @@ export const setStatus = (kind, name, changes) => ({ do: 'setStatus', object: re
 export const remove = (kind, name, grace = 0) => ({ do: 'remove', object: ref(kind, name), grace });
 /** One of the other entries of ACTIONS. */
 export const play = (what, kind, name, options) => ({ do: what, object: ref(kind, name), ...options });
-
-const HOLD = 'external-attacher/parity';
 
 const ACTIONS = {
   create: ({ api }, { object }) => api.create(object),
@@ -59,21 +59,21 @@ const ACTIONS = {
   /** The kubelet mounts all that is attached. */
   async mount(side, { object }) {
     const attached = side.find(object)?.status.volumesAttached ?? [];
-    await side.api.patchStatus(object, { volumesInUse: attached.map(({ name }) => name).sort() });
+    await reportInUse(side.api, object, attached.map(({ name }) => name).sort());
   },
 
   /** The attacher of a node's volumes stops detaching, or goes on. */
   async stall(side, { object, on }, id) {
     for (const attachment of side.all(id, 'VolumeAttachment'))
       if (attachment.spec.nodeName === object.metadata.name)
-        await side.api.patch(attachment, { metadata: { finalizers: on ? [HOLD] : null } });
+        await (on ? addFinalizer : removeFinalizer)(side.api, attachment);
   },
 
   /** The attacher reports that a node's stalled detaches fail. */
   async failDetach(side, { object }, id) {
     for (const attachment of side.all(id, 'VolumeAttachment'))
       if (attachment.spec.nodeName === object.metadata.name && attachment.metadata.deletionTimestamp)
-        await side.api.patchStatus(attachment, { detachError: { message: 'no' } });
+        await failDetach(side.api, attachment, 'no');
   },
 
   /** The sequence's recycler pods succeed. */

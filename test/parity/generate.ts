@@ -1,10 +1,10 @@
 import { range } from '../support/wait.ts';
 import { MANAGED, OUT_OF_SERVICE } from '../support/world.ts';
 import { create, patch, play, provisionedBy, remove, setStatus } from './actions.ts';
-import { rngOf } from './rng.ts';
 import { BETA_CLASS, makers, SCRUBBED } from './makers.ts';
 import * as make from './objects.ts';
 import { PV, PVC } from './objects.ts';
+import { rngOf } from './rng.ts';
 
 const [CLASS, VAC] = ['StorageClass', 'VolumeAttributesClass'];
 const DEFAULT_MARKS = ['storageclass.kubernetes.io', 'storageclass.beta.kubernetes.io'];

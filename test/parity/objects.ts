@@ -1,4 +1,6 @@
-import { MANAGED } from '../support/world.ts';
+import { buildersFor } from '../support/builders.ts';
+
+export { uses } from '../support/builders.ts';
 
 // In every step, `@` stands for the name of the sequence, so that one sequence can run under many names.
 
@@ -12,10 +14,7 @@ export const ref = (kind, name) => ({
   metadata: NAMESPACED.includes(kind) ? { name, namespace: '@' } : { name: `@-${name}` },
 });
 
-function object(kind, name, metadata, fields) {
-  const named = ref(kind, name);
-  return { ...named, metadata: { ...named.metadata, ...metadata }, ...fields };
-}
+const build = buildersFor({ namespace: '@', driver: DRIVER, className: '@-a', prefix: '@-' });
 
 const secretRef = { name: 'secret' };
 
@@ -65,65 +64,29 @@ export const MIGRATED_PLUGINS = 'aws-ebs gce-pd azure-disk azure-file cinder vsp
   .split(' ')
   .map((name) => `kubernetes.io/${name}`);
 
-export const volume = (name, { metadata, size = '1Gi', source = SOURCES.csi(name), ...spec } = {}) =>
-  object(
-    'PersistentVolume',
-    name,
-    { ...metadata, labels: { sequence: '@', ...metadata?.labels } },
-    { spec: { storageClassName: '@-a', accessModes: [RWO], capacity: { storage: size }, ...source, ...spec } },
-  );
+export const { claim, claimSpec } = build;
 
-export const claimSpec = ({ size = '1Gi', ...spec } = {}) => ({
-  storageClassName: '@-a',
-  accessModes: [RWO],
-  resources: { requests: { storage: size } },
-  ...spec,
-});
+export const volume = (name, { metadata, ...spec } = {}) =>
+  build.volume(name, { metadata: { ...metadata, labels: { sequence: '@', ...metadata?.labels } }, ...spec });
 
-export const claim = (name, { metadata, ...spec } = {}) =>
-  object('PersistentVolumeClaim', name, metadata, { spec: claimSpec(spec) });
+export const storageClass = (name, fields) =>
+  build.storageClass(`@-${name}`, { allowVolumeExpansion: true, ...fields });
 
-export const storageClass = (name, { metadata, ...fields } = {}) =>
-  object('StorageClass', name, metadata, { provisioner: DRIVER, allowVolumeExpansion: true, ...fields });
-
-export const attributesClass = (name) =>
-  object('VolumeAttributesClass', name, {}, { driverName: DRIVER, parameters: { iops: '100' } });
+export const attributesClass = (name) => build.attributesClass(`@-${name}`, { parameters: { iops: '100' } });
 
 export const node = (name, { managed = true } = {}) =>
-  object(
-    'Node',
-    name,
-    { annotations: managed ? { [MANAGED]: 'true' } : {} },
-    { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
-  );
+  build.node(name, managed ? {} : { metadata: { annotations: {} } });
 
-/** As a kubelet writes it. */
+/** With the annotation by which a kubelet says that it has migrated its in-tree plugins to CSI. */
 export const csiNode = (name) =>
-  object(
-    'CSINode',
-    name,
-    { annotations: { 'storage.alpha.kubernetes.io/migrated-plugins': MIGRATED_PLUGINS.join() } },
-    { spec: { drivers: [] } },
-  );
+  build.csiNode(`@-${name}`, {
+    metadata: { annotations: { 'storage.alpha.kubernetes.io/migrated-plugins': MIGRATED_PLUGINS.join() } },
+    drivers: [],
+  });
 
-export const plainDriver = {
-  kind: 'CSIDriver',
-  metadata: { name: `plain.${DRIVER}` },
-  spec: { attachRequired: false },
-};
+export const plainDriver = build.csiDriver(`plain.${DRIVER}`, { attachRequired: false });
 
-export const uses = (claimName) => ({ persistentVolumeClaim: { claimName } });
-
-export const pod = (name, nodeName, sources) =>
-  object(
-    'Pod',
-    name,
-    {},
-    {
-      spec: {
-        nodeName: nodeName && `@-${nodeName}`,
-        containers: [{ name: 'app', image: 'app' }],
-        volumes: sources.map((source, index) => ({ name: `e${index}`, ...source })),
-      },
-    },
-  );
+export function pod(name, nodeName, sources) {
+  const volumes = sources.map((source, index) => ({ name: `e${index}`, ...source }));
+  return build.pod(name, nodeName && `@-${nodeName}`, volumes, { containers: [{ name: 'app', image: 'app' }] });
+}

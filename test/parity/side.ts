@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { freePort } from '../../pkg/control-plane/child.ts';
+import { instantAttacher } from '../support/attacher.ts';
 import { startCluster, UPSTREAM_VOLUME_CONTROLLERS } from '../support/cluster.ts';
 import { eventually } from '../support/wait.ts';
 import { startPulse } from './pulse.ts';
@@ -45,13 +46,12 @@ async function runUpstream(cluster, controllers) {
   return { ...child, metrics };
 }
 
-/** Answers each new attachment, as an attacher does. */
-function attach(side, attachment) {
+/** An attach fails if the volume's handle starts with `broken`. */
+function attachStatus(side, attachment) {
   const name = attachment.spec.source.persistentVolumeName;
   const volume = side.find({ kind: 'PersistentVolume', metadata: { name } });
   const fails = volume?.spec.csi?.volumeHandle.startsWith('broken');
-  // The attachment may be gone already.
-  side.api.patchStatus(attachment, fails ? { attachError: { message: 'no' } } : { attached: true }).catch(() => {});
+  return fails ? { attachError: { message: 'no' } } : { attached: true };
 }
 
 /** A control plane under `upstream`'s controllers or `ours`, with a mirror of each sequence's objects. */
@@ -67,6 +67,7 @@ export async function startSide(name) {
     sequences.get(id) ?? sequences.set(id, { objects: new Map(), uids: new Map(), changes: 0 }).get(id);
   const keyOf = ({ kind, metadata }) => `${kind}/${metadata.name}`;
   const changed = new EventEmitter();
+  const attach = instantAttacher(api, { statusOf: (attachment) => attachStatus(side, attachment) });
 
   function onEvent(type, object) {
     const id = sequenceOf(object);
@@ -80,7 +81,7 @@ export async function startSide(name) {
       state.uids.set(object.metadata.uid, `${keyOf(object)}#${earlier.length}`);
     }
     if (object.kind !== 'Event') state.changes++;
-    if (object.kind === 'VolumeAttachment' && isNew) attach(side, object);
+    if (object.kind === 'VolumeAttachment') attach(type, object);
     changed.emit(id);
   }
 

@@ -3,43 +3,32 @@ import { projectClaim } from '../../pkg/model/claim.ts';
 import { projectPod } from '../../pkg/model/pod.ts';
 import { projectStorageClass } from '../../pkg/model/storage-class.ts';
 import { projectVolume } from '../../pkg/model/volume.ts';
+import { buildersFor, uses } from './builders.ts';
 
-const meta = (name, metadata, namespace) => ({
-  name,
-  namespace,
-  uid: `uid-${name}`,
-  resourceVersion: '1',
-  ...metadata,
-});
+const build = buildersFor({ namespace: 'ns', driver: 'd.example.com' });
 
-/** API objects with the usual fields filled in. Each takes a name and `{ metadata, status, ...spec }`. */
+function stored(object, status = object.status) {
+  const { metadata } = object;
+  return { ...object, metadata: { uid: `uid-${metadata.name}`, resourceVersion: '1', ...metadata }, status };
+}
+
+/** The objects of builders.ts as an API server would return them, with a UID and a status. */
 export const wire = {
-  volume: (
-    name,
-    { metadata, status, size = '1Gi', source = { csi: { driver: 'd.example.com', volumeHandle: name } }, ...spec } = {},
-  ) => ({
-    metadata: meta(name, metadata),
-    spec: { accessModes: ['ReadWriteOnce'], capacity: { storage: size }, ...source, ...spec },
-    status: { phase: 'Available', ...status },
-  }),
-  claim: (name, { metadata, status, size = '1Gi', ...spec } = {}) => ({
-    metadata: meta(name, metadata, 'ns'),
-    spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: size } }, ...spec },
-    status: { phase: 'Pending', ...status },
-  }),
-  pod: (name, claimName, { metadata, status, ...spec } = {}) => ({
-    metadata: meta(name, metadata, 'ns'),
-    spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }], ...spec },
-    status,
-  }),
-  storageClass: (name, { metadata, ...fields } = {}) => ({
-    metadata: meta(name, metadata),
-    provisioner: 'd.example.com',
-    ...fields,
-  }),
+  volume: (name, { status, ...options } = {}) => stored(build.volume(name, options), { phase: 'Available', ...status }),
+  claim: (name, { status, ...options } = {}) => stored(build.claim(name, options), { phase: 'Pending', ...status }),
+  pod: (name, claimName, { status, ...options } = {}) =>
+    stored(build.pod(name, undefined, [{ name: 'data', ...uses(claimName) }], options), status),
+  node: (name, options) => stored(build.node(name, options)),
+  attachment: (volume, node, { status, ...options } = {}) => stored(build.attachment(volume, node, options), status),
+  storageClass: (name, fields) => stored(build.storageClass(name, fields)),
+  attributesClass: (name, fields) => stored(build.attributesClass(name, fields)),
+  csiDriver: (name, spec) => stored(build.csiDriver(name, spec)),
+  csiNode: (name, options) => stored(build.csiNode(name, options)),
 };
 
 export const refTo = (name, uid = `uid-${name}`) => ({ namespace: 'ns', name, uid });
+
+export const storeOf = (kind, ...objects) => new Store(objects.filter(Boolean).map(kind.project));
 
 /** The caches that hold these API objects. */
 export const storesOf = ({ volumes = [], claims = [], pods = [], classes = [] }) => ({

@@ -1,76 +1,34 @@
-import { createHash } from 'node:crypto';
+import { answerAttach, removeFinalizer } from './attacher.ts';
+import { attachmentRef, buildersFor, diskOf, OUT_OF_SERVICE } from './builders.ts';
+import { reportInUse, reportReady } from './kubelet.ts';
 import { eventually } from './wait.ts';
 
-export const MANAGED = 'volumes.kubernetes.io/controller-managed-attach-detach';
-export const OUT_OF_SERVICE = { key: 'node.kubernetes.io/out-of-service', value: 'nodeshutdown', effect: 'NoExecute' };
-
-export const diskOf = ({ spec: { csi } }) => `kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`;
-
-/** A reference to the VolumeAttachment that Kubernetes would make. */
-export function attachmentRef({ spec: { csi } }, node) {
-  const digest = createHash('sha256').update(`${csi.volumeHandle}${csi.driver}${node.metadata.name}`).digest('hex');
-  return { kind: 'VolumeAttachment', metadata: { name: `csi-${digest}` } };
-}
+export { attachmentRef, diskOf, MANAGED, OUT_OF_SERVICE } from './builders.ts';
 
 let worlds = 0;
 
 /**
  * A namespace, class name and driver name that no other test uses, with shorthands that play the user, the kubelet
- * and the attacher. Every maker takes a name and then `{ metadata, ...spec }`.
+ * and the attacher. The makers create what builders.ts builds.
  */
 export async function createWorld(cluster, { id = `w${++worlds}`, driver = `${id}.csi.example.com` } = {}) {
   const { api } = cluster;
   await api.create({ kind: 'Namespace', metadata: { name: id } });
-  const accessModes = ['ReadWriteOnce'];
+  const build = buildersFor({ namespace: id, driver, className: id, prefix: `${id}-` });
 
   const w = {
     id,
     driver,
     api,
 
-    storageClass: ({ metadata, ...fields } = {}) =>
-      api.create({ kind: 'StorageClass', metadata: { name: id, ...metadata }, provisioner: driver, ...fields }),
-    csiDriver: (spec) => api.create({ kind: 'CSIDriver', metadata: { name: driver }, spec }),
-    csiNode: (node, drivers = [{ name: driver, nodeID: node.metadata.name }]) =>
-      api.create({ kind: 'CSINode', metadata: { name: node.metadata.name }, spec: { drivers } }),
-    volume: (name, { metadata, size = '1Gi', source = { csi: { driver, volumeHandle: name } }, ...spec } = {}) =>
-      api.create({
-        kind: 'PersistentVolume',
-        metadata: { name: `${id}-${name}`, ...metadata },
-        spec: { storageClassName: id, accessModes, capacity: { storage: size }, ...source, ...spec },
-      }),
-    claim: (name, { metadata, size = '1Gi', ...spec } = {}) =>
-      api.create({
-        kind: 'PersistentVolumeClaim',
-        metadata: { name, namespace: id, ...metadata },
-        spec: { storageClassName: id, accessModes, resources: { requests: { storage: size } }, ...spec },
-      }),
-    node: (name, { metadata, status, ...spec } = {}) =>
-      api.create({
-        kind: 'Node',
-        metadata: { name: `${id}-${name}`, annotations: { [MANAGED]: 'true' }, ...metadata },
-        spec,
-        status: { conditions: [{ type: 'Ready', status: 'True' }], ...status },
-      }),
-    /** Each of `volumes` is a claim or a pod's volume source. */
-    pod(name, node, volumes, { metadata, ...spec } = {}) {
-      const sources = volumes.map((each, index) => ({
-        name: `v${index}`,
-        ...(each.kind ? { persistentVolumeClaim: { claimName: each.metadata.name } } : each),
-      }));
-      const containers = [
-        {
-          name: 'app',
-          image: 'app',
-          volumeMounts: sources.map((source) => ({ name: source.name, mountPath: `/${source.name}` })),
-        },
-      ];
-      return api.create({
-        kind: 'Pod',
-        metadata: { name, namespace: id, ...metadata },
-        spec: { nodeName: node?.metadata.name, containers, volumes: sources, ...spec },
-      });
-    },
+    storageClass: (fields) => api.create(build.storageClass(id, fields)),
+    csiDriver: (spec) => api.create(build.csiDriver(driver, spec)),
+    csiNode: (node, drivers) => api.create(build.csiNode(node.metadata.name, { drivers })),
+    volume: (name, options) => api.create(build.volume(name, options)),
+    claim: (name, options) => api.create(build.claim(name, options)),
+    node: (name, options) => api.create(build.node(name, options)),
+    pod: (name, node, sources, options) => api.create(build.pod(name, node?.metadata.name, sources, options)),
+    requestAttach: (volume, node, options) => api.create(build.attachment(volume, node, options)),
 
     /** Resolves with the object once the test holds for it. */
     until: (object, what, holds) =>
@@ -100,12 +58,15 @@ export async function createWorld(cluster, { id = `w${++worlds}`, driver = `${id
         (await w.events(object, reason)).find(({ message }) => pattern.test(message)),
       ),
 
-    setReady: (node, ready) =>
-      api.patchStatus(node, { conditions: [{ type: 'Ready', status: ready ? 'True' : 'Unknown' }] }),
+    setReady: (node, ready) => reportReady(api, node, ready),
     fence: (node) => api.patch(node, { spec: { taints: [OUT_OF_SERVICE] } }),
     /** Each of `volumes` is a CSI volume or a unique volume name. */
     setInUse: (node, ...volumes) =>
-      api.patchStatus(node, { volumesInUse: volumes.map((each) => (each.spec ? diskOf(each) : each)) }),
+      reportInUse(
+        api,
+        node,
+        volumes.map((each) => (each.spec ? diskOf(each) : each)),
+      ),
     reported: async (node) => ((await api.get(node)).status.volumesAttached ?? []).map(({ name }) => name),
     isReported: async (volume, node) => (await w.reported(node)).includes(volume.spec ? diskOf(volume) : volume),
 
@@ -122,14 +83,13 @@ export async function createWorld(cluster, { id = `w${++worlds}`, driver = `${id
     /** Answers as an attacher does, and waits until the node reports the volume. */
     async completeAttach(volume, node) {
       const attachment = await w.attachRequested(volume, node);
-      await api.patch(attachment, { metadata: { finalizers: ['external-attacher/test'] } });
-      await api.patchStatus(attachment, { attached: true, attachError: null });
+      await answerAttach(api, attachment);
       await eventually('the node reports the volume', () => w.isReported(volume, node));
       return api.get(attachment);
     },
     async completeDetach(volume, node) {
       await w.detachRequested(volume, node);
-      await api.patch(attachmentRef(volume, node), { metadata: { finalizers: null } });
+      await removeFinalizer(api, attachmentRef(volume, node));
     },
     /** A new node with a pod whose volume is bound, attached and reported. */
     async workload(options) {

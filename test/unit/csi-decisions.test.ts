@@ -7,26 +7,23 @@ import { CsiAttachments } from '../../controllers/csi-attacher/view.ts';
 import { decideModify } from '../../controllers/expand/decide-modify.ts';
 import { decideResize } from '../../controllers/expand/decide-resize.ts';
 import { isStagingPath, Paths } from '../../controllers/volume-manager/paths.ts';
-import { Store } from '../../pkg/cache/store.ts';
 import { accessModeOf, CsiVolumes, sanitizeName } from '../../pkg/model/csi-volume.ts';
 import { attachmentName } from '../../pkg/model/disk.ts';
 import { AttributesClasses, Claims, CsiNodes } from '../../pkg/model/kinds.ts';
+import { storeOf, wire } from '../support/objects.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
 
 const NOW = Date.UTC(2030, 0, 1);
 const SEEDED = { seed: 20300101, numRuns: 500 };
-const storeOf = (kind, ...objects) => new Store(objects.filter(Boolean).map(kind.project));
 const gi = (size) => size && { storage: `${size}Gi` };
 
-const volumeOf = ({ size = 1, volumeHandle = 'h', ...metadata } = {}) => ({
-  metadata: { name: 'v', ...metadata },
-  spec: {
-    capacity: gi(size),
-    accessModes: ['ReadWriteOnce'],
-    csi: { driver: 'd', volumeHandle },
+const volumeOf = ({ size = 1, volumeHandle = 'h', ...metadata } = {}) =>
+  wire.volume('v', {
+    metadata,
+    size: `${size}Gi`,
+    source: { csi: { driver: 'd', volumeHandle } },
     claimRef: { namespace: 'n', name: 'c', uid: 'u' },
-  },
-});
+  });
 
 function resizerView({ request = 1, capacity = 1, size, allocated, state, oldSize, condition, refused, ...more }) {
   const conditions = condition && [{ type: condition, lastProbeTime: new Date(NOW - (more.ageMs ?? 0)).toISOString() }];
@@ -43,24 +40,31 @@ function resizerView({ request = 1, capacity = 1, size, allocated, state, oldSiz
     volumes: storeOf(CsiVolumes, volumeOf({ size, annotations })),
     attributesClasses: storeOf(
       AttributesClasses,
-      ...Object.entries({ a: 'd', b: 'd', foreign: 'x' }).map(([name, driverName]) => ({
-        metadata: { name },
-        driverName,
-      })),
+      ...Object.entries({ a: 'd', b: 'd', foreign: 'x' }).map(([name, driverName]) =>
+        wire.attributesClass(name, { driverName }),
+      ),
     ),
-    claims: storeOf(Claims, {
-      metadata: { namespace: 'n', name: 'c', uid: more.uid ?? 'u' },
-      spec: { volumeName: 'v', resources: { requests: gi(request) }, volumeAttributesClassName: more.wanted },
-      status: {
-        phase: 'Bound',
-        capacity: gi(capacity),
-        allocatedResources: gi(allocated),
-        allocatedResourceStatuses: { storage: state },
-        currentVolumeAttributesClassName: more.current,
-        modifyVolumeStatus: more.modify && { status: more.modify[0], targetVolumeAttributesClassName: more.modify[1] },
-        conditions,
-      },
-    }),
+    claims: storeOf(
+      Claims,
+      wire.claim('c', {
+        metadata: { namespace: 'n', uid: more.uid ?? 'u' },
+        volumeName: 'v',
+        size: `${request}Gi`,
+        volumeAttributesClassName: more.wanted,
+        status: {
+          phase: 'Bound',
+          capacity: gi(capacity),
+          allocatedResources: gi(allocated),
+          allocatedResourceStatuses: { storage: state },
+          currentVolumeAttributesClassName: more.current,
+          modifyVolumeStatus: more.modify && {
+            status: more.modify[0],
+            targetVolumeAttributesClassName: more.modify[1],
+          },
+          conditions,
+        },
+      }),
+    ),
   };
 }
 
@@ -148,12 +152,11 @@ describe('the attacher', () => {
     capabilities: new Set(capabilities),
     lost: new Set(),
     volumes: storeOf(CsiVolumes, volume && volumeOf(volume)),
-    csiNodes: storeOf(CsiNodes, { metadata: { name: 'n' }, spec: { drivers: [{ name: 'd', nodeID: 'id' }] } }),
-    attachments: storeOf(CsiAttachments, {
-      metadata: { name, ...metadata },
-      spec: { attacher, nodeName: 'n', source: { persistentVolumeName: 'v' } },
-      status: { attached },
-    }),
+    csiNodes: storeOf(CsiNodes, wire.csiNode('n', { drivers: [{ name: 'd', nodeID: 'id' }] })),
+    attachments: storeOf(
+      CsiAttachments,
+      wire.attachment(volumeOf(), wire.node('n'), { metadata, attacher, status: { attached } }),
+    ),
   });
   const controllerRecord = { 'volume-controllers/attachment': '{"volume":"kubernetes.io/csi/d^h"}' };
 

@@ -1,7 +1,8 @@
 import { expect } from '@jest/globals';
-import { bindByHand } from '../../bench/seed.ts';
+import { answerAttach } from '../../support/attacher.ts';
+import { bindByHand } from '../../support/binder.ts';
 import { cli } from '../../support/cluster.ts';
-import { attachmentRef, diskOf } from '../../support/world.ts';
+import { diskOf } from '../../support/world.ts';
 
 // No controller acts in these scenes: each is staged by hand, and stays as it is.
 
@@ -26,14 +27,8 @@ export async function nodeWithDriver(w, name, options) {
   return node;
 }
 
-export async function attach(w, volume, node, status = { attached: true }) {
-  const attachment = await w.api.create({
-    kind: 'VolumeAttachment',
-    metadata: { ...attachmentRef(volume, node).metadata, finalizers: ['external-attacher/test'] },
-    spec: { attacher: w.driver, nodeName: node.metadata.name, source: { persistentVolumeName: volume.metadata.name } },
-  });
-  return w.api.patchStatus(attachment, status);
-}
+export const attach = async (w, volume, node, status) =>
+  answerAttach(w.api, await w.requestAttach(volume, node), status);
 
 export const report = (w, node, volume) =>
   w.api.patchStatus(node, { volumesAttached: [{ name: diskOf(volume), devicePath: '' }] });

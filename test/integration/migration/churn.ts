@@ -1,3 +1,5 @@
+import { instantAttacher } from '../../support/attacher.ts';
+import { startKubelet } from '../../support/kubelet.ts';
 import { eventually, range, sleep } from '../../support/wait.ts';
 import { diskOf } from '../../support/world.ts';
 
@@ -14,10 +16,10 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
   ]);
   const faults = [];
   const fail = (error) => void faults.push(error.message);
-  const unlessGone = (error) => error.status === 404 || fail(error);
+  const attach = instantAttacher(api, { onError: fail });
 
   // Mounts are tracked by the UID of their attachment and the version of the Node that showed it, because the
-  // watches may still be telling of an earlier visit of the same disk.
+  // watches may still deliver events from an earlier attachment of the same disk to the same node.
   const mounts = new Set();
   const bindings = new Map();
   function bindsOnce(what, uid, partner) {
@@ -27,12 +29,12 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
   }
   const stops = await Promise.all([
     api.watch('VolumeAttachment', (type, attachment) => {
-      const { metadata, spec, status } = attachment;
+      const { metadata, spec } = attachment;
       if (spec.attacher !== w.driver) return;
       if (type === 'DELETED' || metadata.deletionTimestamp) {
         if ([...mounts].some(({ uid }) => uid === metadata.uid))
           faults.push(`${spec.source.persistentVolumeName} was detached in use`);
-      } else if (!status.attached) api.patchStatus(attachment, { attached: true }).catch(unlessGone);
+      } else attach(type, attachment);
     }),
     api.watch('Node', (_type, { metadata, status }) => {
       for (const { node, disk, version } of mounts)
@@ -50,41 +52,28 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     }),
   ]);
 
-  const kubelets = new Map(nodes.map((node) => [node, { inUse: new Set(), writing: Promise.resolve() }]));
-  function setInUse(node, disk, isUsed) {
-    const kubelet = kubelets.get(node);
-    kubelet.inUse[isUsed ? 'add' : 'delete'](disk);
-    return (kubelet.writing = kubelet.writing.then(() => w.setInUse(node, ...kubelet.inUse)));
-  }
+  const kubelets = await Promise.all(nodes.map((node) => startKubelet(api, node)));
 
-  /** Resolves when the pod runs, with a function that stops it. As a kubelet does, it marks the volume before it looks. */
-  async function runPod(name, node, { volume, claim }) {
-    const disk = diskOf(volume);
-    const pod = await w.pod(name, node, [claim]);
-    await setInUse(node, disk, true);
-    const mount = await eventually(
-      `pod ${name} has its volume`,
-      async () => {
-        const { metadata, status } = await api.get(node);
-        const attachment =
-          status.volumesAttached?.some((entry) => entry.name === disk) && (await w.attachment(volume, node));
-        return (
-          attachment?.status?.attached && {
-            node: metadata.name,
-            disk,
-            uid: attachment.metadata.uid,
-            version: Number(metadata.resourceVersion),
-          }
-        );
-      },
-      240,
-    );
+  /** Resolves when the pod runs, with a function that stops it. */
+  async function runPod(name, kubelet, { volume, claim }) {
+    const pod = await w.pod(name, kubelet.node, [claim]);
+    const mount = await kubelet.mount(name, volume, async (node) => {
+      const attachment = await w.attachment(volume, node);
+      return (
+        attachment?.status?.attached && {
+          node: node.metadata.name,
+          disk: diskOf(volume),
+          uid: attachment.metadata.uid,
+          version: Number(node.metadata.resourceVersion),
+        }
+      );
+    });
     mounts.add(mount);
     return async () => {
       await api.remove(pod);
       await sleep(150);
       mounts.delete(mount);
-      await setInUse(node, disk, false);
+      await kubelet.unmount(name);
     };
   }
 
@@ -109,7 +98,7 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
       const pair = await bind(`data-${round}`);
       for (const hop of range(2))
         await (
-          await runPod(`app-${round}-${hop}`, nodes[(round + hop) % nodes.length], pair)
+          await runPod(`app-${round}-${hop}`, kubelets[(round + hop) % kubelets.length], pair)
         )();
       await api.remove(pair.claim);
       newestDone = Math.max(newestDone, round);
@@ -117,7 +106,7 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
   }
 
   await Promise.all(
-    range(anchors).map(async (index) => runPod(`anchor-${index}`, nodes[index], await bind(`anchor-${index}`))),
+    range(anchors).map(async (index) => runPod(`anchor-${index}`, kubelets[index], await bind(`anchor-${index}`))),
   );
   let working = [];
   const churn = {
@@ -140,6 +129,7 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     stop() {
       stopping = true;
       for (const stop of stops) stop();
+      for (const kubelet of kubelets) kubelet.stop();
     },
   };
   churn.resume();
