@@ -1,0 +1,11 @@
+# Each controller's Lease, in its default namespace. Under another name, an old and a new leader would both act.
+- kube-system/volume-controllers-attach-detach
+- kube-system/volume-controllers-pv-binder
+- kube-system/volume-controllers-expand
+- kube-system/volume-controllers-pvc-protection
+- kube-system/volume-controllers-pv-protection
+- kube-system/volume-controllers-vac-protection
+- kube-system/volume-controllers-ephemeral-volume
+- default/external-attacher-leader-disk-csi-example-com
+- default/external-resizer-disk-csi-example-com
+- kube-node-lease/volume-controllers-volume-manager-live-a

@@ -1,0 +1,74 @@
+# Each line is a type, a name and labels. A label has a value where queries select by it.
+process:
+  - gauge volume_controllers_build_info version
+  - gauge volume_controllers_cached_objects resource=persistentvolumes
+  - counter volume_controllers_malformed_objects_total resource=persistentvolumes
+  - counter rest_client_requests_total code=200 method=GET host
+  - histogram rest_client_request_duration_seconds verb=GET host
+  - histogram rest_client_rate_limiter_duration_seconds verb=GET host
+  - counter workqueue_adds_total name
+  - counter workqueue_retries_total name
+  - histogram workqueue_queue_duration_seconds name
+  - histogram workqueue_work_duration_seconds name
+  - gauge workqueue_oldest_wait_seconds name
+  - gauge workqueue_unfinished_work_seconds name
+  - gauge workqueue_longest_running_processor_seconds name
+  - counter process_cpu_seconds_total
+  - gauge process_resident_memory_bytes
+  - gauge process_start_time_seconds
+  - gauge nodejs_heap_size_used_bytes
+  - gauge nodejs_eventloop_lag_p99_seconds
+dry-run:
+  - counter volume_controllers_dry_run_divergences_total controller=pv-binder
+  - gauge volume_controllers_dry_run_divergent controller=attach-detach action=update-node
+  - gauge volume_controllers_dry_run_divergent controller=pv-binder action=release
+  - gauge volume_controllers_dry_run_divergent controller=pv-binder action=mark-available
+built-in:
+  - gauge leader_election_master_status name=volume-controllers-pv-binder
+  - gauge volume_controllers_waiting controller=attach-detach queue=attach_detach reason=NodeUnreachable
+  - gauge volume_controllers_waiting controller=pv-binder queue=claims reason=NoMatchingVolume
+  - gauge volume_controllers_waiting_oldest_seconds controller=pv-binder queue=volumes reason=ReclaimFailed
+  - counter volume_controllers_foreign_writes_total controller=expand
+  - counter volume_controllers_events_dropped_total cause=error
+  - gauge pv_collector_bound_pv_count storage_class
+  - gauge pv_collector_unbound_pv_count storage_class
+  - gauge pv_collector_bound_pvc_count namespace storage_class volume_attributes_class
+  - gauge pv_collector_unbound_pvc_count namespace storage_class volume_attributes_class
+  - gauge pv_collector_total_pv_count plugin_name=kubernetes.io/nfs volume_mode=Filesystem
+  - histogram volume_operation_total_seconds plugin_name operation_name=delete
+  - counter volume_operation_total_errors plugin_name operation_name=delete
+  - counter retroactive_storageclass_total
+  - counter retroactive_storageclass_errors_total
+  - gauge storage_count_attachable_volumes_in_use node volume_plugin=kubernetes.io/csi:disk.csi.example.com
+  - gauge attachdetach_controller_total_volumes plugin_name state=desired_state_of_world
+  - gauge attachdetach_controller_total_volumes plugin_name state=actual_state_of_world
+  - counter attach_detach_controller_attachdetach_controller_forced_detaches reason=timeout
+  - counter attach_detach_controller_attachdetach_controller_forced_detaches reason=out-of-service
+  - histogram storage_operation_duration_seconds volume_plugin operation_name=volume_attach status=success migrated
+  - histogram storage_operation_duration_seconds volume_plugin operation_name=volume_detach status=success migrated
+  - counter ephemeral_volume_controller_create_total
+  - counter ephemeral_volume_controller_create_failures_total
+  - gauge workqueue_depth name=attach_detach
+  - gauge workqueue_depth name=node_status
+  - gauge workqueue_depth name=unrecorded_attachments
+  - gauge workqueue_depth name=unsupported_volumes
+  - gauge workqueue_depth name=force_detach_policies
+  - gauge workqueue_depth name=claims
+  - gauge workqueue_depth name=volumes
+  - gauge workqueue_depth name=volume_expand
+  - gauge workqueue_depth name=pvcprotection
+  - gauge workqueue_depth name=pvprotection
+  - gauge workqueue_depth name=vacprotection
+  - gauge workqueue_depth name=ephemeral_volume
+csi:
+  - histogram csi_sidecar_operations_seconds driver_name method_name=/csi.v1.Controller/ControllerPublishVolume grpc_status_code=OK
+  - gauge volume_controllers_csi_driver_up
+  - gauge volume_controllers_damaged_records
+  - gauge leader_election_master_status name=external-attacher-leader-disk-csi-example-com
+  - gauge workqueue_depth name=csi-attacher-va
+  - gauge workqueue_depth name=csi-attacher-pv
+  - gauge workqueue_depth name=disk.csi.example.com-pvc
+  - gauge workqueue_depth name=disk.csi.example.com-modify-pvc
+  - gauge workqueue_depth name=volume-manager-volumes
+  - gauge workqueue_depth name=volume-manager-mounts
+  - gauge workqueue_depth name=volume-manager-node
