@@ -2,6 +2,8 @@ import yargs from 'yargs';
 import { ConfigError } from '../pkg/kube/errors.ts';
 import { messageOf, printable } from '../pkg/model/error-text.ts';
 import { PRODUCT } from '../pkg/model/names.ts';
+import { systemClock } from '../pkg/time/clock.ts';
+import { finishesWithin } from '../pkg/time/waiting.ts';
 import { VERSION } from './connect.ts';
 import { doctor, preflight } from './doctor/command.ts';
 import { explain } from './explain/command.ts';
@@ -16,6 +18,8 @@ export interface Program {
   readonly implied?: Command;
 }
 
+const FLUSH_LOG_LIMIT_MS = 1000;
+
 const SUITE: Program = { name: PRODUCT, commands: [run, explain, doctor, preflight, sandbox] };
 export const PLUGIN: Program = { name: 'kubectl volumes', commands: [explain, doctor], implied: explain };
 
@@ -28,6 +32,11 @@ function splitShortFlag(word: string): string[] {
 function fail(program: Program, error: unknown, failureCode = 1): number {
   process.stderr.write(`${program.name}: ${printable(messageOf(error))}\n`);
   return error instanceof UsageError || error instanceof ConfigError ? 2 : failureCode;
+}
+
+/** yargs checks nothing after `--`, so `run -- --dry-run` would write. */
+function refuseAfterDashes(words: unknown): void {
+  if (Array.isArray(words) && words.length) throw new UsageError(`unexpected after --: ${words.join(' ')}`);
 }
 
 async function dispatch(program: Program, argv: readonly string[]): Promise<number> {
@@ -45,6 +54,7 @@ async function dispatch(program: Program, argv: readonly string[]): Promise<numb
       'duplicate-arguments-array': false,
       'short-option-groups': false,
       'parse-positional-numbers': false,
+      'populate--': true,
     })
     .demandCommand(program.implied ? 0 : 1, `name a command; see ${program.name} --help`)
     .strict()
@@ -59,6 +69,7 @@ async function dispatch(program: Program, argv: readonly string[]): Promise<numb
       (own) => Object.entries(command.flags).forEach(([group, table]) => declareFlags(own, group, table)),
       async (args) => {
         try {
+          refuseAfterDashes(args['--']);
           exitCode = await command.run(args);
         } catch (error) {
           exitCode = fail(program, error, command.failureCode);
@@ -76,6 +87,9 @@ export async function main(argv: readonly string[], program = SUITE): Promise<ne
   // A reader that goes away, as `head` does, is no reason to crash.
   for (const stream of streams) stream.on('error', () => undefined);
   const exitCode = await dispatch(program, argv).catch((error: unknown) => fail(program, error));
-  await Promise.all(streams.map((stream) => new Promise((flushed) => stream.write('', flushed))));
+  const flush = (stream: NodeJS.WriteStream) =>
+    stream.writableLength ? new Promise((flushed) => stream.write('', flushed)) : Promise.resolve();
+  // A pager may take its time over a report, but a stuck log collector must not keep the process from ending.
+  await Promise.all([flush(process.stdout), finishesWithin(systemClock, FLUSH_LOG_LIMIT_MS, flush(process.stderr))]);
   process.exit(exitCode);
 }

@@ -94,7 +94,9 @@ export function positiveDuration(given: string): number {
 }
 
 export function oneOf<const Choice extends string>(choices: readonly Choice[]): (given: string) => Choice {
-  return (given) => choices.find((choice) => choice === given) ?? refuse(given, `one of ${choices.join(', ')}`);
+  return (given) =>
+    choices.find((choice) => choice.toLowerCase() === given.toLowerCase()) ??
+    refuse(given, `one of ${choices.join(', ')}`);
 }
 
 export function namespaceName(given: string): string {

@@ -36,8 +36,12 @@ async function runControllers(given: Arguments): Promise<number> {
   const chosen = splitByDriver(flags.controllers, path !== undefined);
   const node = volumeManagerOptions(args, flags.controllers.includes('volume-manager'));
 
-  const log = createLogger({ level: flags['log-level'], format: flags['log-format'] });
   const metrics = new Metrics();
+  const dropped = metrics.counter(
+    'volume_controllers_log_lines_dropped_total',
+    'Log lines that were dropped because nothing read standard error.',
+  );
+  const log = createLogger({ level: flags['log-level'], format: flags['log-format'], onDrop: () => dropped.inc() });
   metrics.addProcessMetrics();
   metrics.gauge('volume_controllers_build_info', 'The running version.', ['version'], () => [
     [{ version: VERSION }, 1],

@@ -37,6 +37,11 @@ async function main(): Promise<number> {
     },
   });
   const [command, id] = positionals;
+  const stray = positionals[command === 'create' ? 2 : 1];
+  if (stray !== undefined) {
+    process.stderr.write(`test-driver: unexpected argument ${printable(stray)}\n`);
+    return 2;
+  }
   const folder = values.folder && resolve(values.folder);
   const storage = oneOf(STORAGES)(values.storage);
   const bytesOf = (size: string): number => Number(toBytes(parseQuantity(size)));

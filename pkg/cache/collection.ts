@@ -5,6 +5,7 @@ import type { Departed, Index, Reader } from '../model/reader.ts';
 import type { WireObject } from '../model/wire.ts';
 import { onAbort } from '../time/waiting.ts';
 import type { Informer } from './informer.ts';
+import type { Baseline } from './mirror.ts';
 import type { Listener } from './store.ts';
 
 /** A JSON merge patch. The object's resourceVersion is added to it. */
@@ -47,8 +48,8 @@ export class Collection<T extends Meta> implements Reader<T> {
     return this.#informer.mirror.store.get(key);
   }
 
-  by(index: Index<T>, value: string): readonly T[] {
-    return this.#informer.mirror.store.by(index, value);
+  by(index: Index<T>, value: string, limit?: number): readonly T[] {
+    return this.#informer.mirror.store.by(index, value, limit);
   }
 
   keys(): Iterable<string> {
@@ -65,36 +66,71 @@ export class Collection<T extends Meta> implements Reader<T> {
     onAbort(this.#signal, this.#informer.mirror.store.subscribe(adapted));
   }
 
-  /** A live read, which returns the whole object. Afterwards the cache is at least as new as the reply. */
-  async refresh<W extends WireObject = WireObject>(key: string): Promise<W | undefined> {
+  /**
+   * A live read, which returns the whole object. Afterwards the cache holds the reply, or something that happened
+   * after it. Rejects if the reply cannot be read or contradicts the cache, so no step goes on from the cache alone.
+   */
+  refresh<W extends WireObject = WireObject>(key: string): Promise<W | undefined> {
+    const { mirror, kind } = this.#informer;
     const known = this.get(key);
-    const wire = await this.#client.get<W>(this.#informer.kind.resource, splitKey(key));
-    if (wire) this.#learn(wire);
-    else if (known) this.#informer.mirror.learnDeletion(known);
-    return wire;
+    return mirror.during(async (baseline) => {
+      const wire = await this.#client.get<W>(kind.resource, splitKey(key));
+      if (wire) this.#learn(baseline, wire, this.#informer.project(wire));
+      else if (known) mirror.learnDeletion(known);
+      return wire;
+    });
   }
 
-  /** A live list. It brings in the objects that the cache lacks or has late, and removes none. */
-  async refreshAll(scope: Scope): Promise<void> {
-    await this.#client.each(this.#informer.kind.resource, scope, (wire) => this.#learn(wire));
+  /**
+   * A live list. It brings in the objects that the cache lacks or has late, and removes none. Resolves with those that
+   * cannot be read: one of them must not stop every step, so the caller judges whether it matters.
+   */
+  refreshAll<W extends WireObject = WireObject>(scope: Scope): Promise<W[]> {
+    const { mirror, kind } = this.#informer;
+    return mirror.during(async (baseline) => {
+      const malformed: W[] = [];
+      const version = await this.#client.each(kind.resource, scope, (wire) => {
+        let item;
+        try {
+          item = this.#informer.project(wire);
+        } catch {
+          malformed.push(wire as W);
+        }
+        this.#learn(baseline, wire, item);
+      });
+      mirror.checkListVersion(baseline, version);
+      return malformed;
+    });
   }
 
   async create<W extends WireObject>(object: W): Promise<W> {
-    return this.#write(keyOf(metaOf(object)), this.#client.create(this.#informer.kind.resource, object));
+    const key = keyOf({ namespace: object.metadata?.namespace, name: object.metadata?.name ?? '' });
+    return this.#write(key, () => this.#client.create(this.#informer.kind.resource, object));
+  }
+
+  /** A PUT, guarded by the version in `object`. */
+  replace<W extends WireObject>(object: W): Promise<W> {
+    const target = metaOf(object);
+    return this.#write(keyOf(target), () => this.#client.update(this.#informer.kind.resource, target, object));
   }
 
   /** Applies only to the version of the object that `item` shows. */
   patch<W extends WireObject = WireObject>(item: Meta, patch: Patch, subresource?: 'status'): Promise<W> {
     const guarded = { ...patch, metadata: { ...patch.metadata, resourceVersion: item.resourceVersion } };
-    return this.#write(keyOf(item), this.#client.patch<W>(this.#informer.kind.resource, item, guarded, subresource));
+    return this.#write(keyOf(item), () =>
+      this.#client.patch<W>(this.#informer.kind.resource, item, guarded, subresource),
+    );
   }
 
   /** Succeeds if the object is already gone. */
   async delete(item: Meta, options?: Parameters<Client['delete']>[2]): Promise<void> {
+    const { mirror, kind } = this.#informer;
     try {
-      const reply = await this.#client.delete(this.#informer.kind.resource, item, options);
-      if (reply.metadata?.deletionTimestamp) this.#learn(reply);
-      else this.#informer.mirror.learnDeletion(item);
+      await mirror.during(async (baseline) => {
+        const reply = await this.#client.delete(kind.resource, item, options);
+        if (reply.metadata?.deletionTimestamp) this.#learnWritten(baseline, reply);
+        else mirror.learnDeletion(item);
+      });
     } catch (error) {
       if (isNotFound(error)) return this.#informer.mirror.learnDeletion(item);
       if (isConflict(error)) await this.refresh(keyOf(item));
@@ -102,24 +138,32 @@ export class Collection<T extends Meta> implements Reader<T> {
     }
   }
 
-  async #write<W extends WireObject>(key: string, request: Promise<W>): Promise<W> {
-    let reply: W;
-    try {
-      reply = await request;
-    } catch (error) {
-      // If the refresh fails too, the write's own error is the one that tells what happened to the write.
-      if (isConflict(error) || isNotFound(error)) await this.refresh(key).catch(() => undefined);
-      throw error;
-    }
-    this.#learn(reply);
-    return reply;
+  #write<W extends WireObject>(key: string, send: () => Promise<W>): Promise<W> {
+    return this.#informer.mirror.during(async (baseline) => {
+      let reply: W;
+      try {
+        reply = await send();
+      } catch (error) {
+        // If the refresh fails too, the write's own error is the one that tells what happened to the write.
+        if (isConflict(error) || isNotFound(error)) await this.refresh(key).catch(() => undefined);
+        throw error;
+      }
+      this.#learnWritten(baseline, reply);
+      return reply;
+    });
   }
 
-  #learn(wire: WireObject): void {
-    if (this.#informer.mirror.has(wire) && !isRemoved(wire)) return;
-    const item = this.#informer.project(wire);
+  #learnWritten(baseline: Baseline, wire: WireObject): void {
+    // The watch may have brought this version first.
+    if (isRemoved(wire) || !this.#informer.mirror.has(wire)) this.#learn(baseline, wire, this.#informer.project(wire));
+  }
+
+  #learn(baseline: Baseline, wire: WireObject, item: T | undefined): void {
+    const { mirror } = this.#informer;
     if (!item) return;
-    this.#informer.mirror.learn(item);
-    if (isRemoved(wire)) this.#informer.mirror.learnDeletion(item);
+    // The reply to the write that removes an object shows new content under the old version.
+    if (!isRemoved(wire)) mirror.checkItem(baseline, item);
+    mirror.learn(item);
+    if (isRemoved(wire)) mirror.learnDeletion(item);
   }
 }

@@ -1,5 +1,5 @@
 import type { Client } from '../kube/client.ts';
-import { ApiError, isExpired, isNotFound } from '../kube/errors.ts';
+import { ApiError, isExpired, isNotFound, isThrottled } from '../kube/errors.ts';
 import { WatchStreamError, type WatchEvent } from '../kube/watch-stream.ts';
 import { messageOf } from '../model/error-text.ts';
 import type { Kind } from '../model/kinds.ts';
@@ -10,7 +10,7 @@ import type { Counter, Metrics } from '../observability/metrics.ts';
 import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { childController, Monitor, sleep } from '../time/waiting.ts';
-import { Mirror } from './mirror.ts';
+import { Mirror, type Baseline } from './mirror.ts';
 
 export interface InformerServices {
   readonly client: Client;
@@ -18,6 +18,9 @@ export interface InformerServices {
   readonly log: Logger;
   readonly metrics: Metrics;
 }
+
+/** Hears that the server has contradicted a cache, which must then be thrown away with all that was derived from it. */
+export type OnNewHistory = (resource: string, evidence: string) => void;
 
 const RECONNECT = { initialMs: 100, maxMs: 5000 };
 /** A watch that lasted this long was a working one, however it ended. */
@@ -36,7 +39,12 @@ function needsList(error: unknown): boolean {
   );
 }
 
-/** Keeps a mirror of one kind current: a paged list, then a watch, and again whenever either fails. */
+/**
+ * Keeps a mirror of one kind current: a paged list, then a watch, and again whenever either fails.
+ *
+ * After an etcd restore a watch can resume without complaint and never mention what was rolled back. So a watch is
+ * trusted to resume only if the last one ran to its timeout, or ended cleanly on the connection that serves the new one.
+ */
 export class Informer<T extends Meta> {
   readonly kind: Kind<T>;
   readonly mirror: Mirror<T>;
@@ -49,12 +57,19 @@ export class Informer<T extends Meta> {
   #listed = 0;
   #wanted = 1;
   #watching = false;
+  #interrupted = false;
+  /** The connection of the last watch, unless that ran to its timeout. */
+  #lastWatch: { connection: unknown } | undefined;
   #problem: string | undefined;
+  #failingSince: number | undefined;
   #attempt: AbortController | undefined;
 
-  constructor(kind: Kind<T>, services: InformerServices) {
+  constructor(kind: Kind<T>, services: InformerServices, onNewHistory: OnNewHistory) {
     this.kind = kind;
-    this.mirror = new Mirror(services.clock, kind.remembersDeleted);
+    this.mirror = new Mirror(services.clock, {
+      remembersDeleted: kind.remembersDeleted,
+      onNewHistory: (evidence) => onNewHistory(kind.resource.plural, evidence),
+    });
     this.#services = services;
     this.#problem = `${kind.resource.plural} are not listed yet`;
     this.#malformed = services.metrics.counter(
@@ -72,6 +87,20 @@ export class Informer<T extends Meta> {
   /** Whether changes are arriving as they happen. */
   get watching(): boolean {
     return this.#watching;
+  }
+
+  /** How long every attempt to list or watch has failed, if the last one did. */
+  get failingForMs(): number | undefined {
+    return this.#failingSince === undefined ? undefined : this.#services.clock.monotonic() - this.#failingSince;
+  }
+
+  /** True from a break in the watch until a list has shown that the server still has the same history. */
+  get interrupted(): boolean {
+    return this.#interrupted;
+  }
+
+  verified(signal: AbortSignal): Promise<void> {
+    return this.#progress.until(() => !this.#interrupted, signal);
   }
 
   synced(signal: AbortSignal): Promise<void> {
@@ -92,7 +121,7 @@ export class Informer<T extends Meta> {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.#services;
+    const { clock } = this.#services;
     for (let failures = 0; !signal.aborted;) {
       const attempt = (this.#attempt = childController(signal));
       const began = clock.monotonic();
@@ -100,23 +129,32 @@ export class Informer<T extends Meta> {
       try {
         await this.#follow(attempt.signal);
       } catch (error) {
-        if (!attempt.signal.aborted) {
-          if (needsList(error)) this.#wanted = this.#begun + 1;
-          if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
-          if (!isExpired(error)) this.#problem = messageOf(error);
-          log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', {
-            resource: this.kind.resource.plural,
-            error: messageOf(error),
-          });
-        }
+        if (!attempt.signal.aborted) this.#failed(error);
+        if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
       }
-      const wasHealthy = attempt.signal.aborted || (this.#watching && clock.monotonic() - began > STABLE_AFTER_MS);
+      const wasStable = this.#watching && clock.monotonic() - began > STABLE_AFTER_MS;
+      const wasRestarted = attempt.signal.aborted;
       attempt.abort();
       this.#watching = false;
-      failures = wasHealthy ? 0 : failures + 1;
-      if (failures)
-        await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, failures, clock.random())), signal);
+      if (wasStable) failures = 0;
+      else if (!wasRestarted)
+        await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, ++failures, clock.random())), signal);
     }
+  }
+
+  #failed(error: unknown): void {
+    const { clock, log } = this.#services;
+    if (needsList(error)) this.#wanted = this.#begun + 1;
+    if (!isExpired(error)) {
+      this.#problem = messageOf(error);
+      this.#failingSince ??= clock.monotonic();
+      // A 429 comes from a server that is up, so no restore hides behind it.
+      if (!isThrottled(error)) this.#interrupted = true;
+    }
+    log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', {
+      resource: this.kind.resource.plural,
+      error: messageOf(error),
+    });
   }
 
   /** Throws if the object is malformed. */
@@ -130,44 +168,60 @@ export class Informer<T extends Meta> {
     while (this.#listed < this.#wanted) {
       const number = ++this.#begun;
       this.#begunAt = this.#services.clock.monotonic();
-      served = await this.#list(client);
+      served = await this.mirror.during((baseline) => this.#list(client, baseline));
       this.#listed = number;
+      this.#interrupted = false;
+      this.#lastWatch = undefined;
+      this.#progress.changed();
     }
     if (!served) {
-      this.#opened();
+      this.#opened(undefined);
       await sleep(this.#services.clock, RECHECK_MISSING_API_MS, signal);
       this.#wanted = this.#begun + 1;
       return;
     }
-    await client.watch(this.kind.resource, this.kind, this.mirror.position, {
-      open: () => this.#opened(),
+    const ending = await client.watch(this.kind.resource, this.kind, this.mirror.position, {
+      open: (connection) => this.#opened(connection),
       event: (event) => this.#apply(event),
     });
+    if (ending === 'timeout') this.#lastWatch = undefined;
   }
 
-  #opened(): void {
+  #opened(connection: unknown): void {
+    this.#failingSince = undefined;
+    if (this.#lastWatch && this.#lastWatch.connection !== connection) this.#interrupted = true;
+    // The list waits until a watch opens, so that a server which refuses watches is not asked for list after list.
+    if (this.#interrupted) this.#wanted = this.#begun + 1;
     if (this.#listed < this.#wanted) return this.#attempt?.abort();
+    this.#lastWatch = { connection };
     this.#watching = true;
     this.#problem = undefined;
     this.#progress.changed();
   }
 
   /** False if the server does not have this optional API. */
-  async #list(client: Client): Promise<boolean> {
-    let list: ReturnType<Mirror<T>['beginList']> | undefined;
+  async #list(client: Client, baseline: Baseline): Promise<boolean> {
+    const { mirror } = this;
+    const begin = (version: string) => {
+      mirror.checkListVersion(baseline, version);
+      return mirror.beginList(version);
+    };
+    let list: ReturnType<typeof begin> | undefined;
     try {
       const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
-        list ??= this.mirror.beginList(resourceVersion);
-        list.item(metaOf(wire), () => this.#projectOrReport(wire));
+        list ??= begin(resourceVersion);
+        const item = this.#projectOrReport(wire);
+        if (item) mirror.checkItem(baseline, item);
+        list.item(metaOf(wire), item);
       });
-      (list ?? this.mirror.beginList(version)).end();
+      (list ?? begin(version)).end();
     } catch (error) {
       if (!this.kind.optional || !isNotFound(error)) throw error;
       if (this.#listed === 0)
         this.#services.log.info('the server does not have this API; doing without', {
           resource: this.kind.resource.plural,
         });
-      this.mirror.beginList('').end();
+      mirror.clear();
       return false;
     }
     return true;

@@ -45,9 +45,9 @@ export class Store<T extends Meta> implements Reader<T> {
     return this.#items.values();
   }
 
-  by(index: Index<T>, value: string): readonly T[] {
+  by(index: Index<T>, value: string, limit = Infinity): readonly T[] {
     const found: T[] = [];
-    for (const key of this.#table(index).get(value)) found.push(this.#items.get(key) as T);
+    for (const key of this.#table(index).get(value)) if (found.push(this.#items.get(key) as T) >= limit) break;
     return found;
   }
 

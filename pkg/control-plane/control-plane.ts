@@ -66,6 +66,10 @@ export class ControlPlane {
     return this.#apiServer;
   }
 
+  get etcd(): Child | undefined {
+    return this.#etcd;
+  }
+
   get etcdUrl(): string {
     return `http://127.0.0.1:${this.#etcdPorts[0]}`;
   }
@@ -126,12 +130,17 @@ export class ControlPlane {
 
   /** Resolves when the server is ready. */
   async restartApiServer(): Promise<void> {
+    await this.#apiServer?.stop('SIGKILL');
+    this.#apiServer = await this.startApiServer(this.port, this.etcdUrl);
+  }
+
+  /** Also starts a further server of the same cluster. Resolves when it is ready. */
+  async startApiServer(port: number, etcdUrl: string): Promise<Child> {
     const { withoutAdmission, apiServerFlags = [], signal } = this.#options;
     const { 'kube-apiserver': program } = await findPrograms(['kube-apiserver']);
     const key = this.file('service-account.key');
-    await this.#apiServer?.stop('SIGKILL');
-    const server = (this.#apiServer = this.launch('kube-apiserver', program, [
-      ...[`--etcd-servers=${this.etcdUrl}`, `--secure-port=${this.port}`, `--cert-dir=${this.folder}`],
+    const server = this.launch('kube-apiserver', program, [
+      ...[`--etcd-servers=${etcdUrl}`, `--secure-port=${port}`, `--cert-dir=${this.folder}`],
       ...[
         '--bind-address=127.0.0.1',
         '--advertise-address=127.0.0.1',
@@ -149,9 +158,9 @@ export class ControlPlane {
         `--service-account-signing-key-file=${key}`,
       ],
       ...apiServerFlags,
-    ]));
+    ]);
     const deadline = performance.now() + START_LIMIT_MS;
-    while (!(await this.#answers('/readyz')) || !(await this.#answers('/api/v1/namespaces/default'))) {
+    while (!(await this.#answers(port, '/readyz')) || !(await this.#answers(port, '/api/v1/namespaces/default'))) {
       const dead = [this.#etcd, server].find((child) => !child?.alive());
       if (dead || performance.now() > deadline) {
         const lastLines = (dead ?? server).output().trim().split('\n').slice(-3).join(' ');
@@ -159,6 +168,7 @@ export class ControlPlane {
       }
       await delay(100, undefined, { signal });
     }
+    return server;
   }
 
   /** Ends every program, newest first, and removes the folder. */
@@ -167,11 +177,11 @@ export class ControlPlane {
     rmSync(this.folder, { recursive: true, force: true });
   }
 
-  #answers(path: string): Promise<boolean> {
+  #answers(port: number, path: string): Promise<boolean> {
     return new Promise<boolean>((resolve, reject) => {
       const options = {
         host: '127.0.0.1',
-        port: this.port,
+        port,
         path,
         ca: readFileSync(this.caFile),
         headers: { authorization: `Bearer ${this.token}` },

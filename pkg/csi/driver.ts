@@ -1,6 +1,6 @@
 import { SERVICES, type Capabilities, type Method, type ReplyOf, type RequestOf } from '../model/csi-messages.ts';
 import { formatDuration } from '../model/duration.ts';
-import { messageOf } from '../model/error-text.ts';
+import { excerpt, messageOf } from '../model/error-text.ts';
 import type { StringMap } from '../model/wire.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Histogram, Metrics } from '../observability/metrics.ts';
@@ -8,6 +8,7 @@ import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { aborted, childController, Monitor, onAbort, sleep } from '../time/waiting.ts';
 import { CsiError, hasCode } from './errors.ts';
+import { redact } from './redact.ts';
 import type { Socket } from './socket.ts';
 
 const RECONNECT = { initialMs: 50, maxMs: 1000 };
@@ -33,15 +34,9 @@ export interface CallOptions {
 
 export type Call = <M extends Method>(method: M, request: RequestOf<M>) => Promise<ReplyOf<M>>;
 
-/** A driver may quote its request in an error, and errors go to logs, events and statuses. */
 function withoutSecrets({ code, details }: CsiError, secrets: StringMap = {}): CsiError {
-  const forms = Object.values(secrets).flatMap((value) => [value, value.trim(), JSON.stringify(value).slice(1, -1)]);
-  const clean = forms
-    .filter(Boolean)
-    .sort((a, b) => b.length - a.length)
-    .reduce((text, secret) => text.replaceAll(secret, '***'), details);
   // The API server allows 1,024 bytes in an attachment's error.
-  return new CsiError(code, Buffer.from(clean).subarray(0, MAX_ERROR_LENGTH).toString());
+  return new CsiError(code, excerpt(redact(details, Object.values(secrets)), MAX_ERROR_LENGTH));
 }
 
 /** A CSI driver behind a unix socket. It is waited for when it is slow to start, and again whenever it restarts. */

@@ -3,6 +3,7 @@ import { connect as http2Connect, constants } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { onAbort } from '../time/waiting.ts';
+import { NoReplyError } from './errors.ts';
 import type { Reply, Request } from './transport.ts';
 
 /** A way to reach the server over one version of HTTP. */
@@ -12,6 +13,8 @@ export interface Channel {
   exchange(request: Request, path: string, headers: OutgoingHttpHeaders): Promise<Reply>;
   /** Lets the requests under way finish. */
   retire(): void;
+  /** Fails the reads and watches under way. Writes are left to finish, so that their outcome is known. */
+  failReads(why: Error): void;
   destroy(): void;
 }
 
@@ -21,18 +24,27 @@ const PING_PATIENCE_TICKS = 3;
 const WINDOW_BYTES = 1 << 20;
 
 interface Exchange {
-  readonly respond: (status: number, retryAfter: string | undefined, body: Readable, whole: () => boolean) => void;
-  readonly fail: (error: unknown) => void;
+  readonly respond: (head: ReplyHead, body: Readable, isWhole: () => boolean) => void;
+  readonly fail: Fail;
+}
+
+type Fail = (error: unknown) => void;
+
+interface ReplyHead {
+  readonly status: number;
+  readonly retryAfter: string | undefined;
+  readonly connection: object;
 }
 
 /** What both versions share: the deadline, the abort signal and the reading of the reply. `start` returns how to cancel. */
-function exchange(request: Request, start: (exchange: Exchange) => () => void): Promise<Reply> {
+function exchange(request: Request, openReads: Set<Fail>, start: (exchange: Exchange) => () => void): Promise<Reply> {
   return new Promise((resolve, reject) => {
     let settled = false;
     let unlink: (() => void) | undefined = undefined;
     const settle = (): void => {
       settled = true;
       clearTimeout(timer);
+      openReads.delete(fail);
       unlink?.();
     };
     const fail = (error: unknown): void => {
@@ -43,10 +55,10 @@ function exchange(request: Request, start: (exchange: Exchange) => () => void): 
     };
     const cancel = start({
       fail,
-      respond(status, retryAfter, body, whole) {
+      respond({ status, retryAfter, connection }, body, isWhole) {
         const stream = status === 200 ? request.stream : undefined;
         const chunks: Buffer[] = [];
-        stream?.open();
+        stream?.open(connection);
         body.on('data', (chunk: Buffer) => {
           try {
             if (!stream) chunks.push(chunk);
@@ -56,18 +68,19 @@ function exchange(request: Request, start: (exchange: Exchange) => () => void): 
           }
         });
         body.on('end', () => {
-          if (!whole()) return fail(new Error('the connection closed in the middle of the reply'));
+          if (!isWhole()) return fail(new Error('the connection closed in the middle of the reply'));
           settle();
           resolve({
             status,
             retryAfter,
-            body: (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks)).toString(),
+            body: Buffer.concat(chunks).toString(),
           });
         });
       },
     });
+    if (request.method === 'GET') openReads.add(fail);
     const timer = setTimeout(
-      () => fail(new Error(`no reply within ${Math.round(request.timeoutMs / 1000)} s`)),
+      () => fail(new NoReplyError(`no reply within ${Math.round(request.timeoutMs / 1000)} s`)),
       request.timeoutMs,
     );
     unlink = onAbort(request.signal, () => fail(new Error('the request was abandoned')));
@@ -79,6 +92,7 @@ export function http2Channel(server: URL, socket: Socket): Channel {
     createConnection: () => socket,
     settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
   });
+  const openReads = new Set<Fail>();
   let failure: Error | undefined;
   session.on('error', (error: Error) => (failure = error));
   session.on('connect', () => session.setLocalWindowSize(4 * WINDOW_BYTES));
@@ -106,15 +120,17 @@ export function http2Channel(server: URL, socket: Socket): Channel {
     usable: () => !session.closed && !session.destroyed,
     retire: () => session.close(),
     destroy,
+    failReads: (why) => openReads.forEach((fail) => fail(why)),
     exchange: (request, path, headers) =>
-      exchange(request, ({ respond, fail }) => {
+      exchange(request, openReads, ({ respond, fail }) => {
         const stream = session.request(
           { ...headers, ':method': request.method, ':path': path },
           { endStream: request.body === undefined },
         );
-        stream.on('response', (reply) =>
-          respond(reply[':status'] ?? 0, reply['retry-after'], stream, () => !stream.rstCode && !failure),
-        );
+        stream.on('response', (reply) => {
+          const head = { status: reply[':status'] ?? 0, retryAfter: reply['retry-after'], connection: session };
+          respond(head, stream, () => !stream.rstCode && !failure);
+        });
         stream.on('error', fail);
         stream.on('close', () => {
           if (!stream.readableEnded || !stream.listenerCount('end'))
@@ -129,6 +145,7 @@ export function http2Channel(server: URL, socket: Socket): Channel {
 /** For `kubectl proxy` and gateways that lack HTTP/2. With no PING, a silent connection is found by TCP keep-alive. */
 export function http1Channel(server: URL, first: Socket, dialAnother: () => Promise<Socket>): Channel {
   let spare: Socket | undefined = first.on('error', () => undefined);
+  const openReads = new Set<Fail>();
   const agent = new Agent({ keepAlive: true, timeout: 4000 });
   agent.createConnection = (_options, connected) => {
     const socket = spare;
@@ -147,14 +164,16 @@ export function http1Channel(server: URL, first: Socket, dialAnother: () => Prom
       spare?.destroy();
       agent.destroy();
     },
+    failReads: (why) => openReads.forEach((fail) => fail(why)),
     exchange: (request, path, headers) =>
-      exchange(request, ({ respond, fail }) => {
+      exchange(request, openReads, ({ respond, fail }) => {
         const length = request.body === undefined ? {} : { 'content-length': Buffer.byteLength(request.body) };
         const outgoing = http1Request(
           { agent, method: request.method, path, headers: { ...headers, ...length, host: server.host } },
           (reply) => {
             reply.on('error', fail);
-            respond(reply.statusCode ?? 0, reply.headers['retry-after'], reply, () => reply.complete);
+            const { statusCode: status = 0, socket: connection } = reply;
+            respond({ status, retryAfter: reply.headers['retry-after'], connection }, reply, () => reply.complete);
           },
         );
         outgoing.on('error', fail).end(request.body);

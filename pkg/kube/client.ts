@@ -16,6 +16,7 @@ import { watchParser, type WatchEvent } from './watch-stream.ts';
 /** The server is told the same deadline, so a write with no reply cannot begin to take effect later than this. */
 export const WRITE_TIMEOUT_MS = 20_000;
 const READ_TIMEOUT_MS = 60_000;
+const WATCH_TIMEOUT_SLACK_MS = 5000;
 const THROTTLED_RETRIES = 4;
 const MAX_RETRY_AFTER_MS = 10_000;
 const PAGE_SIZE = 2000;
@@ -178,15 +179,17 @@ export class Client {
     return all;
   }
 
-  /** Follows changes after a version. Resolves when the server ends the watch, as it does every few minutes. */
+  /** Follows changes after a version. Resolves when the server ends the watch, as it is asked to every few minutes. */
   async watch(
     resource: Resource,
     scope: Scope,
     resourceVersion: string,
-    on: { open(): void; event(event: WatchEvent): void },
-  ): Promise<void> {
+    on: { open(connection: unknown): void; event(event: WatchEvent): void },
+  ): Promise<'timeout' | 'cut short'> {
+    const { clock } = this.#shared;
+    const began = clock.monotonic();
     const { namespace, fieldSelector, labelSelector } = scope;
-    const seconds = Math.round(300 * (1 + this.#shared.clock.random()));
+    const seconds = Math.round(300 * (1 + clock.random()));
     const data = watchParser((event) => {
       if (event.type !== 'ERROR') return on.event(event);
       throw errorFromStatus(
@@ -209,17 +212,20 @@ export class Client {
         labelSelector,
       },
       timeoutMs: (seconds + 30) * 1000,
-      stream: { open: () => on.open(), data },
+      stream: { open: (connection) => on.open(connection), data },
     });
+    // An end that is noticed late, as after a pause of this process, says nothing about the time since.
+    return Math.abs(clock.monotonic() - began - seconds * 1000) < WATCH_TIMEOUT_SLACK_MS ? 'timeout' : 'cut short';
   }
 
-  create<W extends WireObject>(resource: Resource, object: W): Promise<W> {
+  create<W extends WireObject>(resource: Resource, object: W, { dryRun = false } = {}): Promise<W> {
     const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
     return this.#json({
       verb: 'create',
       method: 'POST',
       resource,
       target: { namespace: object.metadata?.namespace },
+      query: dryRun ? { dryRun: 'All' } : undefined,
       body,
     });
   }
@@ -295,9 +301,9 @@ export class Client {
     const timeoutMs = call.timeoutMs ?? this.#manner.timeoutMs ?? (isWrite ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS);
     const isWatch = call.verb === 'watch';
     // A watch counts when it opens: it may not end for ten minutes.
-    const open = (): void => {
+    const open = (connection: unknown): void => {
       requests.inc({ code: '200', method, host });
-      stream?.open();
+      stream?.open(connection);
     };
     const request: Request = {
       lane: isControl ? 'control' : 'work',

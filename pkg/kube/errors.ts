@@ -23,6 +23,9 @@ export class ApiError extends Error {
 /** A transport failure before any byte of the request left this process. */
 export class NotSentError extends Error {}
 
+/** The request was sent, and its deadline passed. */
+export class NoReplyError extends Error {}
+
 const hasStatus = (status: number) => (error: unknown) => error instanceof ApiError && error.status === status;
 
 export const isForbidden = hasStatus(403);
@@ -30,10 +33,17 @@ export const isNotFound = hasStatus(404);
 /** The object changed since it was read, or already exists. */
 export const isConflict = hasStatus(409);
 export const isExpired = hasStatus(410);
+export const isThrottled = hasStatus(429);
 export const isUncertain = (error: unknown): boolean => error instanceof ApiError && error.uncertain;
+/** The server, or a webhook, objects to what the request says. */
+export const isRefused = (error: unknown): boolean =>
+  error instanceof ApiError && !error.uncertain && error.status >= 400 && ![404, 409, 429].includes(error.status);
 /** Trying the same request again may work. */
 export const isTransient = (error: unknown): boolean =>
   error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
+
+/** Admission runs before storage, so its failures change nothing even when they come as a 500. */
+export const isFromWebhook = (message: string): boolean => /admission webhook|failed calling webhook/.test(message);
 
 /** The error for a Status object, or whatever else a server or proxy sent in its place. */
 export function errorFromStatus(what: string, status: number, body: unknown, retryAfter?: string): ApiError {
@@ -41,8 +51,8 @@ export function errorFromStatus(what: string, status: number, body: unknown, ret
     typeof body === 'object' && body !== null && 'message' in body
       ? String(body.message)
       : 'the reply is not a Kubernetes Status';
-  // Admission runs before storage, so its failures change nothing even when they come as a 500.
-  const uncertain = status >= 500 && !/admission webhook|failed calling webhook/.test(told);
+  const isTooLarge = /request is too large|message larger than max/.test(told);
+  const uncertain = status >= 500 && !isFromWebhook(told) && !isTooLarge;
   const retryAfterMs = retryAfter && /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : undefined;
   return new ApiError(`${what}: ${status} ${told.slice(0, 1000)}`, { status, uncertain, retryAfterMs });
 }

@@ -2,18 +2,24 @@ import { TLSSocket } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../model/error-text.ts';
 import { http1Channel, http2Channel, type Channel } from './channel.ts';
+import { ConnectionHealth, PROBE } from './connection-health.ts';
 import type { ClusterAccess, Identity } from './credentials.ts';
 import { dial } from './dial.ts';
 import { NotSentError } from './errors.ts';
 import type { Lane, Reply, Request, Transport } from './transport.ts';
 
-interface Connection {
-  readonly opened: Promise<Channel>;
-  tls: Identity['tls'];
-  channel?: Channel;
+interface OpenConnection {
+  readonly channel: Channel;
+  readonly health: ConnectionHealth;
 }
 
-/** One connection for each lane, made on demand and replaced when it fails or its certificate changes. */
+interface Connection {
+  readonly opening: Promise<OpenConnection>;
+  tls: Identity['tls'];
+  open?: OpenConnection;
+}
+
+/** One connection for each lane, made on demand and replaced when it fails, does no work, or its certificate changes. */
 export class HttpTransport implements Transport {
   readonly #access: ClusterAccess;
   readonly #userAgent: string;
@@ -35,50 +41,80 @@ export class HttpTransport implements Transport {
 
   close(): void {
     this.#closed = true;
-    for (const { channel } of this.#connections.values()) channel?.destroy();
+    for (const { open } of this.#connections.values()) {
+      open?.health.stop();
+      open?.channel.destroy();
+    }
   }
 
   async #attempt(request: Request): Promise<Reply> {
     const { credentials } = this.#access;
     let identity: Identity;
-    let channel: Channel;
+    let open: OpenConnection;
     try {
       identity = credentials.peek() ?? (await credentials.load());
       const connection = this.#connection(request.lane, identity.tls);
-      channel = connection.channel ?? (await connection.opened);
+      open = connection.open ?? (await connection.opening);
       request.signal?.throwIfAborted();
       request.beforeSend?.();
     } catch (cause) {
       throw new NotSentError(messageOf(cause), { cause });
     }
-    const reply = await channel.exchange(request, this.#pathPrefix + request.path, {
-      ...identity.headers,
+    const reply = await open.health.track(request, this.#exchange(open.channel, request, identity));
+    if (reply.status === 401) credentials.reject(identity);
+    return reply;
+  }
+
+  #exchange(channel: Channel, request: Request, identity: Identity | undefined): Promise<Reply> {
+    return channel.exchange(request, this.#pathPrefix + request.path, {
+      ...identity?.headers,
       'user-agent': this.#userAgent,
       accept: request.accept ?? 'application/json',
       ...(request.contentType && { 'content-type': request.contentType }),
     });
-    if (reply.status === 401) credentials.reject(identity);
-    return reply;
   }
 
   #connection(lane: Lane, tls: Identity['tls']): Connection {
     if (this.#closed) throw new Error('the client is closed');
     const known = this.#connections.get(lane);
-    if (known && (known.channel?.usable() ?? true) && (known.tls === tls || isDeepStrictEqual(known.tls, tls))) {
+    if (known && (known.open?.channel.usable() ?? true) && (known.tls === tls || isDeepStrictEqual(known.tls, tls))) {
       known.tls = tls;
       return known;
     }
-    known?.channel?.retire();
-    const connection: Connection = { tls, opened: this.#open(tls) };
+    this.#retire(lane);
+    const connection: Connection = { tls, opening: this.#open(lane, tls) };
     this.#connections.set(lane, connection);
-    connection.opened.then(
-      (channel) => (this.#closed ? channel.destroy() : (connection.channel = channel)),
+    connection.opening.then(
+      (open) => {
+        connection.open = open;
+        if (this.#closed) this.close();
+      },
       () => this.#connections.get(lane) === connection && this.#connections.delete(lane),
     );
     return connection;
   }
 
-  async #open(tls: Identity['tls']): Promise<Channel> {
+  #retire(lane: Lane, sickness?: Error): void {
+    const { open } = this.#connections.get(lane) ?? {};
+    if (!open) return;
+    this.#connections.delete(lane);
+    open.health.stop();
+    if (sickness) open.channel.failReads(sickness);
+    open.channel.retire();
+  }
+
+  async #open(lane: Lane, tls: Identity['tls']): Promise<OpenConnection> {
+    const channel = await this.#dial(tls);
+    const probe = () => this.#exchange(channel, { ...PROBE, lane }, this.#access.credentials.peek());
+    const health = new ConnectionHealth(probe, (why) => {
+      this.#retire(lane, why);
+      // The lists that follow the broken watches would otherwise hang on the same server.
+      if (lane === 'control') this.#retire('work', why);
+    });
+    return { channel, health };
+  }
+
+  async #dial(tls: Identity['tls']): Promise<Channel> {
     const { server } = this.#access;
     const socket = await dial(this.#access, tls, ['h2', 'http/1.1']);
     if (socket instanceof TLSSocket && socket.alpnProtocol === 'h2') return http2Channel(server, socket);

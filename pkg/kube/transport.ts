@@ -13,8 +13,11 @@ export interface Request {
   readonly signal?: AbortSignal;
   /** Runs in the same tick in which the request is sent, and stops it by throwing. */
   readonly beforeSend?: () => void;
-  /** Receives the 200 reply of a list or watch as it arrives, in place of `Reply.body`. It ends the request by throwing. */
-  readonly stream?: { open(): void; data(chunk: Buffer): void };
+  /**
+   * Receives the 200 reply of a list or watch as it arrives, in place of `Reply.body`. It ends the request by throwing.
+   * `connection` is the same value for replies that came over one connection.
+   */
+  readonly stream?: { open(connection?: unknown): void; data(chunk: Buffer): void };
 }
 
 export interface Reply {

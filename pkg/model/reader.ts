@@ -14,7 +14,8 @@ export interface Departed<T> {
 /** Read-only access to the objects of one kind: all that a decision sees of the cluster. */
 export interface Reader<T extends Meta> {
   get(key: string): T | undefined;
-  by(index: Index<T>, value: string): readonly T[];
+  /** Give a `limit` where a tenant decides how many objects there are, and the first few tell enough. */
+  by(index: Index<T>, value: string, limit?: number): readonly T[];
   values(): Iterable<T>;
   /** Recently deleted objects by key, for a kind that remembers them. */
   readonly departed: ReadonlyMap<string, Departed<T>>;

@@ -4,10 +4,13 @@
  * so sharing saves memory but never implies identity.
  */
 const TABLE_LIMIT = 8192;
+/** A tenant chooses many of these values, and a table outlives their objects. A long value is not worth sharing. */
+const LONGEST_KEY = 1024;
 
 export function memoize<T>(make: (key: string) => T): (key: string) => T {
   const table = new Map<string, T>();
   return (key) => {
+    if (key.length > LONGEST_KEY) return make(key);
     let value = table.get(key);
     if (value === undefined) {
       value = make(key);

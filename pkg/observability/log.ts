@@ -1,5 +1,5 @@
 import winston from 'winston';
-import { printable } from '../model/error-text.ts';
+import { excerpt, printable } from '../model/error-text.ts';
 
 export const LOG_LEVELS = ['error', 'warn', 'info', 'debug'] as const;
 export const LOG_FORMATS = ['json', 'text'] as const;
@@ -9,43 +9,53 @@ export type LogFormat = (typeof LOG_FORMATS)[number];
 /** Fields are scalars, so that no request, reply or Secret can be logged whole by accident. */
 export type LogFields = Readonly<Record<string, string | number | boolean | undefined>>;
 
+/** The part of a winston logger that the program uses. */
 export interface Logger extends Record<LogLevel, (message: string, fields?: LogFields) => void> {
   /** A logger that adds these fields to every line. */
-  with(fields: LogFields): Logger;
+  child(fields: LogFields): Logger;
 }
 
-const LINE = Symbol.for('message');
+export interface LogOptions {
+  readonly level: LogLevel;
+  readonly format: LogFormat;
+  readonly stream?: NodeJS.WritableStream & { readonly writableLength: number };
+  readonly onDrop?: () => void;
+}
 
-function textLine(entry: object): string {
+const MAX_FIELD_BYTES = 4096;
+const MAX_UNREAD_BYTES = 4 * 2 ** 20;
+const { combine, json, printf } = winston.format;
+
+/** Puts the time first, and cuts fields short: many quote what a tenant or a driver wrote. */
+const shape = winston.format(({ level, message, ...fields }) => {
+  for (const [key, value] of Object.entries(fields))
+    if (typeof value === 'string' && value.length > MAX_FIELD_BYTES) fields[key] = excerpt(value, MAX_FIELD_BYTES);
+  return { time: new Date().toISOString(), level, message, ...fields };
+});
+
+const text = printf((entry) => {
   const { time, level, message, ...fields } = entry as LogFields;
   const pairs = Object.entries(fields).flatMap(([key, value]) => {
     if (value === undefined) return [];
     return `${key}=${/^[\w./:@^-]+$/.test(String(value)) ? String(value) : JSON.stringify(value)}`;
   });
   return printable([time, String(level).toUpperCase().padEnd(5), message, ...pairs].join(' '));
-}
+});
 
-export function createLogger(options: { level: LogLevel; format: LogFormat; stream?: NodeJS.WritableStream }): Logger {
-  const render: (entry: object) => string = options.format === 'json' ? JSON.stringify : textLine;
-  const sink = winston.createLogger({
-    level: options.level,
-    format: winston.format((entry) => Object.assign(entry, { [LINE]: render(entry) }))(),
+export function createLogger({ level, format, stream = process.stderr, onDrop }: LogOptions): Logger {
+  // If nobody reads the stream, lines would pile up in memory until the process is killed.
+  const unlessBlocked = winston.format((entry) => {
+    if (stream.writableLength < MAX_UNREAD_BYTES) return entry;
+    onDrop?.();
+    return false;
   });
-  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types this class as an interface
-  sink.add(new winston.transports.Stream({ stream: options.stream ?? process.stderr }));
-  const make = (bound: LogFields): Logger => {
-    // winston spends microseconds on a call even when its level is off.
-    const at = (level: LogLevel): Logger[LogLevel] =>
-      LOG_LEVELS.indexOf(level) > LOG_LEVELS.indexOf(options.level)
-        ? () => undefined
-        : (message, fields) => void sink.log({ time: new Date().toISOString(), level, message, ...bound, ...fields });
-    return {
-      error: at('error'),
-      warn: at('warn'),
-      info: at('info'),
-      debug: at('debug'),
-      with: (fields) => make({ ...bound, ...fields }),
-    };
-  };
-  return make({});
+  const line = combine(unlessBlocked(), shape(), format === 'json' ? json({ deterministic: false }) : text);
+  return winston.createLogger({
+    level,
+    levels: Object.fromEntries(LOG_LEVELS.map((name, severity) => [name, severity])),
+    // The transport's format runs only for lines that pass the level.
+    format: combine(),
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types this class as an interface
+transports: [new winston.transports.Stream({ stream, format: line })],
+  });
 }

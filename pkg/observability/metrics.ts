@@ -1,11 +1,22 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 
+import { excerpt } from '../model/error-text.ts';
+
 export type Labels = Readonly<Record<string, string>>;
 export type Sample = readonly [labels: Labels, value: number];
 export type { Counter, Histogram };
 
 /** The buckets of upstream's storage histograms. */
 export const STORAGE_BUCKETS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 25, 50, 120, 300, 600];
+
+const MAX_LABEL_BYTES = 253;
+
+/** For a value that no API validates, such as an annotation. Valid names come through unchanged. */
+export const labelValue = (text: string): string =>
+  text.length <= MAX_LABEL_BYTES && /^[ -~]*$/.test(text) ? text : excerpt(text, MAX_LABEL_BYTES);
+
+const withSafeValues = (labels: Labels): Labels =>
+  Object.fromEntries(Object.entries(labels).map(([name, value]) => [name, labelValue(value)]));
 
 /** The metrics of one process. Asking twice for one name gives the same metric. */
 export class Metrics {
@@ -52,7 +63,7 @@ export class Metrics {
       registers: [this.#registry],
       collect() {
         this.reset();
-        for (const source of sources) for (const [labels, value] of source()) this.inc(labels, value);
+        for (const source of sources) for (const [labels, value] of source()) this.inc(withSafeValues(labels), value);
       },
     });
     return sources;

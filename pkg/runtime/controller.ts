@@ -1,6 +1,6 @@
 import type { Collection } from '../cache/collection.ts';
 import type { Client } from '../kube/client.ts';
-import type { Action, Notice } from '../model/decision.ts';
+import type { Action, Decision, Notice } from '../model/decision.ts';
 import type { Kind } from '../model/kinds.ts';
 import type { Meta } from '../model/meta.ts';
 import type { Logger } from '../observability/log.ts';
@@ -30,7 +30,7 @@ export interface Context {
   fenced<T extends Meta>(kind: Kind<T>, check: () => void): Collection<T>;
   /** If this holds when the term ends, the Lease is left to expire, which outlasts every fenced write. */
   keepLeaseWhile(writesInDoubt: () => boolean): void;
-  loop<A extends Action>(spec: LoopSpec<A>): Loop<A>;
+  loop<A extends Action, D extends Decision<A> = Decision<A>>(spec: LoopSpec<A, D>): Loop<A>;
 }
 
 export interface Controller {
@@ -43,8 +43,6 @@ export interface Controller {
   readonly watches: readonly Kind<Meta>[];
   /** Called at the start of each term with current caches. It makes its loops, subscribes, and adds its backlog. */
   start(context: Context): void;
-  /** Why it cannot work now, for `/readyz`. */
-  problem?(): string | undefined;
 }
 
 export const ownLease = (controller: string): string => `volume-controllers-${controller}`;

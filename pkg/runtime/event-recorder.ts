@@ -1,7 +1,7 @@
 import type { Client } from '../kube/client.ts';
 import { isConflict, isNotFound, isTransient } from '../kube/errors.ts';
 import type { Notice } from '../model/decision.ts';
-import { messageOf } from '../model/error-text.ts';
+import { excerpt, messageOf } from '../model/error-text.ts';
 import { formatTime, type Named } from '../model/meta.ts';
 import { EVENTS } from '../model/resources.ts';
 import type { WireEvent } from '../model/wire.ts';
@@ -13,7 +13,7 @@ import { Monitor } from '../time/waiting.ts';
 
 const MAX_QUEUED = 50_000;
 const MAX_REMEMBERED = 2048;
-const MAX_MESSAGE_LENGTH = 1024;
+const MAX_MESSAGE_BYTES = 1024;
 const WRITERS = 4;
 /** client-go's spam filter: each object may have a burst of events of one type, then one every five minutes. */
 const BURST = 25;
@@ -59,7 +59,8 @@ export class EventRecorder {
   }
 
   /** Returns at once and never throws. */
-  record(notice: Notice): void {
+  record(whole: Notice): void {
+    const notice = { ...whole, message: excerpt(whole.message, MAX_MESSAGE_BYTES) };
     const id = [notice.about.uid, notice.type, notice.reason, notice.message].join(' ');
     const queued = this.#queued.get(id);
     if (queued) {
@@ -151,7 +152,7 @@ export class EventRecorder {
       },
       type,
       reason,
-      message: message.slice(0, MAX_MESSAGE_LENGTH),
+      message,
       count,
       firstTimestamp: lastTimestamp,
       lastTimestamp,

@@ -1,7 +1,7 @@
 import { Collection } from '../cache/collection.ts';
-import { Informer, type InformerServices } from '../cache/informer.ts';
+import { Informer, type InformerServices, type OnNewHistory } from '../cache/informer.ts';
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
-import { isConflict, isNotFound } from '../kube/errors.ts';
+import { isConflict } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
 import { LEASES } from '../model/resources.ts';
@@ -33,6 +33,15 @@ interface Lease extends Meta {
   readonly wire: WireLease;
 }
 
+export interface Candidacy {
+  /** False while this process could do nothing with the Lease, which then goes to one that can. */
+  readonly isEligible: () => boolean;
+  /** Runs one term. Resolves when it has stopped, with whether all of its writes have ended. */
+  readonly lead: (term: Term) => Promise<boolean>;
+}
+
+/** Losing a race changes the Lease. Conflicts for this long on one version mean that our copy of it is wrong for good. */
+const STUCK_AFTER_CONFLICTS_MS = 60_000;
 const RELEASE_TIMEOUT_MS = 3000;
 const UNHEALTHY_AFTER_EXPIRY_MS = 20_000;
 
@@ -51,16 +60,19 @@ export class Elector {
   #seen: { lease: Lease; at: number } | undefined;
   #heldUntil: number | undefined;
   #problem: string | undefined;
+  #notBefore = -Infinity;
+  #conflicts: { version: string | undefined; since: number; last: number } | undefined;
 
-  constructor(name: string, settings: ElectionSettings, services: InformerServices) {
+  constructor(name: string, settings: ElectionSettings, services: InformerServices, onNewHistory: OnNewHistory) {
     const { namespace } = settings;
     this.#settings = settings;
     this.#target = { namespace, name };
-    this.#services = { ...services, log: services.log.with({ lease: keyOf(this.#target) }) };
+    this.#services = { ...services, log: services.log.child({ lease: keyOf(this.#target) }) };
     const project = (wire: WireLease): Lease => ({ ...metaOf(wire), holder: wire.spec?.holderIdentity ?? '', wire });
     this.#informer = new Informer(
       { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}`, project },
       this.#services,
+      onNewHistory,
     );
     this.#informer.mirror.store.subscribe((before, lease) => {
       if (!lease) return;
@@ -68,12 +80,16 @@ export class Elector {
         this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
       this.#seen = { lease, at: unchanged?.at ?? services.clock.monotonic() };
     });
-    services.metrics.gauge(
-      'leader_election_master_status',
-      '1 if this process holds the Lease, else 0.',
-      ['name'],
-      () => [[{ name }, Number(this.#holds())]],
-    );
+  }
+
+  /**
+   * After an etcd restore the Lease names whoever led when the snapshot was taken. The process that really led last
+   * may still be writing, so every other one waits out a whole Lease.
+   */
+  succeedAfterRestore(previous: Elector): void {
+    const { identity, leaseDurationMs } = this.#settings;
+    const ledLast = previous.#seen?.lease.holder === identity;
+    this.#notBefore = ledLast ? previous.#notBefore : this.#services.clock.monotonic() + leaseDurationMs;
   }
 
   /** Why this process could not take the Lease if it were free. */
@@ -81,27 +97,37 @@ export class Elector {
     return this.#informer.problem ?? this.#problem;
   }
 
-  /** True if a term should have ended long ago and has not. */
-  get wedged(): boolean {
-    return (
-      this.#heldUntil !== undefined &&
-      this.#services.clock.monotonic() > this.#heldUntil + this.#settings.leaseDurationMs + UNHEALTHY_AFTER_EXPIRY_MS
-    );
+  /** What only a restart of the process can mend. */
+  get fault(): string | undefined {
+    const overdueMs = this.#services.clock.monotonic() - (this.#heldUntil ?? Infinity);
+    if (overdueMs > this.#settings.leaseDurationMs + UNHEALTHY_AFTER_EXPIRY_MS)
+      return 'has lost its Lease and not stopped';
+    if (this.#conflicts && this.#conflicts.last - this.#conflicts.since > STUCK_AFTER_CONFLICTS_MS)
+      return 'cannot take its Lease, although nobody renews it: every attempt conflicts';
+    return undefined;
   }
 
   /** Follows the Lease until the signal is aborted. */
   watch(signal: AbortSignal): Promise<void> {
+    const { name } = this.#target;
+    this.#services.metrics.gauge(
+      'leader_election_master_status',
+      '1 if this process holds the Lease, else 0.',
+      ['name'],
+      () => [[{ name }, Number(this.#holds())]],
+      signal,
+    );
     return this.#informer.run(signal);
   }
 
   /**
-   * Calls `lead` for each term until `stopping` is aborted. `lead` returns when it has stopped, with whether all of
-   * its writes have ended. Only then is the Lease released; otherwise it is left to expire.
+   * Leads one term after another until `stopping` is aborted. The Lease is released only if all of a term's writes have
+   * ended; otherwise it is left to expire.
    */
-  async campaign(stopping: AbortSignal, lead: (term: Term) => Promise<boolean>): Promise<void> {
+  async campaign(stopping: AbortSignal, { lead, isEligible }: Candidacy): Promise<void> {
     const { log } = this.#services;
     await this.#informer.synced(stopping);
-    while (await this.#acquire(stopping)) {
+    while (await this.#acquire(stopping, isEligible)) {
       log.info('became the leader', { identity: this.#settings.identity });
       const term = childController();
       const assertHeld = (): void => {
@@ -151,13 +177,13 @@ export class Elector {
     if (!quiet) await sleep(clock, pauseMs, stopping);
     if (stopping.aborted) return;
     // If the read fails, the version on the next write still keeps it from displacing a successor.
-    await this.#reread(client.with({ signal: stopping, timeoutMs: this.#settings.retryPeriodMs })).catch(
-      () => undefined,
-    );
+    await this.#leases(client.with({ signal: stopping, timeoutMs: this.#settings.retryPeriodMs }))
+      .refresh(keyOf(this.#target))
+      .catch(() => undefined);
   }
 
-  #reread(client: Client): Promise<unknown> {
-    return new Collection(this.#informer, client, AbortSignal.abort()).refresh(keyOf(this.#target));
+  #leases(client: Client): Collection<Lease> {
+    return new Collection(this.#informer, client, AbortSignal.abort());
   }
 
   #holds(): boolean {
@@ -172,20 +198,22 @@ export class Elector {
   }
 
   /** False if stopped first. */
-  async #acquire(stopping: AbortSignal): Promise<boolean> {
+  async #acquire(stopping: AbortSignal, isEligible: () => boolean): Promise<boolean> {
     const { clock, log } = this.#services;
     while (!stopping.aborted) {
-      let pauseMs = this.#remainingMs();
+      let pauseMs = Math.max(this.#remainingMs(), this.#notBefore - clock.monotonic());
+      if (pauseMs <= 0 && !isEligible()) pauseMs = this.#settings.retryPeriodMs;
       if (pauseMs <= 0) {
         try {
           await this.#claim(this.#settings.renewDeadlineMs);
           if (this.#holds()) return true;
         } catch (error) {
-          if (!isConflict(error)) log.warn('cannot acquire the Lease', { error: (this.#problem = messageOf(error)) });
+          const lostRace = isConflict(error) && !this.#conflictRepeats();
+          if (!lostRace) log.warn('cannot acquire the Lease', { error: (this.#problem = messageOf(error)) });
         }
         pauseMs = this.#settings.retryPeriodMs * (1 + 1.2 * clock.random());
       } else {
-        this.#problem = undefined;
+        this.#problem = this.#conflicts = undefined;
       }
       const changed = childController(stopping);
       onAbort(
@@ -196,6 +224,15 @@ export class Elector {
       changed.abort();
     }
     return false;
+  }
+
+  /** Notes a conflict, and tells whether the last one left the Lease at the same version. */
+  #conflictRepeats(): boolean {
+    const version = this.#seen?.lease.resourceVersion;
+    const now = this.#services.clock.monotonic();
+    const earlier = this.#conflicts?.version === version ? this.#conflicts : undefined;
+    this.#conflicts = { version, since: earlier?.since ?? now, last: now };
+    return earlier !== undefined;
   }
 
   /** Renews until the term ends, and ends it when the Lease is lost. */
@@ -241,7 +278,7 @@ export class Elector {
       timeoutMs,
     );
     this.#heldUntil = sentAt + renewDeadlineMs;
-    this.#problem = undefined;
+    this.#problem = this.#conflicts = undefined;
   }
 
   async #release(): Promise<void> {
@@ -262,20 +299,9 @@ export class Elector {
   }
 
   async #write(current: Lease | undefined, spec: WireLease['spec'], timeoutMs: number): Promise<void> {
-    const client = this.#services.client.with({ timeoutMs });
-    try {
-      const reply = await (current
-        ? client.update(LEASES, current, { ...current.wire, spec: { ...current.wire.spec, ...spec } })
-        : // A PUT creates a missing Lease, and unlike a POST, RBAC can limit it to one name. Where one exists, this version conflicts.
-          client.update<WireLease>(LEASES, this.#target, {
-            metadata: { ...this.#target, resourceVersion: '1' },
-            spec,
-          }));
-      const lease = this.#informer.project(reply);
-      if (lease) this.#informer.mirror.learn(lease);
-    } catch (error) {
-      if (isConflict(error) || isNotFound(error)) await this.#reread(client);
-      throw error;
-    }
+    // A PUT creates a missing Lease, and unlike a POST, RBAC can limit it to one name. Where one exists, this version conflicts.
+    const before: WireLease = current?.wire ?? { metadata: { ...this.#target, resourceVersion: '1' } };
+    const leases = this.#leases(this.#services.client.with({ timeoutMs }));
+    await leases.replace({ ...before, spec: { ...before.spec, ...spec } });
   }
 }

@@ -9,13 +9,15 @@ import { Divergences } from './divergences.ts';
 import { Waits } from './waits.ts';
 import { WorkQueue, type Urgency } from './work-queue.ts';
 
-export interface LoopSpec<A extends Action> {
+export interface LoopSpec<A extends Action, D extends Decision<A> = Decision<A>> {
   /** The `name` label of the work queue's metrics. */
   readonly name: string;
   readonly workers?: number;
   readonly backoff?: BackoffPolicy;
-  /** Reads only caches. */
-  decide(key: string, now: number): Decision<A>;
+  /** Only reads. It may be called at any moment, even as a write leaves the process. */
+  decide(key: string, now: number): D & Decision<A>;
+  /** Updates the controller's memory and other queues. Called for each decision of the loop, never for `decideAgain`. */
+  decided?(key: string, decision: D): void;
   /**
    * Starts in the same tick as the decision, so it can reserve before its first `await`.
    * After a live read it calls `decideAgain`, and goes on only if the answer still allows the step.
@@ -32,6 +34,9 @@ export interface LoopServices {
   readonly backoff: BackoffPolicy;
   readonly record: (notice: Notice) => void;
   readonly congested: () => boolean;
+  /** While a cache may be from before an etcd restore: a promise for the moment at which that is settled. */
+  readonly cachesVerified?: () => Promise<void> | undefined;
+  readonly actionFailed?: (error: unknown) => void;
   /** Set in a dry run, which decides and never applies. */
   readonly dryRunGraceMs: number | undefined;
 }
@@ -110,6 +115,11 @@ export class Loop<A extends Action> {
     const { log, clock, signal } = this.#services;
     const tries = new Map<string, number>();
     for (let action: A | undefined = first; action; action = signal.aborted ? undefined : this.#next(key)) {
+      const verified = this.#services.cachesVerified?.();
+      if (verified) {
+        await verified;
+        continue;
+      }
       const repeats = tries.get(idOf(action)) ?? 0;
       tries.set(idOf(action), repeats + 1);
       if (repeats > MAX_REPEATS) {
@@ -166,7 +176,9 @@ export class Loop<A extends Action> {
 
   #decide(key: string, now: number): Decision<A> {
     try {
-      return this.#spec.decide(key, now);
+      const decision = this.#spec.decide(key, now);
+      this.#spec.decided?.(key, decision);
+      return decision;
     } catch (error) {
       this.#services.log.error('cannot decide', {
         key,
@@ -206,6 +218,7 @@ export class Loop<A extends Action> {
       error: messageOf(error),
     });
     this.#retries.inc();
+    this.#services.actionFailed?.(error);
     log.warn('an action failed', {
       key,
       action: id.trim(),

@@ -12,6 +12,19 @@ export interface Clock {
   random(): number;
 }
 
+/** A moment, as the wall clock would now name it. */
+export type PinnedTime = () => number;
+
+/**
+ * Remembers a wall-clock time so that its distance from `clock.now()` survives a step of that clock. Otherwise an NTP
+ * correction or a resumed virtual machine would cut a timeout short.
+ */
+export function pinTime(clock: Clock, time = clock.now()): PinnedTime {
+  const offset = clock.now() - clock.monotonic();
+  // Whole seconds, so that the two clocks' jitter never shows.
+  return () => time + 1000 * Math.round((clock.now() - clock.monotonic() - offset) / 1000);
+}
+
 /** Node fires a timer at once if its delay does not fit in 32 bits. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 

@@ -63,12 +63,13 @@ export class Replica {
   #logger(bound) {
     const at = (level) => (message, fields) => {
       this.#sim.trace?.(`${this.identity} ${level}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
+      if (message.startsWith('etcd seems')) this.#sim.fail('false alarm', fields.evidence);
       if (message === 'cannot decide') this.#sim.fail('crash', fields.stack);
       if (message !== 'started' || bound.controller !== 'attach-detach') return;
       Object.assign(this.knowledge, { heard: new Set(), leadingSince: this.#sim.scheduler.now() });
     };
     const levels = { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug') };
-    return { ...levels, with: (fields) => this.#logger({ ...bound, ...fields }) };
+    return { ...levels, child: (fields) => this.#logger({ ...bound, ...fields }) };
   }
 
   /** Everything that happens in the process goes through here, so a pause delays all of it and a crash ends it. */

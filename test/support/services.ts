@@ -6,7 +6,7 @@ import { virtualClock } from './virtual-clock.ts';
 export function fakeServices() {
   const lines = [];
   const at = (level) => (message, fields) => void lines.push({ level, message, ...fields });
-  const log = { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug'), with: () => log };
+  const log = { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug'), child: () => log };
   const stop = childController();
   const clock = virtualClock({ random: () => 0 });
   return { clock, congested: () => false, metrics: new Metrics(), log, lines, stop, signal: stop.signal };

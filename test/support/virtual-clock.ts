@@ -23,6 +23,8 @@ export function virtualClock({ start = Date.UTC(2030, 0, 1), random = () => 0.5 
       }
       elapsed = end;
     },
+    /** Moves only the wall clock, as NTP does. */
+    stepWall: (ms) => void (start += ms),
     /** Moves time without running timers, as a pause of the process does. */
     skip: (ms) => void (elapsed += ms),
   };

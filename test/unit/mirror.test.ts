@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { Mirror } from '../../pkg/cache/mirror.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
@@ -9,11 +9,12 @@ const contents = ({ store }) =>
 
 function list(mirror, version, items) {
   const listing = mirror.beginList(String(version));
-  for (const item of items) listing.item(item, () => item);
+  for (const item of items) listing.item(item, item);
   listing.end();
   return mirror;
 }
-const mirrorOf = (version, ...items) => list(new Mirror(virtualClock(), true), version, items);
+const mirrorOf = (version, ...items) =>
+  list(new Mirror(virtualClock(), { remembersDeleted: true, onNewHistory() {} }), version, items);
 
 test("a write's reply stays until the watch has caught up", () => {
   const mirror = mirrorOf(9, object('a', 8));
@@ -58,8 +59,39 @@ test('a relist infers deletions, keeps newer writes, and tells a changed UID as 
   ]);
 });
 
-test('a list from a restored etcd replaces everything', () => {
-  expect(contents(list(mirrorOf(100, object('a', 90), object('b', 95)), 50, [object('a', 40)]))).toEqual(['a@40']);
+describe('a reply that was asked for after version 100 was seen', () => {
+  const check = (item, meanwhile = () => undefined) => {
+    const mirror = mirrorOf(100, object('a', 90), object('buried', 95));
+    mirror.learnDeletion(object('buried', 95));
+    return mirror.during(async (baseline) => {
+      meanwhile(mirror);
+      mirror.checkItem(baseline, item);
+      return 'follows';
+    });
+  };
+
+  test.each([
+    ['an older version', object('a', 40)],
+    ['the same version with other content', { ...object('a', 90), phase: 'Bound' }],
+    ['a version that the watch passed without showing', object('a', 99)],
+    ['an object that the watch showed deleted', object('b', 50)],
+    ['an object that a reply showed deleted', object('buried', 120)],
+  ])('shows a restore by %s', (_, item) => expect(check(item)).rejects.toThrow(/restored/));
+
+  test.each([
+    ['the same version', object('a', 90)],
+    ['a later version', object('a', 101)],
+    ['a new object', object('b', 101)],
+    ['a version that the watch has overtaken since', object('a', 90), (mirror) => mirror.observe(object('a', 105))],
+    ['an object that was deleted since', object('a', 90), (mirror) => mirror.observeDeletion(object('a', 105))],
+  ])('raises no alarm with %s', (_, ...situation) => expect(check(...situation)).resolves.toBe('follows'));
+
+  test('shows a restore by the version of a list, even an empty one', async () => {
+    const mirror = mirrorOf(100);
+    const listAt = (version) => mirror.during(async (baseline) => mirror.checkListVersion(baseline, version));
+    await listAt('100');
+    await expect(listAt('99')).rejects.toThrow(/restored/);
+  });
 });
 
 test('however replies and the watch interleave, no version goes back and the end is the truth', () => {

@@ -1,0 +1,137 @@
+import { Collection } from '../cache/collection.ts';
+import type { InformerServices } from '../cache/informer.ts';
+import { normal, type Notice } from '../model/decision.ts';
+import { LEASES } from '../model/resources.ts';
+import type { BackoffPolicy } from '../time/backoff.ts';
+import { aborted, childController, finishesWithin, onAbort, sleep } from '../time/waiting.ts';
+import type { Caches } from './caches.ts';
+import type { Context, Controller } from './controller.ts';
+import { EventRecorder } from './event-recorder.ts';
+import type { ElectionSettings, Term } from './leader-election.ts';
+import { Loop } from './loop.ts';
+import type { WriteCheck } from './write-check.ts';
+
+export interface TermServices extends InformerServices {
+  readonly caches: Caches;
+  readonly writeCheck: WriteCheck;
+  /** Aborted when the server has contradicted the caches. */
+  readonly historyEnded: AbortSignal;
+  readonly backoff: BackoffPolicy;
+  readonly election: ElectionSettings;
+  readonly dryRunGraceMs?: number;
+}
+
+const DRAIN_LIMIT_MS = 10_000;
+/** Events are not worth delaying a successor for. */
+const FLUSH_LIMIT_MS = 300;
+const STALL_CHECK_MS = 2000;
+const CACHE_FAILURE_LIMIT_MS = 30_000;
+const RECHECK_UNCERTAIN_MS = 250;
+
+/** Ends the term if nothing can be done in it, so that a replica with a working connection takes over. */
+async function resignWhenStalled(controller: Controller, services: TermServices, term: AbortController): Promise<void> {
+  const { caches, writeCheck, clock, log } = services;
+  const informers = controller.watches.map((kind) => caches.of(kind));
+  for (; !term.signal.aborted; await sleep(clock, STALL_CHECK_MS, term.signal)) {
+    const failing = informers.find(({ failingForMs = 0 }) => failingForMs > CACHE_FAILURE_LIMIT_MS);
+    const why = writeCheck.problem ?? failing?.problem;
+    if (why === undefined) continue;
+    log.error('giving up the Lease, since no work can be done under it', { why });
+    term.abort();
+  }
+}
+
+/** What the runtime needs to know of a running controller in order to stop it. */
+interface Running {
+  readonly loops: Pick<Loop<never>, 'drained'>[];
+  readonly uncertainWrites: (() => boolean)[];
+  readonly events: EventRecorder;
+}
+
+function start(controller: Controller, term: Term, services: TermServices, signal: AbortSignal): Running {
+  const { caches, clock, log, metrics, dryRunGraceMs, historyEnded } = services;
+  const informers = controller.watches.map((kind) => caches.of(kind));
+  const dryRun = dryRunGraceMs !== undefined;
+  const assertLeading = (): void => {
+    historyEnded.throwIfAborted();
+    term.assertHeld();
+  };
+  const interruptedCache = () => informers.find(({ interrupted }) => interrupted);
+  const client = services.client.with({ signal: term.signal, guard: assertLeading });
+  const events = new EventRecorder(controller.eventSource, { client, clock, log, metrics, signal: term.signal });
+  const record = (notice: Notice): void => (dryRun ? undefined : events.record(notice));
+  const running: Running = { loops: [], uncertainWrites: [], events };
+  const context: Context = {
+    clock,
+    log,
+    metrics,
+    signal,
+    client,
+    dryRun,
+    record,
+    assertLeading,
+    collection: (kind) => new Collection(caches.of(kind), client, signal),
+    fenced(kind, check) {
+      const { timeoutMs, assertFits } = term.fence?.() ?? {};
+      const guard = (): void => {
+        assertLeading();
+        assertFits?.();
+        if (interruptedCache()) throw new Error('a watch has broken since this step was decided');
+        check();
+      };
+      return new Collection(caches.of(kind), client.with({ timeoutMs, guard }), signal);
+    },
+    keepLeaseWhile: (hasUncertainWrites) => void running.uncertainWrites.push(hasUncertainWrites),
+    loop(spec) {
+      const loop = new Loop(spec, {
+        ...services,
+        controller: controller.name,
+        signal,
+        record,
+        dryRunGraceMs,
+        congested: () => client.congested,
+        cachesVerified: () => interruptedCache()?.verified(signal),
+        actionFailed: (error) => services.writeCheck.actionFailed(error),
+      });
+      running.loops.push(loop);
+      return loop;
+    },
+  };
+  if (term.lease) record(normal(LEASES, term.lease, 'LeaderElection', `${services.election.identity} became leader`));
+  controller.start(context);
+  log.info('started', { dryRun: dryRun || undefined });
+  return running;
+}
+
+/** Runs a controller for one term as leader. Resolves with whether its Lease may be released. */
+export async function runTerm(
+  controller: Controller,
+  term: Term,
+  shared: TermServices,
+  stopping: AbortSignal,
+): Promise<boolean> {
+  const services = { ...shared, log: shared.log.child({ controller: controller.name }) };
+  const { caches, clock, log, historyEnded } = services;
+  const windDown = childController(term.signal);
+  const { signal } = windDown;
+  const unlink = onAbort(stopping, () => windDown.abort());
+  onAbort(signal, unlink);
+  if (term.lease) {
+    void resignWhenStalled(controller, services, windDown);
+    // The last leader's final writes may not have reached this replica's watches yet.
+    await Promise.all(controller.watches.map((kind) => caches.of(kind).catchUp(signal)));
+  }
+  if (signal.aborted) return !historyEnded.aborted;
+
+  const { loops, uncertainWrites, events } = start(controller, term, services, signal);
+  await aborted(signal);
+  const drained = await finishesWithin(clock, DRAIN_LIMIT_MS, Promise.all(loops.map((loop) => loop.drained())));
+  const hasUncertainWrites = (): boolean => uncertainWrites.some((isUncertain) => isUncertain());
+  // The next term starts with no memory of this one, and must not be surprised by a write that lands late.
+  while (historyEnded.aborted && hasUncertainWrites()) await sleep(clock, RECHECK_UNCERTAIN_MS);
+  const finished = drained && !hasUncertainWrites();
+  await finishesWithin(clock, FLUSH_LIMIT_MS, events.flushed());
+  log.info('stopped', { unfinishedWork: !finished || undefined });
+  // The copy of the Lease that a release would write back is from the old history.
+  return finished && !historyEnded.aborted;
+}
