@@ -3,7 +3,6 @@ import { isForbidden } from '../../pkg/kube/errors.ts';
 import {
   ATTACHMENT_FIELDS,
   authorOf,
-  CLAIM_FIELDS,
   UPSTREAM_MANAGER,
   VOLUME_FIELDS,
   type OwnField,
@@ -23,10 +22,10 @@ const SKEW_MS = 30_000;
 /**
  * The fields whose managedFields entry only the one controller writes, so that the entry's time is that controller's.
  * A Node's status and a volume's spec will not do: the node lifecycle and protection controllers date them anew.
+ * Nor will a claim: its tenant can write managedFields.
  */
 const WITNESSES = new Map<api.Resource, { controller: Exclusive; field: OwnField; what: string }>([
   [api.PERSISTENT_VOLUMES, { controller: 'pv-binder', field: VOLUME_FIELDS.phase, what: 'the status of volume' }],
-  [api.PERSISTENT_VOLUME_CLAIMS, { controller: 'pv-binder', field: CLAIM_FIELDS.phase, what: 'the status of claim' }],
   [api.VOLUME_ATTACHMENTS, { controller: 'attach-detach', field: ATTACHMENT_FIELDS.attacher, what: 'attachment' }],
 ]);
 

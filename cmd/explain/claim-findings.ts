@@ -144,11 +144,23 @@ function adviceFor(view: Snapshot, claim: Claim, reason: ClaimWaitReason): Advic
       return describe(OWNER, volume, 'Correct the volume, or create the claim again so that it fits');
     case 'VolumeTaken':
       return describe(OWNER, volume, 'See whose volume it is, and create the claim again with another volumeName');
+    case 'VolumeContested':
+      return giveVolumeTo(claim);
     case 'ClaimLost':
       return listVolumes('Create the PersistentVolume again, with its old name and source. Do not delete the claim');
     case 'ClaimMisbound':
       return describe(ADMIN, volume, 'Find out which claim owns the data before you delete either');
   }
+}
+
+function giveVolumeTo(claim: Claim): Advice {
+  const { namespace, name, uid, volumeName } = claim;
+  const patch = JSON.stringify({ spec: { claimRef: { namespace, name, uid } } });
+  return {
+    actor: ADMIN,
+    advice: `Find out whose data the volume holds. Only if it is ${keyOf(claim)}'s, give it to that claim`,
+    remedy: on('patch', refOf('pv', { name: volumeName }), '--type=merge', '-p', patch),
+  };
 }
 
 /** Drops only the UID, so that the volume stays reserved for the claim's name. It fails if the UID has changed. */

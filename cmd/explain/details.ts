@@ -20,7 +20,8 @@ export interface DetailedPod extends Pod {
 
 function rolloutOf({ metadata }: WirePod): DetailedPod['rollout'] {
   const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
-  if (owner?.kind !== 'ReplicaSet') return undefined;
+  // A pod's author writes the owner's name, and the API server does not check it.
+  if (owner?.kind !== 'ReplicaSet' || !/^[a-z0-9][a-z0-9.-]{0,252}$/.test(owner.name)) return undefined;
   // A Deployment names each ReplicaSet after itself and the hash of the template.
   const revision = metadata?.labels?.['pod-template-hash'] ?? owner.name.slice(owner.name.lastIndexOf('-') + 1);
   return owner.name.endsWith(`-${revision}`)

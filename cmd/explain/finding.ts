@@ -1,9 +1,9 @@
-import type { PairWaitReason } from '../../controllers/attach-detach/decide.ts';
+import type { PairWaitReason } from '../../controllers/attach-detach/actions.ts';
 import type { HandOffWaitReason } from '../../controllers/expand/decide-hand-off.ts';
 import type { ModifyWaitReason } from '../../controllers/expand/decide-modify.ts';
 import type { ResizeWaitReason } from '../../controllers/expand/decide-resize.ts';
 import type { ClaimWaitReason } from '../../controllers/pv-binder/decide-claim.ts';
-import type { VolumeWaitReason } from '../../controllers/pv-binder/decide-volume.ts';
+import type { VolumeWaitReason } from '../../controllers/pv-binder/actions.ts';
 import type { Mismatch } from '../../controllers/pv-binder/match.ts';
 import { compareText, keyOf, type Named } from '../../pkg/model/meta.ts';
 
@@ -18,6 +18,7 @@ type WaitReason =
   | 'UnidentifiedAttachment'
   | 'UnsupportedVolume'
   | 'StillInUse'
+  | 'NodeIdChanged'
   | 'ClaimNotOwned';
 
 /** Reasons that no controller of ours waits for: another component does, or the controller has yet to act. */

@@ -3,7 +3,7 @@ import { needsAttach, usesOfPod } from '../../controllers/attach-detach/demand.t
 import { directDisksOf } from '../../controllers/attach-detach/view.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { areBound } from '../../pkg/model/claim.ts';
+import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { attachmentName, isDirectDisk, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
@@ -46,7 +46,7 @@ async function readChain(view: Snapshot, target: Target): Promise<void> {
       view.attachments.list(CACHED),
     ]);
     await readVolumesOf(view, view.attachments.by(attachmentsByNode, name));
-    await view.claims.fetch(view.nodes.get(name)?.records.flatMap(({ claims }) => claims) ?? []);
+    await view.claims.fetch([...(view.nodes.get(name)?.records.values() ?? [])].flatMap(({ claims }) => claims));
   }
   const volume = kind === 'pv' ? view.volumes.get(name) : undefined;
   if (volume?.reclaimPolicy === 'Recycle')
@@ -157,8 +157,12 @@ function isPlaceBound(view: Snapshot, claimKey: string): boolean {
 /** Every volume is a candidate for a claim that has none. */
 async function readAlternatives(view: Snapshot): Promise<void> {
   const claims = [...view.claims.values()];
+  const isUnclaimed = ({ volumeName }: Claim): boolean => view.volumes.get(volumeName)?.claimRef === undefined;
+  const named = claims.filter((claim) => view.volumes.get(claim.volumeName) && isUnclaimed(claim));
   await Promise.all([
     claims.some(({ volumeName }) => !volumeName) && view.volumes.list(CACHED),
+    // Another claim may have a right to a volume that was made again.
+    ...named.map(({ volumeName }) => view.claims.list({ ...CACHED, mentioning: JSON.stringify(volumeName) })),
     view.attributesClasses.fetch(
       claims.flatMap(({ attributesClass: wanted, currentAttributesClass, modifyStatus }) =>
         wanted === currentAttributesClass && !modifyStatus ? [] : [wanted, modifyStatus?.target ?? ''],

@@ -1,6 +1,7 @@
 import { attachmentsOfDisk } from '../../controllers/attach-detach/decide-exclusion.ts';
 import { decideUnidentified } from '../../controllers/attach-detach/decide-strays.ts';
-import { decidePair, type PairDecision, type PairWaitReason } from '../../controllers/attach-detach/decide.ts';
+import type { PairDecision, PairWaitReason } from '../../controllers/attach-detach/actions.ts';
+import { decidePair } from '../../controllers/attach-detach/decide.ts';
 import { identify, usesOfDisk, type Use } from '../../controllers/attach-detach/demand.ts';
 import { volumesByDisk, type Pair } from '../../controllers/attach-detach/view.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
@@ -117,7 +118,7 @@ function doubleAttachment({ view, disk, attachment, volumeName }: Subject): Find
       since: Math.max(...all.map(({ createdAt }) => createdAt)),
       actor: remedy.ADMIN,
       advice: 'Stop the pods that use it on all nodes but one, then check its file system',
-      remedy: ['get', 'volumeattachment', ...[...new Set(all.map((each) => each.name))].sort()],
+      remedy: ['get', ...[...new Set(all.map((each) => `volumeattachment/${each.name}`))].sort()],
     },
   ];
 }
@@ -134,7 +135,7 @@ function waiting(subject: Subject, { reason, message, since, until }: Wait<PairW
     ...adviceFor(subject, reason),
   } as const;
   if (reason !== 'NodeUnreachable') return finding;
-  const record = attachment?.record ?? holder?.records.find((each) => each.disk === disk);
+  const record = attachment?.record ?? holder?.records.get(disk);
   if (record?.strandedSince !== undefined || until === undefined) return { ...finding, deadline: until };
   // With no record the decision starts the clock now. Whoever runs the controller may have started it earlier.
   const caveat = ' at the latest; the controller has not recorded when its clock started';
@@ -160,6 +161,8 @@ function adviceFor({ view, node, disk, attachment, object, uses }: Subject, reas
         advice: `Unless node ${node} is about to register, delete the pod so that it is made again elsewhere`,
         remedy: remedy.on('delete', object),
       };
+    case 'TooManyInlineVolumes':
+      return remedy.describe(remedy.OWNER, object, 'Run the pod on another node, or give it the disk through a claim');
     case 'PodOnDeadNode':
     case 'NodeUnreachable':
       if (view.nodes.get(node)) return remedy.fence(node);
@@ -207,6 +210,9 @@ function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause
     deadline: wait.until ?? cause?.deadline,
   } as const;
   if (cause) return { ...finding, actor: cause.actor, advice: cause.advice, remedy: cause.remedy };
+
+  const unreachable = nodes.find((node) => view.nodes.get(node)?.ready === false);
+  if (unreachable && rivals.length === 0) return { ...finding, ...remedy.fence(unreachable) };
 
   const { namespace } = object;
   const own = view.pods.get(keyOf(object))?.rollout;

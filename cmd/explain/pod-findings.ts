@@ -90,7 +90,7 @@ function missingDrivers(view: Snapshot, pod: DetailedPod): Finding[] {
   const drivers = usesOfPod(view, pod).flatMap(({ disk }) => {
     const driver = parseCsiDisk(disk)?.driver;
     // With no CSINode at all, a finished attach is the better witness.
-    const isPresent = registered ? registered.has(driver ?? '') : node.attached.includes(disk);
+    const isPresent = registered ? registered.has(driver ?? '') : node.attached.has(disk);
     return driver && !isPresent ? driver : [];
   });
   return [...new Set(drivers)].map((driver) =>

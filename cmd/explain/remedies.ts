@@ -6,7 +6,9 @@ export const ADMIN = 'a cluster administrator';
 
 /** kubectl's arguments for one verb on one object. */
 export function on(verb: string, { kind, name, namespace }: Omit<Ref, 'kind'> & { kind: string }, ...rest: string[]) {
-  return [verb, kind, name, ...(namespace ? ['-n', namespace] : []), ...rest];
+  // Not every name is validated. One that starts with a dash would be a flag of the pasted command.
+  const object = name.startsWith('-') ? [`${kind}/${name}`] : [kind, name];
+  return [verb, ...object, ...(namespace ? ['-n', namespace] : []), ...rest];
 }
 
 export const describe = (actor: string, ref: Ref, advice: string): Advice => ({

@@ -1,4 +1,5 @@
-import { decideVolume, type VolumeWaitReason } from '../../controllers/pv-binder/decide-volume.ts';
+import type { VolumeWaitReason } from '../../controllers/pv-binder/actions.ts';
+import { decideVolume } from '../../controllers/pv-binder/decide-volume.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { MIGRATED_TO, PROVISIONED_BY } from '../../pkg/model/names.ts';

@@ -5,7 +5,7 @@ import { pvcProtection, pvProtection, vacProtection } from '../../controllers/pr
 import { pvBinder } from '../../controllers/pv-binder/controller.ts';
 import { boolean, duration, readFlags, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';
 import { readRecyclerTemplate } from './recycler-template.ts';
-import { attachDetachFields, binderFields, expandFields, withWriterWatch } from './two-writers.ts';
+import { attachDetachFields, binderFields, withWriterWatch } from './two-writers.ts';
 
 export const FAILOVER_FLAGS = {
   'force-detach-timeout': {
@@ -87,7 +87,8 @@ export function builtInControllers(args: Arguments) {
       }),
       binderFields,
     ),
-    expand: withWriterWatch(expandHandOff, expandFields),
+    // Its one write is an annotation of a claim, which tenants can forge, and which does no harm if made twice.
+    expand: withWriterWatch(expandHandOff, () => undefined),
     'pvc-protection': pvcProtection,
     'pv-protection': pvProtection,
     'vac-protection': vacProtection,

@@ -1,15 +1,13 @@
 import {
   ATTACHMENT_FIELDS,
-  CLAIM_FIELDS,
   NODE_FIELDS,
   UPSTREAM_MANAGER,
   VOLUME_FIELDS,
   type OwnField,
 } from '../../pkg/model/authorship.ts';
 import { warning } from '../../pkg/model/decision.ts';
-import { Attachments, Claims, Nodes, Volumes, type Kind } from '../../pkg/model/kinds.ts';
+import { Attachments, Nodes, Volumes, type Kind } from '../../pkg/model/kinds.ts';
 import { keyOf, type Meta } from '../../pkg/model/meta.ts';
-import { STORAGE_PROVISIONER, STORAGE_RESIZER } from '../../pkg/model/names.ts';
 import type { Context, Controller } from '../../pkg/runtime/controller.ts';
 import { upstreamFlag } from '../doctor/upstream-flag.ts';
 
@@ -22,19 +20,13 @@ type Watch = <T extends Meta & { readonly setByUpstream: number }>(
 
 export function attachDetachFields(watch: Watch): void {
   watch(Attachments, ATTACHMENT_FIELDS.attacher);
-  watch(Nodes, NODE_FIELDS.attached, (node) => node.attached.join());
+  watch(Nodes, NODE_FIELDS.attached, (node) => [...node.attached].sort().join());
 }
 
+/** A client chooses its own field manager, and can write managedFields. So nothing on a tenant's claim is evidence. */
 export function binderFields(watch: Watch): void {
   watch(Volumes, VOLUME_FIELDS.claimRef, (volume) => volume.claimRef?.uid);
   watch(Volumes, VOLUME_FIELDS.phase, (volume) => volume.phase);
-  watch(Claims, CLAIM_FIELDS.volumeName, (claim) => claim.volumeName);
-  watch(Claims, CLAIM_FIELDS.phase, (claim) => claim.phase);
-  watch(Claims, CLAIM_FIELDS.provisioner, (claim) => claim.annotations[STORAGE_PROVISIONER]);
-}
-
-export function expandFields(watch: Watch): void {
-  watch(Claims, CLAIM_FIELDS.resizer, (claim) => claim.annotations[STORAGE_RESIZER]);
 }
 
 /** The counter tells how often. One event and log line in this time tells the rest. */
@@ -49,12 +41,15 @@ function watcherFor(controller: string, context: Context): Watch {
   );
   writes.inc({ controller }, 0);
   let toldAt = -Infinity;
+  /** A kubelet can pose as anyone on its own Node. It takes a second Node to show a controller at work. */
+  let firstNode: string | undefined;
   return (kind, { bit, path }, valueOf) =>
     context.collection(kind).onChange((_either, before, after) => {
       if (!after || !(after.setByUpstream & bit)) return;
       // Times would mislead: an entry from before the switch-over is dated anew whenever another of
       // kube-controller-manager's controllers writes to the object. So the value itself must have changed.
       if (valueOf ? !before || valueOf(before) === valueOf(after) : before) return;
+      if (kind.resource === Nodes.resource && (firstNode ??= after.name) === after.name) return;
       writes.inc({ controller });
       if (clock.monotonic() - toldAt < QUIET_MS) return;
       toldAt = clock.monotonic();

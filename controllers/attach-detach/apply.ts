@@ -1,11 +1,11 @@
 import type { Collection } from '../../pkg/cache/collection.ts';
 import { isConflict, isUncertain } from '../../pkg/kube/errors.ts';
-import { formatRecord } from '../../pkg/model/attachment-record.ts';
+import { formatRecord, parseRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { warning, type Notice } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
-import { Attachments, Nodes, type Kind } from '../../pkg/model/kinds.ts';
+import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
 import type { Meta } from '../../pkg/model/meta.ts';
 import { ATTACHMENT_RECORD, SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import type { Node } from '../../pkg/model/node.ts';
@@ -13,8 +13,8 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PODS, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { WireAttachment } from '../../pkg/model/wire.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import type { PairAction } from './decide.ts';
-import { nodePatch, type NodeAction } from './node-status.ts';
+import type { PairAction } from './actions.ts';
+import type { Memory } from './memory.ts';
 import type { Outcomes } from './outcomes.ts';
 import type { Unsettled } from './unsettled.ts';
 
@@ -23,6 +23,7 @@ export interface AttachTools {
   readonly nodes: Collection<Node>;
   readonly pods: Collection<Pod>;
   readonly unsettled: Unsettled;
+  readonly memory: Memory;
   readonly outcomes: Outcomes;
   /** Reads live whatever a forced detach rests on: the node's pods and the policy. */
   readonly confirmForce: (node: string, disk: string) => Promise<unknown>;
@@ -38,7 +39,7 @@ type Of<Kind extends PairAction['kind']> = Extract<PairAction, { kind: Kind }>;
  * Sends a write that moves a disk. It can wait long in the client, for the rate limit or after a 429, so it is decided
  * once more as it leaves, and dropped if it is no longer wanted. One that rests on live readings leaves only once.
  */
-async function send<T extends Meta>(
+export async function send<T extends Meta>(
   tools: AttachTools,
   kind: Kind<T>,
   { stillWanted, forced }: { stillWanted: () => boolean; forced: boolean },
@@ -111,14 +112,17 @@ async function detach(
 ): Promise<void> {
   const { nodes, pods, unsettled, outcomes, confirmForce, unlisted } = tools;
   // An ordinary detach rests on the kubelet's word. A forced one, or one while pods are not being watched, needs more.
-  if (force ?? !pods.current) await confirmForce(pair.node, pair.disk);
+  const forced = force !== undefined;
+  if (forced || !pods.current) await confirmForce(pair.node, pair.disk);
   const node = nodes.get(pair.node);
   // A reading counts only if it was taken after the disk left volumesAttached. The reply to that removal is one.
-  if (node?.attached.includes(pair.disk)) return;
-  if (force ?? !(node && unlisted.get(node)?.delete(pair.disk))) await nodes.refresh(pair.node);
+  if (node?.attached.has(pair.disk)) return;
+  const hasReading = node !== undefined && unlisted.get(node)?.delete(pair.disk) === true;
+  if (forced || !hasReading) await nodes.refresh(pair.node);
   const confirmed = (): Of<'detach'> | undefined => {
     const action = decideAgain();
-    return action?.kind === 'detach' && (force ?? !action.force) ? action : undefined;
+    // A detach that has become a forced one since it was decided lacks the readings that those need.
+    return action?.kind === 'detach' && (forced || !action.force) ? action : undefined;
   };
   const action = confirmed();
   if (!action) return;
@@ -130,13 +134,19 @@ async function detach(
   );
 }
 
-async function writeRecord({ attachments, record }: AttachTools, action: Of<'record'>): Promise<void> {
+export const recordNotStored = (annotation: string): string =>
+  `The annotation ${annotation} was not stored as written; an admission webhook may be changing it. The controller keeps it in memory, so a restart will start force-detach timeouts again`;
+
+async function writeRecord({ attachments, memory, record }: AttachTools, action: Of<'record'>): Promise<void> {
   const { attachment, revokes } = action;
   const annotations = {
     [ATTACHMENT_RECORD]: formatRecord(action.record),
     [SAFE_TO_DETACH]: revokes ? null : undefined,
   };
-  await attachments.patch(attachment, { metadata: { annotations } });
+  const { metadata } = await attachments.patch(attachment, { metadata: { annotations } });
+  const stored = parseRecord(metadata?.annotations?.[ATTACHMENT_RECORD]);
+  if (memory.noteWritten(action.pair, attachment.uid, action.record, stored))
+    record(warning(VOLUME_ATTACHMENTS, attachment, 'RecordNotStored', recordNotStored(ATTACHMENT_RECORD)));
   const message = `Removed ${SAFE_TO_DETACH}, because node ${attachment.nodeName} is Ready and may be using the volume`;
   if (revokes) record(warning(VOLUME_ATTACHMENTS, attachment, 'SafeToDetachRevoked', message));
 }
@@ -165,37 +175,4 @@ export async function applyToPair(
       return undefined;
     }
   }
-}
-
-export async function applyToNode(
-  tools: AttachTools,
-  first: NodeAction,
-  decideAgain: () => NodeAction | undefined,
-): Promise<void> {
-  const { nodes, pods, unsettled, outcomes, confirmForce, unlisted } = tools;
-  // For iSCSI and Fibre Channel the removal is the detach. The patch's version stands in for the live reading of the Node.
-  const needsConfirming = ({ changes }: NodeAction): string[] =>
-    changes.flatMap((entry) =>
-      entry.change === 'remove' && !parseCsiDisk(entry.disk) && (entry.force ?? !pods.current) ? entry.disk : [],
-    );
-  const confirmed = needsConfirming(first);
-  for (const disk of confirmed) await confirmForce(first.node.name, disk);
-  const action = confirmed.length ? decideAgain() : first;
-  if (!action || needsConfirming(action).some((disk) => !confirmed.includes(disk))) return;
-  const { node, changes } = action;
-  const disksTo = (kind: string): string[] => changes.filter(({ change }) => change === kind).map(({ disk }) => disk);
-  const stillWanted = (): boolean => {
-    const wanted = new Map(decideAgain()?.changes.map(({ disk, change }) => [disk, change]));
-    return changes.every(({ disk, change }) => wanted.get(disk) === change);
-  };
-  const began = outcomes.begin();
-  await send(tools, Nodes, { stillWanted, forced: confirmed.length > 0 }, (fenced) =>
-    unsettled.during('report', node.name, disksTo('add'), async () => {
-      const { metadata } = await fenced.patch(node, nodePatch(action), 'status');
-      const latest = nodes.get(node.name);
-      if (latest && latest.resourceVersion === metadata?.resourceVersion)
-        unlisted.set(latest, new Set(disksTo('remove')));
-      outcomes.nodeUpdated(action, began);
-    }),
-  );
 }

@@ -1,13 +1,21 @@
-import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
-import { applyToNode, applyToPair, type AttachTools } from './apply.ts';
-import { decidePolicy, decideUnidentified, decideUnsupported, type StrayAction } from './decide-strays.ts';
-import { decidePair, type PairAction } from './decide.ts';
+import type { PairAction, PairDecision } from './actions.ts';
+import { applyToNode } from './apply-node.ts';
+import { applyToPair, type AttachTools } from './apply.ts';
+import {
+  decideDeclaration,
+  decidePolicy,
+  decideUnidentified,
+  decideUnsupported,
+  type StrayAction,
+} from './decide-strays.ts';
+import { decidePair } from './decide.ts';
 import { identify } from './demand.ts';
-import { longerPolicy } from './failover.ts';
+import { inheritedPolicies, inheritedTimers } from './inherited.ts';
+import { Memory } from './memory.ts';
 import { volumeGauges } from './metrics.ts';
 import { decideNodeStatus, type NodeAction } from './node-status.ts';
 import { Outcomes } from './outcomes.ts';
@@ -29,9 +37,7 @@ async function readLive(
   { node, disk }: Pair,
 ): Promise<void> {
   const csi = parseCsiDisk(disk);
-  const record = csi
-    ? attachments.get(attachmentName(csi, node))?.record
-    : nodes.get(node)?.records.find((each) => each.disk === disk);
+  const record = csi ? attachments.get(attachmentName(csi, node))?.record : nodes.get(node)?.records.get(disk);
   const classNames = new Set(
     [record?.className ?? '', ...volumes.by(volumesByDisk, disk).map(({ className }) => className)].filter(Boolean),
   );
@@ -39,19 +45,6 @@ async function readLive(
     pods.refreshAll({ fieldSelector: `spec.nodeName=${node}` }),
     ...[...classNames].map((name) => classes.refresh(name)),
   ]);
-}
-
-/** The policies that records hold, by class. They carry a deleted class's value from one attachment to the next. */
-function recordedPolicies({ attachments, nodes, classes }: Collections): (className: string) => string | undefined {
-  const policies = new Map<string, string>();
-  const note = (record: AttachmentRecord | undefined): void => {
-    if (record?.forceDetachAfter === undefined || classes.get(record.className)) return;
-    policies.set(record.className, longerPolicy(record.forceDetachAfter, policies.get(record.className)));
-  };
-  for (const { record } of attachments.values()) note(record);
-  for (const { records } of nodes.values()) records.forEach(note);
-  classes.onChange(({ name }) => policies.delete(name));
-  return (className) => policies.get(className);
 }
 
 function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS }: AttachDetachSettings): void {
@@ -66,8 +59,9 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     classes: context.collection(StorageClasses),
   };
   const { attachments, nodes } = cluster;
-  /** Changes can follow each other faster than decisions do. This keeps a brief recovery from going unnoticed. */
-  const interruptions = new Map<string, number>();
+  const memory = new Memory(clock);
+  const recordedPolicies = inheritedPolicies(cluster);
+  cluster.classes.onChange(({ name }) => recordedPolicies.delete(name));
   const unsettled = new Unsettled(clock, (pair) => touch(pair, 'fresh'));
   context.keepLeaseWhile(() => unsettled.inDoubt);
   const view: AttachView = {
@@ -75,15 +69,17 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     forceDetachAfterMs,
     unsettled,
     keepsRecords: !context.dryRun,
-    interruptedAt: (pair) => interruptions.get(pairKey(pair)),
-    recordedPolicy: recordedPolicies(cluster),
+    memory,
+    recordedPolicy: (className) => recordedPolicies.get(className),
   };
+  for (const { pair, ...timers } of inheritedTimers(view, clock.now())) memory.setTimers(pair, timers);
   const pending = new PendingEntries(view);
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
   const tools: AttachTools = {
     ...cluster,
     unsettled,
+    memory,
     outcomes,
     record,
     fenced: (kind, check) => context.fenced(kind, check),
@@ -91,31 +87,32 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     confirmForce: (node, disk) => readLive(cluster, { node, disk }),
   };
 
-  const pairLoop = context.loop<PairAction>({
+  const pairLoop = context.loop<PairAction, PairDecision>({
     name: 'attach_detach',
-    decide(key, now) {
+    decide: (key, now) => decidePair(view, splitPairKey(key), now),
+    decided(key, { entry, timers }) {
       const pair = splitPairKey(key);
-      const decision = decidePair(view, pair, now);
-      if (pending.note(pair, decision.entry)) nodeLoop.add(pair.node);
-      if (!decision.action && !decision.entry) interruptions.delete(key);
-      return decision;
+      memory.setTimers(pair, timers);
+      if (pending.note(pair, entry)) nodeLoop.add(pair.node);
     },
     apply: (action, decideAgain) => applyToPair(tools, action, decideAgain),
   });
-  const decideNode = (name: string, now: number) => decideNodeStatus(view, name, pending.disks(name), now);
   const nodeLoop = context.loop<NodeAction>({
     name: 'node_status',
     workers: NODE_WORKERS,
     decide(name, now) {
-      const wait = pending.linger(name, now);
-      if (wait) return { wait };
-      const decision = decideNode(name, now);
-      // A change that has been overtaken goes back to its pair, which alone can wait for what overtook it.
-      const kept = new Set(decision.action?.changes.map(({ disk }) => disk));
-      for (const disk of pending.disks(name)) if (!kept.has(disk)) pairLoop.add(pairKey({ node: name, disk }));
-      return decision;
+      const wait = pending.lingering(name, now);
+      return wait ? { wait } : decideNodeStatus(view, name, pending.disks(name), now);
     },
-    apply: (action) => applyToNode(tools, action, () => decideNode(action.node.name, clock.now()).action),
+    decided(name, { action, wait }) {
+      pending.setLingering(name, wait?.until);
+      if (wait) return;
+      // A change that is no longer wanted goes back to its pair, which alone can wait for whatever replaced it.
+      const kept = new Set(action?.changes.map(({ disk }) => disk));
+      for (const disk of pending.disks(name)) if (!kept.has(disk)) pairLoop.add(pairKey({ node: name, disk }));
+    },
+    apply: (action) =>
+      applyToNode(tools, action, (disks) => decideNodeStatus(view, action.node.name, disks, clock.now()).action),
   });
   const unidentifiedLoop = context.loop<StrayAction>({
     name: 'unrecorded_attachments',
@@ -131,6 +128,11 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     decide: (key) => decideUnsupported(view, key),
     apply: noAction,
   });
+  const declarationLoop = context.loop({
+    name: 'safe_to_detach_declarations',
+    decide: (name) => decideDeclaration(view, name),
+    apply: noAction,
+  });
   const policyLoop = context.loop({
     name: 'force_detach_policies',
     decide: (name) => decidePolicy(view, name),
@@ -139,7 +141,7 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
 
   function touch(pair: Pair, urgency: Urgency, interrupts = false): void {
     const key = pairKey(pair);
-    if (interrupts) interruptions.set(key, clock.now());
+    if (interrupts) memory.restartTimeout(pair);
     recount(pair.node);
     pairLoop.add(key, urgency);
     pairLoop.wake(pair.disk);
@@ -155,13 +157,17 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     if (!before) unsettled.sawCreated(pair);
     if (!after || after.deletedAt !== undefined) unsettled.settle('detach', pair);
   });
-  followChanges(cluster, {
-    pair: touch,
-    wake: (topic) => pairLoop.wake(topic),
-    unrecorded: (name, urgency) => unidentifiedLoop.add(name, urgency),
-    unsupported: (key, urgency) => unsupportedLoop.add(key, urgency),
-    policy: (name, urgency) => policyLoop.add(name, urgency),
-  });
+  followChanges(
+    { ...cluster, memory },
+    {
+      pair: touch,
+      wake: (topic) => pairLoop.wake(topic),
+      unrecorded: (name, urgency) => unidentifiedLoop.add(name, urgency),
+      declaration: (name, urgency) => declarationLoop.add(name, urgency),
+      unsupported: (key, urgency) => unsupportedLoop.add(key, urgency),
+      policy: (name, urgency) => policyLoop.add(name, urgency),
+    },
+  );
 }
 
 export function attachDetach(settings: AttachDetachSettings = {}): Controller {

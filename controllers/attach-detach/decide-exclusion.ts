@@ -1,10 +1,13 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { warning, type Notice, type Wait } from '../../pkg/model/decision.ts';
-import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { warning, type Notice } from '../../pkg/model/decision.ts';
+import { attachmentName, isDirectDisk, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
+import type { Node } from '../../pkg/model/node.ts';
 import { PODS } from '../../pkg/model/resources.ts';
-import { usesOfDisk, type Use } from './demand.ts';
-import { policyOf, standingOf, timeoutOf } from './failover.ts';
+import type { Holder, PairDecision } from './actions.ts';
+import { forceDetachAt, gather, type Facts } from './decide-facts.ts';
+import { recordOf, usesOfDisk, type Use } from './demand.ts';
+import { standingOf, timeoutFor } from './failover.ts';
 import {
   attachmentsByDisk,
   attachmentTopic,
@@ -17,25 +20,8 @@ import {
   type Pair,
 } from './view.ts';
 
-/** Something that has a disk already. */
-export interface Holder {
-  readonly node: string;
-  readonly attachment?: Attachment;
-  /** Whether it is known to be a multi-node attachment, or known not to be. */
-  readonly manyNodes?: boolean;
-  /** From when it no longer counts, because its node can do no more I/O. */
-  readonly lapsesAt?: number;
-}
-
-export type Exclusion =
-  | {
-      readonly blocked: true;
-      readonly wait: Wait<'AttachedElsewhere'>;
-      readonly notices: readonly Notice[];
-      readonly holders: readonly Holder[];
-    }
-  /** `overridden` are attachments that still exist and no longer count. */
-  | { readonly blocked: false; readonly overridden: readonly Holder[] };
+/** `overridden` are attachments that still exist and no longer count. */
+export type Exclusion = { readonly blocked: PairDecision } | { readonly overridden: readonly Holder[] };
 
 /** Every VolumeAttachment of a disk, whoever made it and in whatever state. */
 export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[] {
@@ -57,62 +43,86 @@ export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[
 
 function csiHolders(view: AttachView, disk: DiskName, now: number): Holder[] {
   return attachmentsOfDisk(view, disk).map((attachment) => {
-    const { nodeName: node, record, deletedAt, detachError } = attachment;
+    const { nodeName: node, deletedAt, detachError, safeToDetach } = attachment;
+    const record = recordOf(view, attachment);
     const volume = view.volumes.get(attachment.volumeName);
     const holder = { node, attachment, manyNodes: record?.manyNodes ?? volume?.source.manyNodes };
     if (deletedAt === undefined || detachError === undefined) return holder;
     // A node that is only NotReady may still be writing, however long its detach has been failing.
-    const standing = standingOf(view, { node, disk }, now, attachment);
+    const standing = standingOf(view, { node, disk }, now, { record, safeToDetach });
     if (standing.fence) return { ...holder, lapsesAt: now };
     const className = volume?.className ?? record?.className ?? '';
     return standing.deletedAt === undefined
       ? holder
-      : { ...holder, lapsesAt: standing.deletedAt + timeoutOf(view, policyOf(view, className, record)) };
+      : { ...holder, lapsesAt: standing.deletedAt + timeoutFor(view, className, record) };
   });
 }
 
-function directHolders(view: AttachView, disk: DiskName): Holder[] {
-  const present = view.nodes
+/** Nodes that list or record an iSCSI or Fibre Channel disk. */
+function listingNodes(view: AttachView, disk: DiskName): Holder[] {
+  // A kubelet can write its Node's record, and must not keep a shared volume from the other nodes.
+  const volumes = view.volumes.by(volumesByDisk, disk);
+  const isShared = volumes.length > 0 && volumes.every(({ source }) => source.manyNodes);
+  return view.nodes
     .by(directDisksOf, disk)
-    .map((node) => ({ node: node.name, manyNodes: node.records.find((record) => record.disk === disk)?.manyNodes }));
-  // The entry went with its Node, but the machine may still have the disk mounted.
-  const departed = [...view.nodes.departed.values()].flatMap(({ last, at, final }) => {
-    if (!directDisksOf(last).includes(disk) || (final && (last.fenced || !last.inUse.includes(disk)))) return [];
-    const record = last.records.find((each) => each.disk === disk);
-    return {
-      node: last.name,
-      manyNodes: record?.manyNodes,
-      lapsesAt: at + timeoutOf(view, policyOf(view, record?.className ?? '', record)),
-    };
-  });
-  // A Node that was made again has lost its entry, and a restart forgets one that was deleted. These traces remain.
-  const uses = usesOfDisk(view, disk);
-  const unmounting = view.nodes
-    .by(nodesByDirectUse, disk)
-    .filter(({ name, ready, fenced }) => ready && !fenced && !uses.some(({ pod }) => pod.nodeName === name))
-    .map(({ name }) => ({ node: name }));
-  const running = uses
+    .map(({ name, records }) => ({ node: name, manyNodes: isShared || records.get(disk)?.manyNodes }));
+}
+
+/** The entry went with its Node, but the machine may still have the disk mounted. */
+function deletedNodes(view: AttachView, disk: DiskName): Holder[] {
+  const withRunningPod = usesOfDisk(view, disk)
     .filter(({ pod }) => pod.phase === 'Running' && !pod.shutDown && !view.nodes.get(pod.nodeName))
     .filter(({ pod }) => !view.nodes.departed.get(pod.nodeName)?.last.fenced)
     .map(({ pod, manyNodes }) => ({ node: pod.nodeName, manyNodes }));
-  const all = [...present, ...running, ...departed, ...unmounting];
-  return all.filter(({ node }, index) => all.findIndex((other) => other.node === node) === index);
+  const seenDeleted = [...view.nodes.departed.values()].flatMap(({ last, at, final }) => {
+    const record = last.records.get(disk);
+    if (!record && !last.attached.has(disk)) return [];
+    if (final && (last.fenced || !last.inUse.has(disk))) return [];
+    const className = view.volumes.by(volumesByDisk, disk)[0]?.className ?? record?.className ?? '';
+    return { node: last.name, manyNodes: record?.manyNodes, lapsesAt: at + timeoutFor(view, className, record) };
+  });
+  return [...withRunningPod, ...seenDeleted];
+}
+
+/** Nodes that report the disk in use. A kubelet does that while it only waits, so one with a pod is left to `preferredNode`. */
+function reportingNodes(view: AttachView, disk: DiskName, now: number): Holder[] {
+  return view.nodes.by(nodesByDirectUse, disk).flatMap(({ name: node, managed, fenced }) => {
+    const facts = gather(view, { node, disk }, now, undefined);
+    if (fenced || (managed && facts.uses.length)) return [];
+    return { node, onlyReported: true, lapsesAt: forceDetachAt(facts) };
+  });
+}
+
+function directHolders(view: AttachView, { node, disk }: Pair, now: number): Holder[] {
+  const byNode = new Map<string, Holder>();
+  for (const holder of [...listingNodes(view, disk), ...deletedNodes(view, disk), ...reportingNodes(view, disk, now)])
+    if (holder.node !== node && !byNode.has(holder.node)) byNode.set(holder.node, holder);
+  return [...byNode.values()];
 }
 
 /** When several nodes want a free disk, it goes to the one that has it mounted, and else to the oldest pod. */
-function preferredNode(view: AttachView, pair: Pair, uses: readonly Use[]): string | undefined {
-  const score = ({ pod }: Use): number =>
-    2 * Number(pod.phase === 'Running') + Number(view.nodes.get(pod.nodeName)?.inUse.includes(pair.disk) ?? false);
+function preferredNode(view: AttachView, { node: own, disk }: Pair, uses: readonly Use[]): string | undefined {
+  /** No driver would refuse a second mount of this disk, and the node may have had it before its entry was lost. */
+  const mayHaveHadIt = ({ records, ready, inUse }: Node): boolean =>
+    isDirectDisk(disk) && inUse.has(disk) && (records.has(disk) || !ready);
+  const score = ({ pod }: Use): number => {
+    const node = view.nodes.get(pod.nodeName);
+    const signs = [pod.phase === 'Running', node !== undefined && mayHaveHadIt(node), node?.inUse.has(disk) === true];
+    // Each sign outweighs all that follow it.
+    return signs.reduce((sum, sign) => 2 * sum + Number(sign), 0);
+  };
   const outranks = (a: Use, b: Use): boolean => (score(a) - score(b) || b.pod.createdAt - a.pod.createdAt) > 0;
-  return usesOfDisk(view, pair.disk).find((rival) => {
-    const node = view.nodes.get(rival.pod.nodeName);
-    const canTakeIt =
-      node?.managed && !node.fenced && (node.ready || (rival.pod.phase === 'Running' && !rival.pod.shutDown));
-    return canTakeIt && node.name !== pair.node && uses.every((use) => outranks(rival, use));
-  })?.pod.nodeName;
+  const canTakeIt = ({ pod }: Use): boolean => {
+    const node = view.nodes.get(pod.nodeName);
+    if (!node?.managed || node.fenced || node.name === own) return false;
+    return node.ready || (!pod.shutDown && (pod.phase === 'Running' || mayHaveHadIt(node)));
+  };
+  return usesOfDisk(view, disk).find((rival) => canTakeIt(rival) && uses.every((use) => outranks(rival, use)))?.pod
+    .nodeName;
 }
 
-function describe({ node, attachment }: Holder, view: AttachView): string {
+function describe({ node, attachment, onlyReported }: Holder, view: AttachView): string {
+  if (onlyReported) return `reported in use by node ${node}`;
   if (attachment?.deletedAt === undefined)
     return view.nodes.get(node) ? `attached to node ${node}` : `attached to deleted node ${node}`;
   return attachment.detachError === undefined
@@ -135,50 +145,46 @@ function multiAttachNotice({ pod, name }: Use, others: readonly Use[], state: st
 }
 
 /** Whether a pair that has no attachment of its own may get one. */
-export function decideExclusion(view: AttachView, pair: Pair, uses: readonly Use[], now: number): Exclusion {
+export function decideExclusion(facts: Facts): Exclusion {
+  const { view, pair, uses, record, now } = facts;
   const { disk } = pair;
+  const { manyNodes } = record;
   const isCsi = parseCsiDisk(disk) !== undefined;
-  const manyNodes = uses.every((use) => use.manyNodes);
-  const all = isCsi ? csiHolders(view, disk, now) : directHolders(view, disk);
+  const all = isCsi ? csiHolders(view, disk, now) : directHolders(view, pair, now);
   const rivals = all.filter((holder) => !manyNodes || holder.manyNodes === false);
   const holders = rivals.filter(({ lapsesAt = Infinity }) => lapsesAt > now);
-  const name = uses[0]?.name ?? disk;
-  if (holders.length) {
-    const state = holders
-      .map((holder) => describe(holder, view))
-      .sort()
-      .join(' and ');
-    const others = holders.flatMap(({ node }) => (node === pair.node ? [] : usesOfDisk(view, disk, node)));
-    const lapsesAt = Math.max(...holders.map((holder) => holder.lapsesAt ?? Infinity));
-    const wakeOn = [
-      disk,
-      ...holders.flatMap(({ node, attachment }) => [
-        nodeTopic(node),
-        ...(attachment ? [attachmentTopic(attachment.name)] : []),
-      ]),
-    ];
-    const message = `volume ${name} can be attached to one node only, and is ${state}`;
-    const wait = {
-      reason: 'AttachedElsewhere',
-      message,
-      until: Number.isFinite(lapsesAt) ? lapsesAt : undefined,
-      wakeOn,
-    } as const;
-    return { blocked: true, wait, holders, notices: uses.map((use) => multiAttachNotice(use, others, state)) };
-  }
+  if (holders.length) return { blocked: heldElsewhere(facts, holders) };
 
-  const promised = view.unsettled?.nodes(isCsi ? 'attach' : 'report', disk) ?? [];
+  const reserved = view.unsettled?.nodes(isCsi ? 'attach' : 'report', disk) ?? [];
   const isExclusive = (node: string): boolean =>
     !manyNodes || usesOfDisk(view, disk, node).some((use) => !use.manyNodes);
-  const ahead =
-    promised.find((node) => node !== pair.node && isExclusive(node)) ??
-    (manyNodes || promised.length ? undefined : preferredNode(view, pair, uses));
-  if (ahead === undefined) return { blocked: false, overridden: rivals };
-  const message = `volume ${name} can be attached to one node only, and goes to node ${ahead} first`;
+  const isContested = !manyNodes && reserved.length === 0 && uses.length > 0;
+  const ahead = isContested
+    ? preferredNode(view, pair, uses)
+    : reserved.find((node) => node !== pair.node && isExclusive(node));
+  if (ahead === undefined) return { overridden: rivals };
+  const message = `volume ${uses[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
+  const wait = { reason: 'AttachedElsewhere', message, wakeOn: [disk, nodeTopic(ahead)], routine: true } as const;
+  return { blocked: { wait, holders: [{ node: ahead }] } };
+}
+
+function heldElsewhere({ view, pair, uses }: Facts, holders: readonly Holder[]): PairDecision {
+  const { disk } = pair;
+  const state = holders
+    .map((holder) => describe(holder, view))
+    .sort()
+    .join(' and ');
+  const others = holders.flatMap(({ node }) => (node === pair.node ? [] : usesOfDisk(view, disk, node)));
+  const lapsesAt = Math.max(...holders.map((holder) => holder.lapsesAt ?? Infinity));
+  const wakeOn = [
+    disk,
+    ...holders.map(({ node }) => nodeTopic(node)),
+    ...holders.flatMap(({ attachment }) => (attachment ? attachmentTopic(attachment.name) : [])),
+  ];
+  const message = `volume ${uses[0]?.name ?? disk} can be attached to one node only, and is ${state}`;
   return {
-    blocked: true,
-    wait: { reason: 'AttachedElsewhere', message, wakeOn: [disk, nodeTopic(ahead)], routine: true },
-    holders: [{ node: ahead }],
-    notices: [],
+    wait: { reason: 'AttachedElsewhere', message, until: Number.isFinite(lapsesAt) ? lapsesAt : undefined, wakeOn },
+    holders,
+    notices: uses.map((use) => multiAttachNotice(use, others, state)),
   };
 }

@@ -3,7 +3,7 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import { claimsOfDisk, needsAttach, orphanedUsers, usesOfDisk, usesOfPod, type Use } from './demand.ts';
-import { isLive, mayStillRun, policyOf, standingOf, type Standing } from './failover.ts';
+import { isLive, mayStillRun, policyOf, standingOf, timeoutFor, type Standing } from './failover.ts';
 import { podsByNode, volumesByDisk, type AttachView, type Pair } from './view.ts';
 
 /** Everything that the rules need to know about one pair. */
@@ -28,7 +28,10 @@ export function gather(
   held: { record: AttachmentRecord | undefined; attachment?: Attachment } | undefined,
 ): Facts {
   const { record: stored, attachment } = held ?? {};
-  const standing = standingOf(view, pair, now, attachment);
+  const standing = standingOf(view, pair, now, {
+    record: attachment && stored,
+    safeToDetach: attachment?.safeToDetach,
+  });
   // If the driver turns out to need no attach, an attachment that never completed and is not mounted serves no pod.
   const serves =
     needsAttach(view, pair.disk) ||
@@ -60,7 +63,7 @@ export function gather(
     pods,
     className,
     forceDetachAfter: policyOf(view, className, stored),
-    strandedSince: isStranded ? Math.max(stored?.strandedSince ?? now, view.interruptedAt?.(pair) ?? 0) : undefined,
+    strandedSince: isStranded ? timerStart(view, pair, standing, stored, now) : undefined,
     nodeDeletedAt: standing.deletedAt,
     nodeLastSeen: standing.lastSeen,
   };
@@ -73,9 +76,19 @@ export function gather(
     keepers,
     stored,
     record,
-    listed: standing.node?.attached.includes(pair.disk) ?? false,
+    listed: standing.node?.attached.has(pair.disk) ?? false,
   };
 }
+
+function timerStart(view: AttachView, pair: Pair, standing: Standing, stored: Facts['stored'], now: number): number {
+  if (view.memory) return view.memory.strandedSince(pair) ?? now;
+  // `explain` has only the objects. The Node's own times catch a recovery that the record has missed.
+  return Math.max(stored?.strandedSince ?? now, standing.changedAt);
+}
+
+/** When the disk may be taken from its unreachable node by force. Infinity if no timer runs, or the policy is never. */
+export const forceDetachAt = ({ view, record }: Facts): number =>
+  (record.strandedSince ?? Infinity) + timeoutFor(view, record.className, record);
 
 function terminatingUsers(
   view: AttachView,

@@ -12,6 +12,14 @@ export interface StrayAction {
   readonly attachment: Attachment;
 }
 
+/** An operator who mistypes safe-to-detach during an outage must hear that nothing will happen. */
+export function decideDeclaration(view: AttachView, name: string): Decision<never, never> {
+  const attachment = view.attachments.get(name);
+  if (attachment?.unreadableDeclaration === undefined) return SETTLED;
+  const message = `${SAFE_TO_DETACH} is ${JSON.stringify(attachment.unreadableDeclaration.slice(0, 100))}, which is neither true nor false. It counts as false`;
+  return { notices: [warning(VOLUME_ATTACHMENTS, attachment, 'InvalidSafeToDetach', message)] };
+}
+
 /** An attachment whose disk cannot be told is never touched, until an operator says so. */
 export function decideUnidentified(view: AttachView, name: string): Decision<StrayAction, 'UnidentifiedAttachment'> {
   const attachment = view.attachments.get(name);

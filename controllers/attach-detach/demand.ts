@@ -36,32 +36,33 @@ const mayUse = (pod: Pod, claimKey: string, claim: Claim | undefined): boolean =
 
 /** Every attachable disk that the pod refers to, whatever state the pod is in. */
 export function usesOfPod(view: Pick<AttachView, 'claims' | 'volumes'>, pod: Pod): Use[] {
-  const uses: Use[] = pod.inline.map((inline) => ({
-    pod,
-    disk: inline.disk,
-    name: inline.name,
-    manyNodes: inline.manyNodes,
-    inline,
-  }));
+  const uses = pod.inline.map((inline) => inlineUse(pod, inline));
   for (const claimKey of pod.claims) {
     const volume = boundVolume(view, pod, claimKey);
-    if (volume?.disk)
-      uses.push({ pod, disk: volume.disk, name: volume.name, manyNodes: volume.source.manyNodes, claimKey, volume });
+    if (volume?.disk) uses.push(claimUse(pod, claimKey, volume, volume.disk));
   }
   return uses;
 }
 
+function inlineUse(pod: Pod, inline: InlineDisk): Use {
+  return { pod, disk: inline.disk, name: inline.name, manyNodes: inline.manyNodes, inline };
+}
+
+function claimUse(pod: Pod, claimKey: string, volume: Volume, disk: DiskName): Use {
+  return { pod, disk, name: volume.name, manyNodes: volume.source.manyNodes, claimKey, volume };
+}
+
 /** The uses of a disk by scheduled pods that are not terminated, on one node or on all. */
 export function usesOfDisk(view: AttachView, disk: DiskName, node?: string): Use[] {
-  const pods = new Set<Pod>();
-  for (const { claimRef } of view.volumes.by(volumesByDisk, disk))
-    if (claimRef) for (const pod of view.pods.by(podsByClaim, keyOf(claimRef))) pods.add(pod);
-  for (const pod of view.pods.by(podsByInlineDisk, disk)) pods.add(pod);
+  const counts = (pod: Pod): boolean => !pod.terminated && (node ? pod.nodeName === node : pod.nodeName !== '');
   const uses: Use[] = [];
-  for (const pod of pods) {
-    if (pod.terminated || (node === undefined ? !pod.nodeName : pod.nodeName !== node)) continue;
-    for (const use of usesOfPod(view, pod)) if (use.disk === disk) uses.push(use);
+  for (const volume of view.volumes.by(volumesByDisk, disk)) {
+    const claimKey = volume.claimRef ? keyOf(volume.claimRef) : '';
+    for (const pod of view.pods.by(podsByClaim, claimKey))
+      if (counts(pod) && boundVolume(view, pod, claimKey) === volume) uses.push(claimUse(pod, claimKey, volume, disk));
   }
+  for (const pod of view.pods.by(podsByInlineDisk, disk).filter(counts))
+    for (const inline of pod.inline) if (inline.disk === disk) uses.push(inlineUse(pod, inline));
   return uses;
 }
 
@@ -119,6 +120,9 @@ export function orphanedUsers(
   });
 }
 
+export const recordOf = (view: Pick<AttachView, 'memory'>, attachment: Attachment): AttachmentRecord | undefined =>
+  view.memory?.unsavedRecord(attachment.uid) ?? attachment.record;
+
 export type Identity =
   | { readonly owner: 'kubernetes'; readonly disk: DiskName; readonly onlyNodeTells?: boolean }
   /** It does not follow the naming formula, so something else made it. */
@@ -126,8 +130,9 @@ export type Identity =
   | { readonly owner: 'unknown' };
 
 /** Finds the disk of an attachment: from the object itself, its PersistentVolume, or the disks that its node lists. */
-export function identify(view: Pick<AttachView, 'volumes' | 'nodes'>, attachment: Attachment): Identity {
-  if (attachment.record) return { owner: 'kubernetes', disk: attachment.record.disk };
+export function identify(view: Pick<AttachView, 'volumes' | 'nodes' | 'memory'>, attachment: Attachment): Identity {
+  const record = recordOf(view, attachment);
+  if (record) return { owner: 'kubernetes', disk: record.disk };
   const volume = view.volumes.get(attachment.volumeName);
   const stated = attachment.disk ?? volume?.disk;
   if (stated && isNamedFor(attachment, stated)) return { owner: 'kubernetes', disk: stated };

@@ -22,7 +22,13 @@ export interface Standing {
 
 const CREATION_ROUNDING_MS = 1000;
 
-const changedAt = ({ readyChangedAt = 0, createdAt }: Node): number => Math.max(readyChangedAt, createdAt);
+/** The last time at which the Node itself shows that it was Ready, or new. */
+export const changedAt = ({ readyChangedAt = 0, createdAt }: Node): number => Math.max(readyChangedAt, createdAt);
+
+function finalState({ fenced, inUse }: Node, disk: string): LastSeen {
+  if (fenced) return 'fenced';
+  return inUse.has(disk) ? 'in-use' : 'unused';
+}
 
 export function standingOf(
   view: AttachView,
@@ -37,7 +43,7 @@ export function standingOf(
       node,
       ready: node.ready,
       fence: node.fenced ? 'out-of-service' : declared,
-      mayBeMounted: node.inUse.includes(pair.disk),
+      mayBeMounted: node.inUse.has(pair.disk),
       changedAt: changedAt(node),
     };
 
@@ -48,14 +54,9 @@ export function standingOf(
   const describesIt =
     (held?.record?.nodeDeletedAt ?? 0) > (departure?.last.createdAt ?? -Infinity) + CREATION_ROUNDING_MS;
   const recorded = describesIt ? held?.record?.nodeLastSeen : undefined;
-  const lastSeen = last
-    ? last.fenced
-      ? 'fenced'
-      : last.inUse.includes(pair.disk)
-        ? 'in-use'
-        : 'unused'
-    : (recorded ?? 'in-use');
-  const deletedAt = Math.max(departure?.at ?? 0, held?.record?.nodeDeletedAt ?? 0) || now;
+  const lastSeen = last ? finalState(last, pair.disk) : (recorded ?? 'in-use');
+  const knownSince = view.memory ? view.memory.nodeDeletedAt(pair) : held?.record?.nodeDeletedAt;
+  const deletedAt = Math.max(departure?.at ?? 0, knownSince ?? 0) || now;
   return {
     node,
     ready: false,
@@ -82,9 +83,12 @@ export function mayStillRun({ terminated, shutDown, phase }: Pod): boolean {
 
 /** A force-detach-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
 export function parsePolicy(value: string): number | undefined {
-  if (value.trim() === 'never') return Infinity;
+  const text = value.trim().toLowerCase();
+  if (text === 'never') return Infinity;
+  // Elsewhere `1M` is a month, and reading it as a minute would pull a disk early.
+  if (/\dM(?![sS])/.test(value)) return undefined;
   try {
-    const ms = parseDuration(value.trim());
+    const ms = parseDuration(text);
     return ms >= 0 ? ms : undefined;
   } catch {
     return undefined;
@@ -111,12 +115,14 @@ export function longerPolicy(policy: string, other = policy): string {
   return (parsePolicy(other) ?? Infinity) > (parsePolicy(policy) ?? Infinity) ? other : policy;
 }
 
-export function timeoutOf(view: AttachView, policy: string | undefined): number {
-  if (view.forceDetachAfterMs === 'disabled') return Infinity;
-  return policy === undefined ? view.forceDetachAfterMs : (parsePolicy(policy) ?? Infinity);
+/** The force-detach timeout of a class. A value that may be out of date can lengthen the default, and never shorten it. */
+export function timeoutFor(view: AttachView, className: string, record: AttachmentRecord | undefined): number {
+  const timeout = timeoutOf(view, policyOf(view, className, record));
+  const isFirstHand = view.classes.get(className) !== undefined || view.classes.departed.get(className)?.final;
+  return isFirstHand ? timeout : Math.max(timeout, timeoutOf(view, undefined));
 }
 
-/** When the clock of a stranded disk started. The Node's own times catch a recovery that no controller was there to see. */
-export function clockStart(strandedSince: number, standing: Standing): number {
-  return Math.max(strandedSince, standing.changedAt);
+function timeoutOf(view: AttachView, policy: string | undefined): number {
+  if (view.forceDetachAfterMs === 'disabled') return Infinity;
+  return policy === undefined ? view.forceDetachAfterMs : (parsePolicy(policy) ?? Infinity);
 }

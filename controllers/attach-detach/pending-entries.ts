@@ -2,7 +2,7 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import type { DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode } from '../../pkg/model/indexes.ts';
-import type { EntryChange } from './decide.ts';
+import type { EntryChange } from './actions.ts';
 import type { AttachView, Pair } from './view.ts';
 
 const LINGER_MS = 200;
@@ -36,14 +36,17 @@ export class PendingEntries {
   }
 
   /** Holds a node's additions for a moment while more of its attaches are about to complete, so that one write reports them all. */
-  linger(node: string, now: number): Wait<'Attaching'> | undefined {
-    const until = this.#lingersUntil.get(node) ?? now + LINGER_MS;
-    this.#lingersUntil.delete(node);
+  lingering(node: string, now: number): Wait<'Attaching'> | undefined {
+    const until = Math.min(this.#lingersUntil.get(node) ?? Infinity, now + LINGER_MS);
     const changes = this.#byNode.get(node);
     if (until <= now || !changes || [...changes.values()].some((change) => change !== 'add')) return undefined;
     if (!this.#view.attachments.by(attachmentsByNode, node).some((each) => isAboutToComplete(each, now)))
       return undefined;
-    this.#lingersUntil.set(node, until);
     return { reason: 'Attaching', message: 'more volumes of this node are being attached', until, routine: true };
+  }
+
+  setLingering(node: string, until: number | undefined): void {
+    if (until === undefined) this.#lingersUntil.delete(node);
+    else this.#lingersUntil.set(node, until);
   }
 }

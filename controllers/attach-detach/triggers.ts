@@ -1,10 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Collection } from '../../pkg/cache/collection.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
-import { parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { isDirectDisk, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
-import { keyOf, sameList } from '../../pkg/model/meta.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
@@ -20,7 +21,10 @@ import {
   claimTopic,
   directDisksOf,
   nodeTopic,
+  nodesByDirectUse,
   podsByNode,
+  roomTopic,
+  type AttachView,
   type Pair,
 } from './view.ts';
 
@@ -39,6 +43,7 @@ export interface Queues {
   pair(pair: Pair, urgency: Urgency, interrupts?: boolean): void;
   wake(topic: string): void;
   unrecorded(attachmentName: string, urgency: Urgency): void;
+  declaration(attachmentName: string, urgency: Urgency): void;
   unsupported(podKey: string, urgency: Urgency): void;
   policy(className: string, urgency: Urgency): void;
 }
@@ -49,19 +54,20 @@ const volumesByClass: Index<Volume> = (volume) => (volume.disk ? volume.classNam
 const podsByInlineDriver: Index<Pod> = (pod) => pod.inline.flatMap(({ disk }) => parseCsiDisk(disk)?.driver ?? []);
 const attachmentsByDriver: Index<Attachment> = (attachment) => attachment.driver;
 const attachmentsByClass: Index<Attachment> = (attachment) => attachment.record?.className;
-const nodesByRecordedClass: Index<Node> = (node) => node.records.map(({ className }) => className);
+const nodesByRecordedClass: Index<Node> = (node) => [...node.records.values()].map(({ className }) => className);
 
 const differ = <T>(before: T | undefined, after: T | undefined, ...fields: (keyof T)[]): boolean =>
   !before || !after || fields.some((field) => before[field] !== after[field]);
 
-function changedBetween(before: readonly DiskName[], after: readonly DiskName[]): DiskName[] {
-  if (sameList(before, after)) return [];
-  const [old, now] = [new Set(before), new Set(after)];
-  return [...before.filter((disk) => !now.has(disk)), ...after.filter((disk) => !old.has(disk))];
+/** A kubelet can list anything. Names of other plugins are no work of ours. */
+const isAttachable = (disk: DiskName): boolean => isDirectDisk(disk) || parseCsiDisk(disk) !== undefined;
+
+function changedBetween(before: ReadonlySet<DiskName>, after: ReadonlySet<DiskName>): DiskName[] {
+  return [...before, ...after].filter((disk) => before.has(disk) !== after.has(disk) && isAttachable(disk));
 }
 
 /** Answers, for every change of an object, which decisions it can affect; and queues all of them once at the start. */
-export function followChanges(cluster: Collections, queues: Queues): void {
+export function followChanges(cluster: Collections & Pick<AttachView, 'memory'>, queues: Queues): void {
   const { pods, claims, volumes, nodes, attachments, drivers, classes } = cluster;
   const unsupportedPods = new Set<string>();
 
@@ -79,6 +85,7 @@ export function followChanges(cluster: Collections, queues: Queues): void {
     if (identity.owner === 'kubernetes')
       queues.pair({ node: attachment.nodeName, disk: identity.disk }, urgency, interrupts);
     if (!attachment.record) queues.unrecorded(attachment.name, urgency);
+    if (attachment.unreadableDeclaration !== undefined) queues.declaration(attachment.name, urgency);
   }
 
   /** The pairs of the volume's disk. Pods are found by the claim's name, because the binding may just have broken. */
@@ -96,8 +103,8 @@ export function followChanges(cluster: Collections, queues: Queues): void {
   }
 
   function touchListed(node: Node, urgency: Urgency, interrupts = false): void {
-    for (const disk of [...node.attached, ...node.records.map((record) => record.disk)])
-      queues.pair({ node: node.name, disk }, urgency, interrupts);
+    for (const disk of [...node.attached, ...node.records.keys(), ...nodesByDirectUse(node)])
+      if (isAttachable(disk)) queues.pair({ node: node.name, disk }, urgency, interrupts);
   }
 
   pods.onChange((pod, before, after) => {
@@ -106,7 +113,7 @@ export function followChanges(cluster: Collections, queues: Queues): void {
     touchPod(pod, 'fresh', interrupts);
     // A pod may also hold a disk to which its claim no longer leads.
     for (const key of interrupts && !nodes.get(pod.nodeName)?.ready ? pod.claims : []) {
-      const direct = nodes.get(pod.nodeName)?.records ?? [];
+      const direct = nodes.get(pod.nodeName)?.records.values() ?? [];
       const records = [...direct, ...attachments.by(attachmentsByNode, pod.nodeName).map(({ record }) => record)];
       for (const record of records)
         if (record?.claims.includes(key)) queues.pair({ node: pod.nodeName, disk: record.disk }, 'fresh', true);
@@ -133,14 +140,17 @@ export function followChanges(cluster: Collections, queues: Queues): void {
   attachments.onChange((attachment, before, after) => {
     if (before && after && before.disk !== after.disk) touchAttachment(before);
     touchAttachment(attachment);
+    if (before?.unreadableDeclaration !== undefined) queues.declaration(attachment.name, 'fresh');
     queues.wake(attachmentTopic(attachment.name));
     // An attachment that someone else made excludes others just as ours do.
     queues.wake(attachment.disk ?? volumes.get(attachment.volumeName)?.disk ?? '');
   });
 
   nodes.onChange(({ name }, before, after) => {
+    if ((after?.attached.size ?? 0) < (before?.attached.size ?? 0)) queues.wake(roomTopic(name));
     if (!before || !after || differ(before, after, 'managed', 'ready', 'readyChangedAt', 'fenced')) {
-      const interrupts = before?.ready ?? false;
+      // A new transition time can be all that shows of a recovery while the watch was down.
+      const interrupts = !before || before.ready || (after !== undefined && differ(before, after, 'readyChangedAt'));
       for (const node of [before, after]) if (node) touchListed(node, 'fresh', interrupts);
       for (const attachment of attachments.by(attachmentsByNode, name))
         touchAttachment(attachment, 'fresh', interrupts);
@@ -148,10 +158,8 @@ export function followChanges(cluster: Collections, queues: Queues): void {
       return queues.wake(nodeTopic(name));
     }
     const disks = [...changedBetween(before.attached, after.attached), ...changedBetween(before.inUse, after.inUse)];
-    const recorded =
-      JSON.stringify(before.records) === JSON.stringify(after.records)
-        ? []
-        : [...directDisksOf(before), ...directDisksOf(after)];
+    const recordsChanged = !isDeepStrictEqual(before.records, after.records);
+    const recorded = recordsChanged ? [...directDisksOf(before), ...directDisksOf(after)] : [];
     for (const disk of [...disks, ...recorded]) queues.pair({ node: name, disk }, 'fresh');
     // The node's lists may have begun, or ceased, to tell which disk an unrecorded attachment holds.
     for (const attachment of disks.length ? attachments.by(attachmentsByNode, name) : [])
@@ -171,6 +179,8 @@ export function followChanges(cluster: Collections, queues: Queues): void {
     if (!after || (before && before.forceDetachAfter === after.forceDetachAfter)) return;
     for (const volume of volumes.by(volumesByClass, name)) touchVolume(volume, 'backlog');
     for (const attachment of attachments.by(attachmentsByClass, name)) touchAttachment(attachment, 'backlog');
+    for (const { disk } of volumes.by(volumesByClass, name))
+      for (const node of nodes.by(nodesByDirectUse, disk ?? '')) touchListed(node, 'backlog');
     for (const node of nodes.by(nodesByRecordedClass, name)) touchListed(node, 'backlog');
   });
 

@@ -1,13 +1,13 @@
 import { WRITE_TIMEOUT_MS } from '../../pkg/kube/client.ts';
 import { isUncertain } from '../../pkg/kube/errors.ts';
 import type { DiskName } from '../../pkg/model/disk.ts';
-import type { Clock } from '../../pkg/time/clock.ts';
+import { pinTime, type Clock, type PinnedTime } from '../../pkg/time/clock.ts';
 import type { Pair, UnsettledWrites, WriteKind } from './view.ts';
 
 interface Write {
   open: boolean;
   /** Set once an attempt has ended with no answer. A later refusal says nothing about that attempt. */
-  doubtUntil?: number;
+  doubtUntil?: PinnedTime;
   /** Attempts that were not refused and have not been seen to take effect. */
   unseen: number;
 }
@@ -29,7 +29,7 @@ export class Unsettled implements UnsettledWrites {
 
   until(kind: WriteKind, { node, disk }: Pair): number | undefined {
     const write = this.#byNode[kind].get(node)?.get(disk);
-    return write?.open ? Infinity : write?.doubtUntil;
+    return write?.open ? Infinity : write?.doubtUntil?.();
   }
 
   nodes(kind: WriteKind, disk: DiskName): string[] {
@@ -51,7 +51,7 @@ export class Unsettled implements UnsettledWrites {
       await send();
     } catch (error) {
       for (const { write } of writes) {
-        if (isUncertain(error)) write.doubtUntil = this.#clock.now() + WRITE_TIMEOUT_MS;
+        if (isUncertain(error)) write.doubtUntil = pinTime(this.#clock, this.#clock.now() + WRITE_TIMEOUT_MS);
         else write.unseen--;
       }
       throw error;
@@ -82,7 +82,7 @@ export class Unsettled implements UnsettledWrites {
     const writes = Object.values(this.#byNode).flatMap((byNode) =>
       [...byNode.values()].flatMap((onNode) => [...onNode.values()]),
     );
-    return writes.some(({ open, doubtUntil = 0 }) => open || doubtUntil > this.#clock.now());
+    return writes.some(({ open, doubtUntil }) => open || (doubtUntil?.() ?? 0) > this.#clock.now());
   }
 
   /** A Node's patches are guarded by its version, so any newer version settles them all. */

@@ -1,3 +1,4 @@
+import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
@@ -31,6 +32,16 @@ export interface UnsettledWrites {
   nodes(kind: WriteKind, disk: DiskName): readonly string[];
 }
 
+/** What a running controller knows of a pair at first hand. It outranks the stored record, which is only a hint. */
+export interface PairMemory {
+  strandedSince(pair: Pair): number | undefined;
+  nodeDeletedAt(pair: Pair): number | undefined;
+  /** The record that was last written to a VolumeAttachment, if the server did not keep it. */
+  unsavedRecord(attachmentUid: string): AttachmentRecord | undefined;
+  /** The same for a disk's record on a Node. */
+  unsavedNodeRecord(pair: Pair, nodeUid: string): AttachmentRecord | undefined;
+}
+
 /** What attach-detach decisions see. The optional parts exist only in a running controller. */
 export interface AttachView {
   readonly pods: Reader<Pod>;
@@ -45,8 +56,7 @@ export interface AttachView {
   /** Whether records are written. A reader that cannot write decides as if they had been. */
   readonly keepsRecords?: boolean;
   readonly unsettled?: UnsettledWrites;
-  /** When the pair's node was last seen Ready or its disk wanted, if that is later than its record knows. */
-  interruptedAt?(pair: Pair): number | undefined;
+  readonly memory?: PairMemory;
   /** The policy of a class that was deleted before this process started, if any record held it then. */
   recordedPolicy?(className: string): string | undefined;
 }
@@ -62,12 +72,13 @@ export const attachmentsByDisk: Index<Attachment> = (attachment) => attachment.d
 export const unrecordedByDriver: Index<Attachment> = (attachment) => (attachment.disk ? undefined : attachment.driver);
 /** The iSCSI and Fibre Channel disks that a node holds. */
 export const directDisksOf = (node: Node): DiskName[] => [
-  ...new Set([...node.attached.filter(isDirectDisk), ...node.records.map(({ disk }) => disk)]),
+  ...new Set([...node.attached, ...node.records.keys()].filter(isDirectDisk)),
 ];
 
-export const nodesByDirectUse: Index<Node> = (node) => node.inUse.filter(isDirectDisk);
+export const nodesByDirectUse = (node: Node): DiskName[] => [...node.inUse].filter(isDirectDisk);
 
 /** Topics of `Wait.wakeOn`, besides a disk's own name. */
 export const claimTopic = (key: string): string => `claim ${key}`;
 export const nodeTopic = (name: string): string => `node ${name}`;
+export const roomTopic = (nodeName: string): string => `room on ${nodeName}`;
 export const attachmentTopic = (name: string): string => `attachment ${name}`;

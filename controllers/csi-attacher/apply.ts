@@ -1,6 +1,6 @@
 import type { Collection } from '../../pkg/cache/collection.ts';
 import type { Call } from '../../pkg/csi/driver.ts';
-import { CODES, CsiError, hasCode } from '../../pkg/csi/errors.ts';
+import { CODES, CsiError } from '../../pkg/csi/errors.ts';
 import { writeOutcome } from '../../pkg/csi/outcome.ts';
 import { readSecrets } from '../../pkg/csi/secrets.ts';
 import type { CsiVolume } from '../../pkg/model/csi-volume.ts';
@@ -22,7 +22,7 @@ export interface Attacher {
   readonly slots: { readonly attach: Slots; readonly detach: Slots };
 }
 
-type CallAction = Extract<AttacherAction, { kind: 'publish' | 'unpublish' | 'withdraw' }>;
+type CallAction = Extract<AttacherAction, { kind: 'publish' | 'unpublish' }>;
 
 function errorStatus(attachment: CsiAttachment, error: unknown, now: number): object {
   const told = { time: formatTime(now), message: messageOf(error) };
@@ -61,11 +61,6 @@ async function callDriver(attacher: Attacher, action: CallAction): Promise<void>
     const status = { attached: true, attachmentMetadata, attachError: null };
     await writeOutcome(attachments, attachment, () => ({ status }), 'status');
     attacher.lost.delete(attachment.uid);
-  } else if (action.kind === 'withdraw') {
-    await unpublish(attacher, target).catch((error: unknown) => {
-      if (!hasCode(error, 'NotFound')) throw error;
-    });
-    await writeOutcome(attachments, attachment, () => ({ metadata: { annotations: { [NODE_ID]: null } } }));
   } else {
     await unpublish(attacher, target);
     // The status matters only if another finalizer keeps the object.

@@ -32,7 +32,7 @@ export async function findDrift(view: AttacherView, call: Call, maxEntries: numb
   const published = await listPublished(call, maxEntries);
   return before.filter((attachment) => {
     const handle = identify(view, attachment)?.volumeHandle;
-    const nodeId = registeredNodeId(view, attachment) ?? attachment.nodeId;
+    const nodeId = attachment.nodeId ?? registeredNodeId(view, attachment);
     if (view.attachments.get(attachment.name) !== attachment || !handle || !nodeId) return false;
     const nodes = published.get(handle) ?? published.get(listedHandle(handle, nodeId)) ?? [];
     return nodes.includes(nodeId) !== attachment.attached;

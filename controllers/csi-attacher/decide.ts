@@ -1,12 +1,13 @@
 import { isNamedFor } from '../../pkg/model/attachment.ts';
 import type { RequestOf } from '../../pkg/model/csi-messages.ts';
 import { accessModeOf, capabilityOf, type CsiSpec, type CsiVolume } from '../../pkg/model/csi-volume.ts';
-import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
+import { SETTLED, warning, type Decision } from '../../pkg/model/decision.ts';
 import { csiDiskName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { isMigratedType } from '../../pkg/model/in-tree.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { MIGRATED_TO } from '../../pkg/model/names.ts';
+import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import { finalizerOf, type AttacherView, type CsiAttachment, type Published } from './view.ts';
 
 export interface Target extends Published {
@@ -22,13 +23,12 @@ export type AttacherAction = {
   | { readonly kind: 'protect-volume'; readonly volume: CsiVolume }
   | { readonly kind: 'record'; readonly target: Target }
   | { readonly kind: 'publish'; readonly target: Target; readonly request: RequestOf<'ControllerPublishVolume'> }
-  /** Unpublishes from an ID that the node no longer has, before publishing to its new one. */
-  | { readonly kind: 'withdraw'; readonly target: Target }
   | { readonly kind: 'unpublish'; readonly target: Target }
   | { readonly kind: 'report'; readonly message: string }
 );
 
-export type AttacherWaitReason = 'VolumeUnusable' | 'DriverNotOnNode' | 'VolumeUnknown' | 'DriverCannotDetach';
+export type AttacherWaitReason =
+  'VolumeUnusable' | 'DriverNotOnNode' | 'VolumeUnknown' | 'DriverCannotDetach' | 'NodeIdChanged';
 
 type Outcome = Decision<AttacherAction, AttacherWaitReason>;
 
@@ -67,6 +67,23 @@ export const registeredNodeId = (view: AttacherView, { nodeName }: CsiAttachment
 
 const notOnNode = (view: AttacherView, attachment: CsiAttachment): Outcome =>
   blocked(attachment, 'DriverNotOnNode', `CSINode ${attachment.nodeName} does not contain driver ${view.driver}`);
+
+/**
+ * The node plugin has registered under a new ID. That may be a new machine, or the same one after an upgrade of the
+ * driver, with the volume still mounted. Unpublishing could pull it from a running pod, and publishing to the new ID
+ * as well could give it two writers.
+ */
+function decideChangedId(view: AttacherView, attachment: CsiAttachment): Outcome | undefined {
+  const { nodeName, nodeId, finalizers, attached } = attachment;
+  const registered = registeredNodeId(view, attachment);
+  if (!nodeId || !registered || registered === nodeId || !finalizers.includes(finalizerOf(view.driver)))
+    return undefined;
+  const ids = [nodeId, registered].map((id) => JSON.stringify(id));
+  const message = `the ID of node ${nodeName} has changed from ${ids.join(' to ')}, and the volume stays published to the old one. To move it, stop its pods on that node, or delete this VolumeAttachment once nothing has it mounted`;
+  const notices = [warning(VOLUME_ATTACHMENTS, attachment, 'NodeIdChanged', message)];
+  if (attached) return { wait: { reason: 'NodeIdChanged', message }, notices };
+  return { ...blocked(attachment, 'NodeIdChanged', message), notices };
+}
 
 function decideDetach(view: AttacherView, attachment: CsiAttachment): Outcome {
   if (!attachment.finalizers.includes(finalizerOf(view.driver))) return SETTLED;
@@ -117,8 +134,6 @@ function decideAttach(view: AttacherView, attachment: CsiAttachment): Outcome {
   if (volume && volume.deletedAt === undefined && !volume.finalizers.includes(finalizer))
     return { action: { ...base, kind: 'protect-volume', volume } };
   const held = attachment.finalizers.includes(finalizer);
-  if (held && attachment.nodeId && attachment.nodeId !== nodeId)
-    return { action: { ...base, kind: 'withdraw', target: { ...published, nodeId: attachment.nodeId } } };
   const target = { ...published, nodeId };
   if (!held || attachment.nodeId !== nodeId || !attachment.published)
     return { action: { ...base, kind: 'record', target } };
@@ -133,11 +148,12 @@ export function decideAttachment(view: AttacherView, name: string): Outcome {
   const base = { attachment, intent: attachment.uid };
   if (!view.capabilities.has('PUBLISH_UNPUBLISH_VOLUME'))
     return attachment.attached ? SETTLED : { action: { ...base, kind: 'mark-attached' } };
-  if (!attachment.attached || view.lost.has(attachment.uid)) return decideAttach(view, attachment);
+  const changedId = decideChangedId(view, attachment);
+  if (!attachment.attached || view.lost.has(attachment.uid)) return changedId ?? decideAttach(view, attachment);
   // One that the sidecar attached gets its record while its volume is still there to read.
   const published = attachment.published ? undefined : identify(view, attachment);
   const nodeId = attachment.nodeId ?? registeredNodeId(view, attachment);
-  if (!published || !nodeId) return SETTLED;
+  if (!published || !nodeId) return changedId ?? SETTLED;
   return { action: { ...base, kind: 'record', bookkeeping: true, target: { ...published, nodeId } } };
 }
 

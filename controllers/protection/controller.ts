@@ -1,10 +1,13 @@
 import type { Collection } from '../../pkg/cache/collection.ts';
 import { AttributesClasses, Claims, Pods, Volumes, type Kind } from '../../pkg/model/kinds.ts';
-import { keyOf, type Meta } from '../../pkg/model/meta.ts';
+import { keyOf, metaOf, type Meta } from '../../pkg/model/meta.ts';
+import type { WireClaim, WireVolume } from '../../pkg/model/wire.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
 import type { Loop } from '../../pkg/runtime/loop.ts';
 import * as rules from './decide.ts';
 import type { Protected, ProtectionAction, ProtectionDecision } from './decide.ts';
+
+type ClaimStatus = NonNullable<WireClaim['status']>;
 
 interface Protection<T extends Protected> {
   readonly queue: string;
@@ -31,16 +34,19 @@ function protectionLoop<T extends Protected>(context: Context, protection: Prote
 }
 
 /** Lets callers share one run of a read, provided that it starts after they asked. */
-function sharedReads(read: (key: string) => Promise<unknown>): (key: string) => Promise<unknown> {
-  const lanes = new Map<string, { last: Promise<unknown>; started: boolean }>();
+function sharedReads<R>(read: (key: string) => Promise<R>): (key: string) => Promise<R> {
+  const lanes = new Map<string, { last: Promise<R>; started: boolean }>();
   return (key) => {
     const lane = lanes.get(key);
     if (lane && !lane.started) return lane.last;
-    const begin = (): Promise<unknown> => {
+    const begin = (): Promise<R> => {
       next.started = true;
       return read(key).finally(() => lanes.get(key) === next && lanes.delete(key));
     };
-    const next = { last: (lane?.last ?? Promise.resolve()).then(begin, begin), started: false };
+    const next: { last: Promise<R>; started: boolean } = {
+      last: (lane?.last ?? Promise.resolve()).then(begin, begin),
+      started: false,
+    };
     lanes.set(key, next);
     return next.last;
   };
@@ -74,18 +80,29 @@ export const pvProtection = controller('pv-protection', [Volumes], (context) => 
   });
 });
 
+function attributesClassesIn({ spec, status }: WireVolume | WireClaim): (string | undefined)[] {
+  const { currentVolumeAttributesClassName: current, modifyVolumeStatus: next } = (status ?? {}) as ClaimStatus;
+  return [spec?.volumeAttributesClassName, current, next?.targetVolumeAttributesClassName];
+}
+
 export const vacProtection = controller('vac-protection', [AttributesClasses, Volumes, Claims], (context) => {
   const view = {
     attributesClasses: context.collection(AttributesClasses),
     volumes: context.collection(Volumes),
     claims: context.collection(Claims),
   };
-  const refreshUsers = sharedReads(() => Promise.all([view.volumes.refreshAll({}), view.claims.refreshAll({})]));
+  const refreshUsers = sharedReads(() =>
+    Promise.all([view.volumes.refreshAll<WireVolume>({}), view.claims.refreshAll<WireClaim>({})]),
+  );
   const loop = protectionLoop(context, {
     queue: 'vacprotection',
     objects: view.attributesClasses,
     decide: (name) => rules.decideAttributesClassProtection(view, name),
-    confirm: () => refreshUsers(''),
+    async confirm({ name }) {
+      // An object that cannot be read is not in the cache. It holds only a class that it names.
+      const user = (await refreshUsers('')).flat().find((wire) => attributesClassesIn(wire).includes(name));
+      if (user) throw new Error(`${keyOf(metaOf(user))} names the class, and cannot be read`);
+    },
   });
   view.volumes.onChange((_volume, before) => {
     if (before?.attributesClass) loop.add(before.attributesClass);

@@ -10,12 +10,15 @@ import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } fro
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireVolume } from '../../pkg/model/wire.ts';
 import type { ClaimAction } from './decide-claim.ts';
-import type { VolumeAction } from './decide-volume.ts';
+import type { VolumeAction } from './actions.ts';
 import type { Ledger } from './ledger.ts';
 import type { BinderMetrics } from './metrics.ts';
 import { recyclerPod, type Recyclers } from './recycler-pod.ts';
 
+import type { RecyclerRuns } from './recycler-runs.ts';
+
 export interface BinderTools {
+  readonly recyclerRuns: RecyclerRuns;
   readonly volumes: Collection<Volume>;
   readonly claims: Collection<Claim>;
   readonly pods: Collection<Pod>;
@@ -117,7 +120,8 @@ async function startRecycler(
   if (volume.claimRef?.namespace) await pods.refreshAll({ namespace: volume.claimRef.namespace });
   const wire = await volumes.refresh<WireVolume>(volume.name);
   if (!wire || !stillWanted() || volumes.get(volume.name)?.resourceVersion !== volume.resourceVersion) return;
-  await pods.create(recyclerPod(wire, job, recyclers)).catch(async (error: unknown) => {
+  const pod = recyclerPod(wire, job, recyclers, (key) => pods.get(key) !== undefined);
+  const made = await pods.create(pod).catch(async (error: unknown) => {
     if (!isConflict(error) && !isUncertain(error) && volume.phase !== 'Failed') {
       const message = `Recycle failed: ${messageOf(error)}`;
       await setPhase(volumes, volume, 'Failed', message);
@@ -125,6 +129,7 @@ async function startRecycler(
     }
     throw error;
   });
+  tools.recyclerRuns.started(volume.name, made.metadata?.uid);
 }
 
 export async function applyToVolume(

@@ -2,15 +2,17 @@ import { claimsByVolume, volumesByClaim } from '../../pkg/model/indexes.ts';
 import { Claims, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { BIND_COMPLETED } from '../../pkg/model/names.ts';
-import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
-import { backoffDelay } from '../../pkg/time/backoff.ts';
+import type { VolumeAction } from './actions.ts';
 import { applyToClaim, applyToVolume, type BinderTools } from './apply.ts';
-import { decideClaim, type ClaimAction } from './decide-claim.ts';
-import { decideVolume, type VolumeAction } from './decide-volume.ts';
+import { decideClaim, type ClaimAction, type ClaimDecision } from './decide-claim.ts';
+import { previouslyBoundClaims } from './decide-previous-claim.ts';
+import { isOwnRecycler } from './decide-recycle.ts';
+import { decideVolume } from './decide-volume.ts';
 import { Ledger } from './ledger.ts';
 import { BinderMetrics } from './metrics.ts';
 import { DEFAULT_RECYCLERS, type Recyclers } from './recycler-pod.ts';
+import { RecyclerRuns } from './recycler-runs.ts';
 import { classTopic, DEFAULT_CLASS_TOPIC, podsTopic, type BinderView } from './view.ts';
 
 export interface BinderSettings {
@@ -18,24 +20,17 @@ export interface BinderSettings {
   readonly recyclers?: Recyclers;
 }
 
-const RECYCLE_BACKOFF = { initialMs: 10_000, maxMs: 600_000 };
-
 function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAULT_RECYCLERS }: BinderSettings): void {
   const { clock, record } = context;
   const volumes = context.collection(Volumes);
   const claims = context.collection(Claims);
   const classes = context.collection(StorageClasses);
   const pods = context.collection(Pods);
-  const failedScrubs = new Map<string, { count: number; retryAt: number }>();
+  const recyclerRuns = new RecyclerRuns(clock, recyclers);
 
   const wakeNamingClaims = (volumeName: string): void =>
     claims.by(claimsByVolume, volumeName).forEach((claim) => claimLoop.add(keyOf(claim)));
-  /** The UID of the claim that was bound to a volume of this name and still names it. */
-  function owedTo(volumeName: string): string | undefined {
-    const owed = claims.by(claimsByVolume, volumeName).filter(({ annotations }) => BIND_COMPLETED in annotations);
-    return (owed.find(({ phase }) => phase === 'Bound') ?? owed[0])?.uid;
-  }
-  const isOwed = (volumeName: string): boolean => owedTo(volumeName) !== undefined;
+  const isOwed = (volumeName: string): boolean => previouslyBoundClaims(claims, volumeName).length > 0;
   const ledger = new Ledger(volumes, { isOwed, wakeClaim: (key) => claimLoop.add(key), wakeNamingClaims });
   const view: BinderView = {
     volumes,
@@ -44,8 +39,8 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     pods,
     dynamicProvisioning,
     freeMatch: (claim) => ledger.match(claim),
-    promisedTo: (volume) => ledger.promisedTo(volume) ?? owedTo(volume.name),
-    recycleRetryAt: (volume) => failedScrubs.get(volume.name)?.retryAt,
+    promisedTo: (volume) => ledger.promisedTo(volume),
+    recyclerRuns,
   };
   const tools: BinderTools = {
     volumes,
@@ -53,21 +48,16 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     pods,
     ledger,
     recyclers,
+    recyclerRuns,
     record,
-    metrics: new BinderMetrics(context, volumes, claims),
+    metrics: new BinderMetrics(context, volumes, claims, classes),
   };
 
-  const claimLoop = context.loop<ClaimAction>({
+  const claimLoop = context.loop<ClaimAction, ClaimDecision>({
     name: 'claims',
-    decide(key) {
-      const decision = decideClaim(view, key);
-      ledger.claimDecided(
-        key,
-        decision.wantsFreeVolume ? claims.get(key) : undefined,
-        decision.action?.kind === 'reserve-volume',
-      );
-      return decision;
-    },
+    decide: (key) => decideClaim(view, key),
+    decided: (key, { wantsFreeVolume, action }) =>
+      ledger.claimDecided(key, wantsFreeVolume ? claims.get(key) : undefined, action?.kind === 'reserve-volume'),
     apply: (action, decideAgain) => applyToClaim(tools, action, decideAgain),
   });
   const volumeLoop = context.loop<VolumeAction>({
@@ -79,7 +69,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
 
   volumes.onChange(({ name }, before, after) => {
     ledger.volumeChanged(name, before, after);
-    if (!after?.claimRef?.uid) failedScrubs.delete(name);
+    if (!after?.claimRef?.uid) recyclerRuns.forget(name);
     volumeLoop.add(name);
     wakeNamingClaims(name);
     for (const claimRef of [before?.claimRef, after?.claimRef]) if (claimRef) claimLoop.add(keyOf(claimRef));
@@ -87,10 +77,12 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   claims.onChange((claim, before, after) => {
     const key = keyOf(claim);
     claimLoop.add(key);
+    if (!after || after.volumeName) ledger.forgetClaim(claim);
     const named = volumes.get(claim.volumeName);
-    if (named && !named.claimRef) {
+    const mayHaveRight = [before, after].some((each) => each && BIND_COMPLETED in each.annotations);
+    if (named && !named.claimRef && mayHaveRight) {
       wakeNamingClaims(named.name);
-      if (!after) ledger.offer(named.name);
+      ledger.offer(named.name);
     }
     if (before?.volumeName !== after?.volumeName)
       for (const { name } of volumes.by(volumesByClaim, key)) volumeLoop.add(name);
@@ -104,12 +96,10 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
       for (const loop of [claimLoop, volumeLoop]) for (const key of pod.claims) loop.wake(podsTopic(key));
     }
     if (!pod.recycler) return;
-    const name = pod.name.slice(RECYCLER_PREFIX.length);
-    if (!after && before?.phase === 'Failed' && volumes.get(name)) {
-      const count = (failedScrubs.get(name)?.count ?? 0) + 1;
-      failedScrubs.set(name, { count, retryAt: clock.now() + backoffDelay(RECYCLE_BACKOFF, count, clock.random()) });
-    }
-    volumeLoop.add(name);
+    const { volumeName } = pod.recycler;
+    const volume = volumes.get(volumeName);
+    if (!after && pod.phase === 'Failed' && volume && isOwnRecycler(view, volume, pod)) recyclerRuns.failed(volumeName);
+    volumeLoop.add(volumeName);
   });
 
   // A claim that names its volume goes first, so that a claim which would take any volume does not take that one.
@@ -117,7 +107,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   for (const claim of claims.values()) if (claim.volumeName) claimLoop.add(keyOf(claim), 'backlog');
   claimLoop.addBacklog(unnamed.map(keyOf));
   volumeLoop.addBacklog(volumes.keys());
-  for (const pod of pods.values()) if (pod.recycler) volumeLoop.add(pod.name.slice(RECYCLER_PREFIX.length), 'backlog');
+  for (const pod of pods.values()) if (pod.recycler) volumeLoop.add(pod.recycler.volumeName, 'backlog');
 }
 
 export function pvBinder(settings: BinderSettings = {}): Controller {

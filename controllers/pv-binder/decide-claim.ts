@@ -9,6 +9,7 @@ import type { Index } from '../../pkg/model/reader.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS } from '../../pkg/model/resources.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
+import { previouslyBoundClaims } from './decide-previous-claim.ts';
 import { goesBackOnOffer } from './decide-volume.ts';
 import { comparePreference, describeMismatch, fits, isReservedFor, mismatches } from './match.ts';
 import { classTopic, DEFAULT_CLASS_TOPIC, podsTopic, type BinderView } from './view.ts';
@@ -34,6 +35,7 @@ export type ClaimWaitReason =
   | 'VolumeMissing'
   | 'VolumeMismatch'
   | 'VolumeTaken'
+  | 'VolumeContested'
   | 'ClaimLost'
   | 'ClaimMisbound';
 
@@ -107,8 +109,7 @@ function decideCompleted(view: BinderView, claim: Claim): ClaimDecision {
       'ClaimLost',
       `The claim has lost its PersistentVolume: ${claim.volumeName} no longer exists. Creating it again restores the binding`,
     );
-  if (!volume.claimRef)
-    return isPromisedElsewhere(view, volume, claim) ? taken(view, claim, volume) : bind(claim, volume);
+  if (!volume.claimRef) return decideRemade(view, claim, volume);
   if (volume.claimRef.uid === claim.uid) return bind(claim, volume);
   return lost(
     claim,
@@ -117,8 +118,18 @@ function decideCompleted(view: BinderView, claim: Claim): ClaimDecision {
   );
 }
 
+/** For a claim that says it was bound to a volume that has no claimRef. */
+function decideRemade(view: BinderView, claim: Claim, volume: Volume): ClaimDecision {
+  const isContested = !view.promisedTo?.(volume) && previouslyBoundClaims(view.claims, volume.name).length > 1;
+  if (!isContested) return isPromisedElsewhere(view, volume, claim) ? taken(view, claim, volume) : bind(claim, volume);
+  // The other claim is not named: it may be in a namespace that this claim's owner cannot see.
+  const message = `More than one claim says that it was bound to volume ${volume.name}, and nothing shows whose data it holds. An administrator must set the volume's claimRef, or delete the wrong claim`;
+  return { wait: { reason: 'VolumeContested', message }, notices: [warning(CLAIMS, claim, 'FailedBinding', message)] };
+}
+
 function isPromisedElsewhere(view: BinderView, volume: Volume, claim: Claim): boolean {
-  return (view.promisedTo?.(volume) ?? claim.uid) !== claim.uid;
+  const owner = view.promisedTo?.(volume) ?? previouslyBoundClaims(view.claims, volume.name)[0]?.uid;
+  return owner !== undefined && owner !== claim.uid;
 }
 
 function taken(view: BinderView, claim: Claim, volume: Volume): ClaimDecision {

@@ -2,7 +2,8 @@ import type { Claim } from '../../pkg/model/claim.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { fits, FreeVolumes, isFree, shelfOf } from './match.ts';
+import { fits, FreeVolumes, isFree } from './match.ts';
+import { PendingClaims } from './pending-claims.ts';
 
 interface Claimants {
   /** Whether a claim that was bound to this volume before still names it. */
@@ -27,8 +28,7 @@ export class Ledger {
   readonly #promisedByClaim = new Map<string, string>();
   /** Volumes that the API server refused to write. They are a last resort, so that one cannot hold up every claim. */
   readonly #refused = new Set<string>();
-  readonly #waitingByShelf = new Map<string, Map<string, Claim>>();
-  readonly #shelfByClaim = new Map<string, string>();
+  readonly #pending = new PendingClaims();
   readonly #offers = new Map<string, string>();
 
   constructor(volumes: Reader<Volume>, claimants: Claimants) {
@@ -81,12 +81,8 @@ export class Ledger {
     const promised = this.#promisedByClaim.get(key);
     // The claim has gone or moved on. If its write still lands, the volume's own decision undoes it.
     if (promised !== undefined && !reserving) this.withdraw(promised);
-    this.#stopWaiting(key);
-    if (waiting) {
-      const shelf = shelfOf(waiting);
-      this.#waitingByShelf.set(shelf, (this.#waitingByShelf.get(shelf) ?? new Map<string, Claim>()).set(key, waiting));
-      this.#shelfByClaim.set(key, shelf);
-    }
+    if (waiting) this.#pending.add(waiting);
+    else this.#pending.remove(key);
     const offered = this.#offers.get(key);
     this.#offers.delete(key);
     // By then the decision's action has made its promise, if it takes this volume.
@@ -104,23 +100,20 @@ export class Ledger {
     return this.#promises.delete(volumeName);
   }
 
-  #stopWaiting(key: string): void {
-    const shelf = this.#shelfByClaim.get(key);
-    if (shelf === undefined) return;
-    this.#shelfByClaim.delete(key);
-    const claims = this.#waitingByShelf.get(shelf);
-    if (claims?.delete(key) && claims.size === 0) this.#waitingByShelf.delete(shelf);
+  /** For a claim that has a volume, or is gone. */
+  forgetClaim(claim: Claim): void {
+    this.#pending.forget(claim);
   }
 
   /** Wakes the longest-waiting claim that the volume fits, if it is free. */
   offer(volumeName: string): void {
     const volume = this.#volumes.get(volumeName);
     if (!volume || !isFree(volume) || !this.#isOpen(volumeName)) return;
-    for (const [key, claim] of this.#waitingByShelf.get(shelfOf(volume)) ?? []) {
-      if (claim.request.nanos > volume.capacity.nanos || !fits(volume, claim, 'free')) continue;
-      this.#stopWaiting(key);
-      this.#offers.set(key, volumeName);
-      return this.#claimants.wakeClaim(key);
-    }
+    const claim = this.#pending.oldestThatFits(volume);
+    if (!claim) return;
+    const key = keyOf(claim);
+    this.#pending.remove(key);
+    this.#offers.set(key, volumeName);
+    this.#claimants.wakeClaim(key);
   }
 }

@@ -139,11 +139,11 @@ export function shelfOf({ className, volumeMode, attributesClass }: Volume | Cla
 export const isFree = (volume: Volume): boolean =>
   volume.phase === 'Available' && !volume.claimRef && volume.deletedAt === undefined;
 
-function firstIndex(sorted: readonly Volume[], isAtOrPast: (volume: Volume) => boolean): number {
+export function firstIndex<T>(sorted: readonly T[], isAtOrPast: (item: T) => boolean): number {
   let [low, high] = [0, sorted.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (isAtOrPast(sorted[middle] as Volume)) high = middle;
+    if (isAtOrPast(sorted[middle] as T)) high = middle;
     else low = middle + 1;
   }
   return low;

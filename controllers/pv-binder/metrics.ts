@@ -1,9 +1,12 @@
 import type { Collection } from '../../pkg/cache/collection.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
+import { migratedDriver } from '../../pkg/model/in-tree.ts';
 import type { Meta } from '../../pkg/model/meta.ts';
 import { MIGRATED_TO, PROVISIONED_BY, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
+import type { Reader } from '../../pkg/model/reader.ts';
+import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import type { Counter, Labels } from '../../pkg/observability/metrics.ts';
+import { labelValue, type Counter, type Labels } from '../../pkg/observability/metrics.ts';
 import { Tally } from '../../pkg/observability/tally.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 
@@ -21,7 +24,7 @@ export class BinderMetrics {
   readonly #defaultClass: Counter;
   readonly #defaultClassErrors: Counter;
 
-  constructor(context: Context, volumes: Collection<Volume>, claims: Collection<Claim>) {
+  constructor(context: Context, volumes: Collection<Volume>, claims: Collection<Claim>, classes: Reader<StorageClass>) {
     const { metrics } = context;
     this.#context = context;
     this.#errors = metrics.counter('volume_operation_total_errors', 'Failed attempts to provision or delete.', [
@@ -68,12 +71,13 @@ export class BinderMetrics {
       }),
     );
 
-    this.#time(
-      claims,
-      'provision',
-      (claim) => (claim.phase === 'Pending' ? claim.annotations[STORAGE_PROVISIONER] : undefined),
-      (claim) => claim?.phase === 'Bound',
-    );
+    // A histogram's labels stay for good, so they come from the class and not from what a tenant wrote on the claim.
+    const provisionerOf = ({ phase, annotations, className = '' }: Claim): string | undefined => {
+      const plugin =
+        phase === 'Pending' && STORAGE_PROVISIONER in annotations ? classes.get(className)?.provisioner : undefined;
+      return migratedDriver(plugin) ?? plugin;
+    };
+    this.#time(claims, 'provision', provisionerOf, (claim) => claim?.phase === 'Bound');
     const deleterOf = ({ phase, reclaimPolicy, annotations, source }: Volume): string | undefined =>
       reclaimPolicy === 'Delete' && (phase === 'Released' || phase === 'Failed')
         ? (annotations[MIGRATED_TO] ?? annotations[PROVISIONED_BY] ?? source.driver ?? 'N/A')
@@ -133,7 +137,7 @@ export class BinderMetrics {
       running.delete(uid);
       if (began && succeeded(item))
         seconds.observe(
-          { plugin_name: began.plugin, operation_name: operation },
+          { plugin_name: labelValue(began.plugin), operation_name: operation },
           (clock.monotonic() - began.since) / 1000,
         );
     };

@@ -1,3 +1,4 @@
+import { keyOf } from '../../pkg/model/meta.ts';
 import { RECYCLES } from '../../pkg/model/names.ts';
 import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
 import { storageOf, toBytes, ZERO } from '../../pkg/model/quantity.ts';
@@ -34,16 +35,27 @@ const BUILT_IN: WirePod = {
   },
 };
 
-/** The pod that empties an nfs or hostPath volume. */
-export function recyclerPod({ metadata, spec = {} }: WireVolume, job: string, recyclers: Recyclers): WirePod {
-  const { template = BUILT_IN, minimumSeconds, secondsPerGi } = spec.nfs ? recyclers.nfs : recyclers.hostPath;
+export const templateOf = ({ template }: RecyclerSettings): WirePod => template ?? BUILT_IN;
+export const namespaceOf = ({ template }: RecyclerSettings): string => template?.metadata?.namespace || 'default';
+
+/** The pod that empties an nfs or hostPath volume. If another pod has its usual name, it gets a generated one. */
+export function recyclerPod(
+  { metadata, spec = {} }: WireVolume,
+  job: string,
+  recyclers: Recyclers,
+  isTaken: (podKey: string) => boolean = () => false,
+): WirePod {
+  const settings = spec.nfs ? recyclers.nfs : recyclers.hostPath;
+  const { minimumSeconds, secondsPerGi } = settings;
+  const template = templateOf(settings);
+  const [namespace, name] = [namespaceOf(settings), `${RECYCLER_PREFIX}${metadata?.name ?? ''}`];
   const gibibytes = Number(toBytes(storageOf(spec.capacity) ?? ZERO) / 2n ** 30n);
   const source = spec.nfs ? { nfs: { server: spec.nfs.server, path: spec.nfs.path } } : { hostPath: spec.hostPath };
   const [first, ...others] = template.spec?.volumes ?? [];
   return {
     metadata: {
-      name: `${RECYCLER_PREFIX}${metadata?.name ?? ''}`,
-      namespace: template.metadata?.namespace || 'default',
+      ...(isTaken(keyOf({ namespace, name })) ? { generateName: `${name}-` } : { name }),
+      namespace,
       labels: template.metadata?.labels,
       annotations: { ...template.metadata?.annotations, [RECYCLES]: job },
     },

@@ -15,8 +15,14 @@ export interface BinderView {
   freeMatch(claim: Claim): Volume | undefined;
   /** The UID of the claim that this free volume is being given to. */
   promisedTo?(volume: Volume): string | undefined;
-  /** When the next attempt to scrub the volume may start. */
-  recycleRetryAt?(volume: Volume): number | undefined;
+  readonly recyclerRuns?: {
+    /** Whether the pod is in a namespace where the binder starts recyclers. */
+    isInRecyclerNamespace(pod: Pod): boolean;
+    /** Whether the binder started this very pod, or it runs the command that the binder would give it. */
+    runsRecycler(pod: Pod): boolean;
+    /** When the next attempt may start, after one has failed. */
+    retryAt(volumeName: string): number | undefined;
+  };
 }
 
 /** Topics of `Wait.wakeOn`. */

@@ -33,12 +33,12 @@ export function decideInUse(view: NodeView): Decision<NodeAction> {
     ...uses.map(({ spec }) => spec.csi.volumeHandle),
     ...[...records.volumes.values()].filter(({ attachable }) => attachable).map(({ handle }) => handle),
   ];
-  const kept = node.inUse.filter((disk) => {
+  const kept = [...node.inUse].filter((disk) => {
     const csi = parseCsiDisk(disk);
     return csi?.driver !== driver || records.damageOf(csi.handle).length + records.mountsOf(csi.handle).length > 0;
   });
   const inUse = [...new Set([...kept, ...handles.map((handle) => csiDiskName(driver, handle))])].sort();
-  const same = sameList(inUse, node.inUse.toSorted()) && view.dropping.size === 0;
+  const same = sameList(inUse, [...node.inUse].sort()) && view.dropping.size === 0;
   return same ? SETTLED : { action: { kind: 'report-in-use', node, inUse } };
 }
 

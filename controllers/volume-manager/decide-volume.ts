@@ -21,12 +21,12 @@ export function attachWait(view: NodeView, handle: string): Wait | undefined {
   if (!attachRequired(view)) return undefined;
   const disk = csiDiskName(view.driver, handle);
   const node = view.nodes.get(view.nodeName);
-  if (!node?.inUse.includes(disk) || view.dropping.has(disk))
+  if (!node?.inUse.has(disk) || view.dropping.has(disk))
     return routine('NotReportedInUse', 'the Node does not list the volume as in use yet');
   const attachment = view.attachments.get(attachmentNameOf(view, handle));
   if (!attachment?.attached || attachment.deletedAt !== undefined)
     return routine('NotAttached', attachment?.attachError ?? 'the volume is not attached yet');
-  if (view.managed && !node.attached.includes(disk))
+  if (view.managed && !node.attached.has(disk))
     return routine('NotAttached', 'the Node does not list the volume as attached yet');
   return undefined;
 }

@@ -20,6 +20,8 @@ export interface Attachment extends Meta {
   readonly record: AttachmentRecord | undefined;
   /** An operator has declared that its node no longer uses the disk. */
   readonly safeToDetach: boolean;
+  /** The value of that annotation, if it is neither true nor false. */
+  readonly unreadableDeclaration: string | undefined;
   readonly attached: boolean;
   readonly attachError: string | undefined;
   readonly detachError: string | undefined;
@@ -40,6 +42,8 @@ export function projectAttachment(wire: WireAttachment): Attachment {
   const stored = parseRecord(metadata.annotations?.[ATTACHMENT_RECORD]);
   // A record that was copied from another object says nothing about this one.
   const record = stored && isNamedFor({ name, nodeName: spec.nodeName }, stored.disk) ? stored : undefined;
+  const declaration = metadata.annotations?.[SAFE_TO_DETACH];
+  const declared = declaration?.trim().toLowerCase();
   return {
     name,
     namespace: '',
@@ -53,7 +57,8 @@ export function projectAttachment(wire: WireAttachment): Attachment {
     volumeName: spec.source.persistentVolumeName ?? '',
     disk: record?.disk ?? (inline && csiDiskName(inline.driver, inline.volumeHandle)),
     record,
-    safeToDetach: metadata.annotations?.[SAFE_TO_DETACH] === 'true',
+    safeToDetach: declared === 'true',
+    unreadableDeclaration: declared === 'true' || declared === 'false' ? undefined : declaration,
     attached: status?.attached ?? false,
     attachError: status?.attachError && (status.attachError.message ?? ''),
     detachError: status?.detachError && (status.detachError.message ?? ''),

@@ -1,5 +1,4 @@
 import { timeOf } from './meta.ts';
-import { STORAGE_PROVISIONER, STORAGE_RESIZER } from './names.ts';
 import { isFields, type WireObject } from './wire.ts';
 
 /** The field manager of every controller in kube-controller-manager, not only of its volume controllers. */
@@ -18,12 +17,7 @@ const field = (index: number, ...path: string[]): OwnField => ({
 });
 
 export const VOLUME_FIELDS = { claimRef: field(0, 'spec', 'claimRef', 'uid'), phase: field(1, 'status', 'phase') };
-export const CLAIM_FIELDS = {
-  volumeName: field(0, 'spec', 'volumeName'),
-  phase: field(1, 'status', 'phase'),
-  provisioner: field(2, 'metadata', 'annotations', STORAGE_PROVISIONER),
-  resizer: field(3, 'metadata', 'annotations', STORAGE_RESIZER),
-};
+export const CLAIM_FIELDS = { phase: field(0, 'status', 'phase') };
 export const NODE_FIELDS = { attached: field(0, 'status', 'volumesAttached') };
 export const ATTACHMENT_FIELDS = { attacher: field(0, 'spec', 'attacher') };
 

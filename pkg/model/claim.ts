@@ -1,4 +1,3 @@
-import { CLAIM_FIELDS, setByUpstream } from './authorship.ts';
 import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
 import { BETA_STORAGE_CLASS } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
@@ -30,8 +29,20 @@ export interface Claim extends Meta {
   readonly resizeStatus: string | undefined;
   readonly modifyStatus: { readonly target: string; readonly status: string } | undefined;
   readonly conditions: readonly WireClaimCondition[];
-  /** Bits of `CLAIM_FIELDS`. */
-  readonly setByUpstream: number;
+}
+
+/** A tenant writes the selector, and the binder tests it against every free volume. */
+export const MAX_SELECTOR_VALUES = 1000;
+
+function checkedSelector(selector: LabelSelector): LabelSelector {
+  const { matchLabels = {}, matchExpressions = [] } = selector;
+  const size = matchExpressions.reduce(
+    (sum, { values }) => sum + (values?.length ?? 1),
+    Object.keys(matchLabels).length,
+  );
+  if (size > MAX_SELECTOR_VALUES)
+    throw new Error(`the selector has ${size} values, and the limit is ${MAX_SELECTOR_VALUES}`);
+  return selector;
 }
 
 export function projectClaim(wire: WireClaim): Claim {
@@ -54,7 +65,7 @@ export function projectClaim(wire: WireClaim): Claim {
     className: className && shareText(className),
     attributesClass: shareText(spec.volumeAttributesClassName ?? ''),
     volumeMode: spec.volumeMode ?? 'Filesystem',
-    selector: spec.selector && shareValue(spec.selector),
+    selector: spec.selector && shareValue(checkedSelector(spec.selector)),
     volumeName: spec.volumeName ?? '',
     phase: status.phase ?? 'Pending',
     capacity: storageOf(status.capacity),
@@ -64,7 +75,6 @@ export function projectClaim(wire: WireClaim): Claim {
     resizeStatus: status.allocatedResourceStatuses?.storage,
     modifyStatus: modify && { target: modify.targetVolumeAttributesClassName ?? '', status: modify.status },
     conditions: status.conditions ?? NONE,
-    setByUpstream: setByUpstream(wire, CLAIM_FIELDS),
   };
 }
 

@@ -40,6 +40,11 @@ export function isDirectDisk(disk: DiskName): boolean {
   return disk.startsWith(`${ISCSI_PLUGIN}/`) || disk.startsWith(`${FC_PLUGIN}/`);
 }
 
+/** Where the data of an NFS or hostPath volume is. Only these two types can be recycled. */
+export function recyclablePathOf({ nfs, hostPath }: Pick<WireVolumeSpec, 'nfs' | 'hostPath'>): string | undefined {
+  return nfs ? `nfs ${nfs.server}:${nfs.path}` : hostPath && `hostPath ${hostPath.path}`;
+}
+
 /** The plugin label of upstream's metrics. */
 export function pluginOfDisk(disk: DiskName): string {
   const csi = parseCsiDisk(disk);

@@ -1,6 +1,6 @@
 import { parseRecords, type AttachmentRecord } from './attachment-record.ts';
 import { NODE_FIELDS, setByUpstream } from './authorship.ts';
-import type { DiskName } from './disk.ts';
+import { isDirectDisk, type DiskName } from './disk.ts';
 import { metaOf, timeOf, type Meta } from './meta.ts';
 import { CONTROLLER_MANAGED, NODE_RECORDS, OUT_OF_SERVICE } from './names.ts';
 import { NONE } from './share.ts';
@@ -15,13 +15,30 @@ export interface Node extends Meta {
   readonly readyChangedAt: number | undefined;
   /** Tainted out-of-service: an operator vouches that it is powered off. */
   readonly fenced: boolean;
-  readonly attached: readonly DiskName[];
+  readonly attached: ReadonlySet<DiskName>;
   /** The entries of `volumesAttached` whose device path is not empty. */
   readonly devicePaths: Readonly<Record<DiskName, string>> | undefined;
-  readonly inUse: readonly DiskName[];
-  readonly records: readonly AttachmentRecord[];
+  readonly inUse: ReadonlySet<DiskName>;
+  /** Its kubelet can write these too, so they speak only of this node. */
+  readonly records: ReadonlyMap<DiskName, AttachmentRecord>;
   /** Bits of `NODE_FIELDS`. */
   readonly setByUpstream: number;
+}
+
+/**
+ * Each entry of `volumesAttached` is work for attach-detach. `volumesInUse` has no limit: a tenant's pods can make a
+ * kubelet list anything there, and must not get the whole Node refused.
+ */
+export const MAX_ATTACHED = 10_000;
+
+const NO_DISKS: ReadonlySet<DiskName> = new Set();
+const NO_RECORDS: Node['records'] = new Map();
+
+const setOf = (disks: readonly DiskName[]): ReadonlySet<DiskName> => (disks.length ? new Set(disks) : NO_DISKS);
+
+function recordsOf(annotation: string | undefined): Node['records'] {
+  const records = parseRecords(annotation).filter(({ disk }) => isDirectDisk(disk));
+  return records.length ? new Map(records.map((record) => [record.disk, record])) : NO_RECORDS;
 }
 
 export function projectNode(wire: WireNode): Node {
@@ -29,6 +46,10 @@ export function projectNode(wire: WireNode): Node {
   const { name, uid, resourceVersion } = metaOf(wire);
   const ready = status.conditions?.find(({ type }) => type === 'Ready');
   const attached = status.volumesAttached?.map((entry) => entry.name) ?? NONE;
+  if (attached.length > MAX_ATTACHED)
+    throw new Error(`volumesAttached has ${attached.length} entries, and the limit is ${MAX_ATTACHED}`);
+  // The two lists mostly name the same disks: keep one copy of each name.
+  const copies = new Map(attached.map((disk) => [disk, disk]));
   const withPath = status.volumesAttached?.filter(({ devicePath }) => devicePath) ?? NONE;
   return {
     name,
@@ -40,13 +61,12 @@ export function projectNode(wire: WireNode): Node {
     ready: ready?.status === 'True',
     readyChangedAt: timeOf(ready?.lastTransitionTime),
     fenced: spec?.taints?.some(({ key }) => key === OUT_OF_SERVICE) ?? false,
-    attached,
+    attached: setOf(attached),
     devicePaths: withPath.length
       ? Object.fromEntries(withPath.map((entry) => [entry.name, entry.devicePath]))
       : undefined,
-    // The two lists mostly name the same disks: keep one copy of each name.
-    inUse: status.volumesInUse?.map((disk) => attached.find((same) => same === disk) ?? disk) ?? NONE,
-    records: parseRecords(metadata.annotations?.[NODE_RECORDS]),
+    inUse: setOf(status.volumesInUse?.map((disk) => copies.get(disk) ?? disk) ?? NONE),
+    records: recordsOf(metadata.annotations?.[NODE_RECORDS]),
     setByUpstream: setByUpstream(wire, NODE_FIELDS),
   };
 }

@@ -1,4 +1,4 @@
-import { allowsManyNodes, csiDiskName, directDiskName, type DiskName } from './disk.ts';
+import { allowsManyNodes, csiDiskName, directDiskName, recyclablePathOf, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
 import { inlineCsiSpecOf } from './in-tree.ts';
 import { keyOf, metaOf, timeOf, type Meta } from './meta.ts';
@@ -7,6 +7,21 @@ import { shareText, trimmed } from './share.ts';
 import type { WirePod, WirePodVolume, WireVolumeSpec } from './wire.ts';
 
 export const RECYCLER_PREFIX = 'recycler-for-';
+
+/** A tenant writes inline volumes, and their names end up on the Node, which all pods of that node share. */
+export const MAX_INLINE_DISKS = 256;
+export const MAX_INLINE_NAME_LENGTH = 512;
+
+/** What a pod that is named like a recycler claims to be. Anyone who may create pods can make one. */
+export interface RecyclerClaim {
+  readonly volumeName: string;
+  /** `<volume UID>/<claim UID>`; empty on kube-controller-manager's. */
+  readonly job: string;
+  /** The NFS share or host path of its first volume. */
+  readonly path: string | undefined;
+  readonly command: string;
+  readonly message: string;
+}
 
 /** An attachable volume that is written in the pod itself. */
 export interface InlineDisk {
@@ -32,8 +47,7 @@ export interface Pod extends Meta {
   readonly ephemeralClaims: readonly string[];
   readonly inline: readonly InlineDisk[];
   readonly unsupported: readonly { readonly name: string; readonly why: string }[];
-  /** Set on a pod that is named like a recycler. `job` is empty unless this project made it. */
-  readonly recycler: { readonly job: string; readonly message: string } | undefined;
+  readonly recycler: RecyclerClaim | undefined;
 }
 
 export const FLEX_UNSUPPORTED = 'flexVolume is not supported; replace its driver with a CSI driver';
@@ -69,11 +83,36 @@ function inlineDiskOf(volume: WirePodVolume, namespace: string): InlineDisk | un
   );
 }
 
+function checkLimits({ disk }: InlineDisk, earlierDisks: number): void {
+  if (earlierDisks >= MAX_INLINE_DISKS) throw new Error(`a pod may have ${MAX_INLINE_DISKS} attachable inline volumes`);
+  if (Buffer.byteLength(disk) > MAX_INLINE_NAME_LENGTH)
+    throw new Error(`its unique name is longer than the limit of ${MAX_INLINE_NAME_LENGTH} bytes`);
+}
+
+/** What the first container runs, in a form that can be compared. */
+export function commandOf({ spec }: WirePod): string {
+  const { command = [], args = [] } = spec?.containers[0] ?? {};
+  return JSON.stringify([...command, ...args]);
+}
+
+function recyclerClaimOf(wire: WirePod): RecyclerClaim | undefined {
+  const { metadata, spec, status } = wire;
+  if (!metadata?.name?.startsWith(RECYCLER_PREFIX)) return undefined;
+  const name = metadata.generateName?.replace(/-$/, '') ?? metadata.name;
+  return {
+    volumeName: name.slice(RECYCLER_PREFIX.length),
+    job: metadata.annotations?.[RECYCLES] ?? '',
+    path: recyclablePathOf(spec?.volumes?.[0] ?? {}),
+    command: commandOf(wire),
+    message: status?.message ?? '',
+  };
+}
+
 /** Undefined for a pod that has no volume of interest, which in most clusters is most pods. */
 export function projectPod(wire: WirePod): Pod | undefined {
   const { metadata = {}, spec, status } = wire;
   const { name, namespace, uid, resourceVersion } = metaOf(wire);
-  const claims: string[] = [];
+  const claims = new Set<string>();
   const ephemeralClaims: string[] = [];
   const inline: InlineDisk[] = [];
   const unsupported: Pod['unsupported'][number][] = [];
@@ -81,19 +120,21 @@ export function projectPod(wire: WirePod): Pod | undefined {
     const claimName = claimNameOf(name, volume);
     if (claimName !== undefined) {
       const key = keyOf({ namespace, name: claimName });
-      claims.push(key);
+      claims.add(key);
       if (volume.ephemeral) ephemeralClaims.push(key);
       continue;
     }
     try {
       const disk = inlineDiskOf(volume, namespace);
-      if (disk) inline.push(disk);
+      if (!disk) continue;
+      checkLimits(disk, inline.length);
+      inline.push(disk);
     } catch (error) {
-      unsupported.push({ name: volume.name, why: messageOf(error) });
+      if (unsupported.length < MAX_INLINE_DISKS) unsupported.push({ name: volume.name, why: messageOf(error) });
     }
   }
-  const isRecycler = name.startsWith(RECYCLER_PREFIX);
-  if (!isRecycler && claims.length + inline.length + unsupported.length === 0) return undefined;
+  const recycler = recyclerClaimOf(wire);
+  if (!recycler && claims.size + inline.length + unsupported.length === 0) return undefined;
   return {
     name,
     namespace: shareText(namespace),
@@ -105,10 +146,10 @@ export function projectPod(wire: WirePod): Pod | undefined {
     nodeName: shareText(spec?.nodeName ?? ''),
     phase: status?.phase ?? 'Pending',
     terminated: isTerminated(wire),
-    claims: trimmed(claims),
+    claims: trimmed([...claims]),
     ephemeralClaims: trimmed(ephemeralClaims),
     inline: trimmed(inline),
     unsupported: trimmed(unsupported),
-    recycler: isRecycler ? { job: metadata.annotations?.[RECYCLES] ?? '', message: status?.message ?? '' } : undefined,
+    recycler,
   };
 }

@@ -1,5 +1,5 @@
 import { setByUpstream, VOLUME_FIELDS } from './authorship.ts';
-import { allowsManyNodes, csiDiskName, directDiskName, type DiskName } from './disk.ts';
+import { allowsManyNodes, csiDiskName, directDiskName, recyclablePathOf, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
 import { csiSpecOf, MIGRATED_TYPES } from './in-tree.ts';
 import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
@@ -42,6 +42,7 @@ export interface Volume extends Meta {
   readonly source: VolumeSource;
   /** Set if the volume is of a type that gets attached. */
   readonly disk: DiskName | undefined;
+  readonly recyclablePath: string | undefined;
   readonly phase: string;
   readonly phaseSince: number | undefined;
   readonly message: string;
@@ -101,6 +102,7 @@ export function projectVolume(wire: WireVolume): Volume {
     },
     source: shareValue(source),
     disk,
+    recyclablePath: recyclablePathOf(spec),
     phase: status.phase ?? 'Pending',
     phaseSince: timeOf(status.lastPhaseTransitionTime),
     message: status.message ?? '',

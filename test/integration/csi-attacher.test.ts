@@ -188,13 +188,19 @@ describe('csi-attacher', () => {
     expect(w.backend.calls().some(({ request }) => request.startingToken === '4')).toBe(true);
   });
 
-  scenario('moves an attachment to the new ID of its node', async (w) => {
-    const { node } = await attach(w);
-    await w.api.remove({ kind: 'CSINode', ...node });
-    await w.csiNode(node, [{ name: w.driver, nodeID: 'reborn' }]);
-    await eventually('it has moved', () => w.backend.volume(`${w.id}-data`).attached.reborn);
-    w.expectNoBreach();
-  });
+  scenario(
+    'reports a new ID of the node, and unpublishes from the old one only when the attachment is deleted',
+    async (w) => {
+      const { node, volume, attachment } = await attach(w);
+      await w.api.remove({ kind: 'CSINode', ...node });
+      await w.csiNode(node, [{ name: w.driver, nodeID: 'reborn' }]);
+      await w.event(attachment, 'NodeIdChanged', /"reborn"/);
+      expect(w.calls(volume, 'ControllerUnpublishVolume')).toEqual([]);
+      await detach(w, attachment);
+      expect(w.backend.volume(`${w.id}-data`).attached).toEqual({});
+      w.expectNoBreach();
+    },
+  );
 
   separately('attaches migrated and inline volumes', { name: 'ebs.csi.aws.com' }, [], async (w) => {
     const node = await registered(w);

@@ -1,4 +1,6 @@
+import { createServer } from 'node:https';
 import { expect } from '@jest/globals';
+import { serve, tlsOf } from '../support/proxy.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 import { createWorld, diskOf } from '../support/world.ts';
@@ -188,6 +190,63 @@ scenario('applies the policy to an iSCSI disk, with the clock on the Node', asyn
   await w.event(volume, 'ForceDetach');
   await eventually('it moves', () => w.isReported(disk, other));
   expect(await w.reported(node)).toEqual([]);
+});
+
+scenario('keeps the timer in memory, and says so, if a webhook strips its records', async (w) => {
+  const tls = tlsOf(suite.cluster.plane);
+  const webhook = await serve(
+    createServer(tls, async (incoming, reply) => {
+      const { request, ...review } = JSON.parse(Buffer.concat(await incoming.toArray()));
+      const { annotations = {} } = request.object.metadata;
+      const removals = Object.keys(annotations)
+        .filter((key) => key.startsWith('volume-controllers/'))
+        .map((key) => ({ op: 'remove', path: `/metadata/annotations/${key.replace('/', '~1')}` }));
+      const response = {
+        uid: request.uid,
+        allowed: true,
+        patchType: 'JSONPatch',
+        patch: btoa(JSON.stringify(removals)),
+      };
+      reply.setHeader('content-type', 'application/json').end(JSON.stringify({ ...review, response }));
+    }),
+  );
+  const resources = ['volumeattachments', 'nodes', 'nodes/status'];
+  const configuration = await w.api.create({
+    kind: 'MutatingWebhookConfiguration',
+    metadata: { name: w.id },
+    webhooks: [
+      {
+        name: 'strip.example.com',
+        rules: [{ apiGroups: ['*'], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources }],
+        matchConditions: [
+          {
+            name: 'own',
+            expression: `(has(object.spec.nodeName) ? object.spec.nodeName : object.metadata.name).startsWith('${w.id}-')`,
+          },
+        ],
+        clientConfig: { url: `https://127.0.0.1:${webhook.port}`, caBundle: tls.cert.toString('base64') },
+        sideEffects: 'None',
+        admissionReviewVersions: ['v1'],
+      },
+    ],
+  });
+  try {
+    const probe = await w.node('probe');
+    const isStripped = async () => !(await annotate(w, probe, { [POLICY]: '1s' })).metadata.annotations[POLICY];
+    await eventually('the webhook is in force', isStripped);
+    const { node, volume, pod, attachment } = await w.workload();
+    const source = { iscsi: { targetPortal: 'san.invalid', iqn: `iqn.2030-01.com.example:${w.id}`, lun: 0 } };
+    const inline = await w.pod('inline', node, [source]);
+    await Promise.all([w.event(attachment, 'RecordNotStored'), w.event(node, 'RecordNotStored')]);
+    await w.setInUse(node, ...(await w.reported(node)));
+    await w.setReady(node, false);
+    await Promise.all([w.api.remove(pod), w.api.remove(inline)]);
+    await w.detachRequested(volume, node);
+    await eventually('nothing is listed', async () => (await w.reported(node)).length === 0);
+  } finally {
+    await w.api.remove(configuration);
+    webhook.close();
+  }
 });
 
 alone(

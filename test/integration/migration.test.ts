@@ -165,7 +165,12 @@ alone("old entries, and the writes of kube-controller-manager's other controller
 
   // The same watch brings this change after the harmless one, so a count of one shows that only it was counted.
   await asUpstream(nodePath, { status: { volumesAttached: [{ name: `${diskOf(volume)}-2`, devicePath: '' }] } });
-  await w.event(node, 'TwoWriters', /status\.volumesAttached/);
+  // One Node is no evidence, since its kubelet could be posing.
+  const second = await w.node('b', { metadata: { annotations: { unmanaged: 'true' } } });
+  await asUpstream(`nodes/${second.metadata.name}/status`, {
+    status: { volumesAttached: [{ name: diskOf(volume), devicePath: '' }] },
+  });
+  await w.event(second, 'TwoWriters', /status\.volumesAttached/);
   expect(await ours.metric(FOREIGN_WRITES, { controller: 'attach-detach' })).toBe(1);
 });
 

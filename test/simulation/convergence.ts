@@ -81,6 +81,8 @@ function* attachWork(sim) {
       if (o.listed(node).includes(disk.name) || !world.needsAttach(disk)) continue;
       if (disk.type !== 'shared' && held.some((each) => each.disk === disk && each.nodeName !== nodeName)) continue;
       yield `${disk.id} is not attached to ${nodeName}`;
+      for (const other of disk.source.csi || !mayWaitForever(sim, disk) ? [] : api.list('nodes'))
+        if (!o.isReady(other) && o.inUse(other).includes(disk.name)) fence(sim, o.nameOf(other));
       // An iSCSI disk on a deleted Node has no attachment to annotate: the Node is made again, fenced.
       for (const name of disk.source.csi ? [] : world.machines.keys()) {
         if (api.get('nodes', name) || !(mayWaitForever(sim, disk) || world.podsOn(name).length)) continue;

@@ -125,7 +125,9 @@ class Judge {
       }
       const [was, is] = [before, after].map((node) => held(node).includes(disk.name));
       if (is && !was) this.checkDirectExclusion(disk, nodeName, held);
-      if (was && !is) {
+      // A record alone lets no kubelet mount the disk, so dropping it takes nothing away.
+      const wasOnlyRecorded = !o.listed(before).includes(disk.name) && !o.inUse(before).includes(disk.name);
+      if (was && !is && !wasOnlyRecorded) {
         const record = o.recordsOf(before).find(({ volume }) => volume === disk.name);
         const [state] = this.since('nodes', nodeName, Infinity);
         this.checkRelease(disk, nodeName, { states: [state], fresh: [state], record });
@@ -241,8 +243,10 @@ class Judge {
     const isKnown = (change) =>
       (heard.has(change) && change.version <= this.by.told[change.plural]) ||
       (change.plural === 'nodes' && node && change.version <= Number(node.metadata.resourceVersion));
+    // A leader keeps the timer in memory even if it cannot store it.
+    const timerStart = record?.strandedSince ? Date.parse(record.strandedSince) : this.by.leadingSince;
     const interruptions = this.api.changes.filter((change) => endsHold(change) && isKnown(change));
-    const start = Math.max(Date.parse(record?.strandedSince), ...interruptions.map(({ at }) => at - ROUNDING_MS));
+    const start = Math.max(timerStart, ...interruptions.map(({ at }) => at - ROUNDING_MS));
     return sentAt - start >= this.timeoutOf(disk, record) ? 'timeout' : undefined;
   }
 

@@ -1,6 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { decidePair } from '../../controllers/attach-detach/decide.ts';
+import { inheritedTimers } from '../../controllers/attach-detach/inherited.ts';
+import { Memory } from '../../controllers/attach-detach/memory.ts';
 import { Unsettled } from '../../controllers/attach-detach/unsettled.ts';
 import { Store } from '../../pkg/cache/store.ts';
 import { ApiError } from '../../pkg/kube/errors.ts';
@@ -128,6 +130,14 @@ test.each([
     { ...STRANDED, policy },
     'NodeUnreachable',
   ]),
+  ['the policy "1M", which could be a month', { ...STRANDED, policy: '1M' }, 'NodeUnreachable'],
+  ['the policy " 30S "', { ...STRANDED, strandedFor: 30, policy: ' 30S ' }, 'detach timeout'],
+  ['a declaration spelt True', { ...STRANDED, policy: 'Never', declared: 'True' }, 'detach declared-safe'],
+  [
+    'a shorter policy that only the record knows',
+    { ...STRANDED, strandedFor: 30, recordedPolicy: '1s', removed: ['class'] },
+    'NodeUnreachable',
+  ],
   ['a policy that was lifted', { ...STRANDED, recordedPolicy: 'never' }, 'detach timeout'],
   ["a deleted class's policy", { ...STRANDED, recordedPolicy: 'never', removed: ['class'] }, 'NodeUnreachable'],
   ['timeouts disabled', { ...STRANDED, policy: '1s', disabled: true }, 'NodeUnreachable'],
@@ -204,6 +214,41 @@ test('a create with no answer keeps the disk from other nodes, even after its re
   ]);
   seen();
   expect([summary(decide(view)), unsettled.inDoubt]).toEqual(['attach', false]);
+});
+
+describe('a running controller', () => {
+  const pair = { node: 'a', disk: DISK };
+  function start(situation) {
+    const clock = virtualClock({ start: NOW });
+    const memory = new Memory(clock);
+    const view = { ...viewOf(situation), memory };
+    for (const { pair, ...timers } of inheritedTimers(view, NOW)) memory.setTimers(pair, timers);
+    function next() {
+      const decision = decidePair(view, pair, clock.now());
+      memory.setTimers(pair, decision.timers);
+      return decision;
+    }
+    return { clock, next };
+  }
+
+  test.each([
+    ['goes on with a stored timer that is still running', { strandedFor: 300 }, 60],
+    ['starts one again that ran out unseen', { strandedFor: TIMEOUT_S + 1 }, TIMEOUT_S],
+    ['starts one again that is older than the outage', { strandedFor: 300, readyFor: 200 }, TIMEOUT_S],
+    ['starts one again that lies in the future', { strandedFor: -9999 }, TIMEOUT_S],
+  ])('%s', (_, stored, seconds) => {
+    expect(start({ ...STRANDED, ...stored }).next().wait.until).toBe(NOW + seconds * 1000);
+  });
+
+  test.each([3600, -3600])('waits the whole timeout, no more and no less, if the wall clock steps by %d s', (step) => {
+    const { clock, next } = start({ ...STRANDED, strandedFor: undefined });
+    next();
+    clock.stepWall(step * 1000);
+    clock.skip((TIMEOUT_S - 1) * 1000);
+    expect(summary(next())).toBe('NodeUnreachable');
+    clock.skip(1000);
+    expect(summary(next())).toBe('detach timeout');
+  });
 });
 
 describe('in any situation', () => {

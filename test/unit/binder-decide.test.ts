@@ -2,12 +2,17 @@ import { expect, test } from '@jest/globals';
 import { decideClaim } from '../../controllers/pv-binder/decide-claim.ts';
 import { decideVolume } from '../../controllers/pv-binder/decide-volume.ts';
 import { FreeVolumes } from '../../controllers/pv-binder/match.ts';
+import { PendingClaims } from '../../controllers/pv-binder/pending-claims.ts';
+import { DEFAULT_RECYCLERS, recyclerPod } from '../../controllers/pv-binder/recycler-pod.ts';
+import { RecyclerRuns } from '../../controllers/pv-binder/recycler-runs.ts';
 import { refTo, storesOf, wire } from '../support/objects.ts';
+import { virtualClock } from '../support/virtual-clock.ts';
 
 function viewOf(objects, extras) {
   const stores = storesOf(objects);
   const free = new FreeVolumes(stores.volumes.values());
-  return { ...stores, dynamicProvisioning: true, freeMatch: (claim) => free.best(claim), ...extras };
+  const recyclerRuns = new RecyclerRuns(virtualClock(), DEFAULT_RECYCLERS);
+  return { ...stores, dynamicProvisioning: true, freeMatch: (claim) => free.best(claim), recyclerRuns, ...extras };
 }
 const outcome = ({ action, wait }) => action?.kind ?? wait?.reason ?? 'settled';
 
@@ -79,6 +84,29 @@ test.each([
   expect(outcome(decideClaim(view, 'ns/c'))).toBe(expected);
 });
 
+test.each([
+  ['Bound', 'Pending', ['reserve-volume', 'VolumeTaken']],
+  ['Bound', 'Lost', ['reserve-volume', 'VolumeTaken']],
+  ['Lost', 'Lost', ['VolumeContested', 'VolumeContested']],
+  ['Pending', 'Lost', ['VolumeContested', 'VolumeContested']],
+  ['Bound', 'Bound', ['VolumeContested', 'VolumeContested']],
+])('of a %s and a %s claim that both say they had a volume that was made again', (first, second, expected) => {
+  const claims = [first, second].map((phase, index) => wire.claim(`c${index}`, { ...completed, status: { phase } }));
+  const view = viewOf({ claims: claims.toReversed(), volumes: [wire.volume('v')] });
+  expect(['ns/c0', 'ns/c1'].map((key) => outcome(decideClaim(view, key)))).toEqual(expected);
+});
+
+test('a waiting claim keeps its place through an edit, and through an offer that it did not take', () => {
+  const { claims, volumes } = storesOf({ claims: [wire.claim('z'), wire.claim('a')], volumes: [wire.volume('v')] });
+  const [first, second] = claims.values();
+  const pending = new PendingClaims();
+  [first, second, { ...first, resourceVersion: '2' }].forEach((claim) => pending.add(claim));
+  pending.remove('ns/z');
+  expect(pending.oldestThatFits(volumes.get('v')).name).toBe('a');
+  pending.add(first);
+  expect(pending.oldestThatFits(volumes.get('v')).name).toBe('z');
+});
+
 test('the newest default class wins, and then the lowest name', () => {
   const classes = [
     isDefault('a', '2030-01-01T00:00:00Z'),
@@ -110,14 +138,12 @@ const orphan = (policy, more) => ({
 });
 const provisionedBy = (name) => ({ metadata: { annotations: { 'pv.kubernetes.io/provisioned-by': name } } });
 const nfs = { source: { nfs: { server: 's', path: '/' } } };
-const scrubber = (phase, job = 'uid-v/uid-c') => ({
-  pods: [
-    wire.pod('recycler-for-v', 'x', {
-      metadata: { annotations: { 'volume-controllers/recycles': job } },
-      status: { phase },
-    }),
-  ],
-});
+const scrubber = (phase, job = 'uid-v/uid-c', changes = {}) => {
+  const { metadata, spec } = recyclerPod(wire.volume('v', nfs), job, DEFAULT_RECYCLERS, () => false);
+  const pod = { metadata: { ...metadata, ...changes.metadata }, spec: { ...spec, ...changes.spec }, status: { phase } };
+  return { pods: [pod] };
+};
+const forged = (changes) => scrubber('Succeeded', undefined, changes);
 const elsewhere = { claims: [wire.claim('c', { volumeName: 'other' })] };
 
 test.each([
@@ -153,6 +179,26 @@ test.each([
     { ...orphan('Recycle', nfs), claimRef: undefined },
     scrubber('Running'),
     'remove-recycler',
+  ],
+  [
+    "a tenant's pod poses as its recycler",
+    orphan('Recycle', nfs),
+    forged({ metadata: { namespace: 'ns' } }),
+    'start-recycler',
+  ],
+  ['that pod mounts something else', orphan('Recycle', nfs), forged({ spec: { volumes: [] } }), 'start-recycler'],
+  [
+    'that pod mounts it, and runs something else',
+    orphan('Recycle', nfs),
+    forged({ spec: { containers: [{ command: ['true'] }] } }),
+    'remove-recycler',
+  ],
+  ["kube-controller-manager's recycler still runs", orphan('Recycle', nfs), scrubber('Running', ''), 'remove-recycler'],
+  [
+    "a tenant's pod poses as an old recycler",
+    mine,
+    scrubber('Running', 'x/y', { metadata: { namespace: 'ns' } }),
+    'release',
   ],
   ['it became Retain in mid-scrub', orphan('Retain', nfs), scrubber('Running'), 'remove-recycler'],
 ])('a volume, when %s', (_, volume, rest, expected) => {

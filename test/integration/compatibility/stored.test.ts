@@ -23,9 +23,9 @@ const recordIn = ({ metadata }, key = RECORD) => JSON.parse(metadata.annotations
 const withPolicy = (w, policy) =>
   w.storageClass({ metadata: { annotations: { 'volume-controllers/force-detach-after': policy } } });
 
-/** Moves every time to just now and keeps its format, so that no stored deadline has passed. */
+/** Moves every time to about now and keeps its format. A timer from before its Node was made would start again. */
 function recent(stored) {
-  const lately = new Date(Date.now() - 10_000).toISOString().slice(0, 19);
+  const lately = new Date(Date.now() + 20_000).toISOString().slice(0, 19);
   return replacing(stored, /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d/g, lately);
 }
 

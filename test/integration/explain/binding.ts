@@ -176,7 +176,7 @@ export function bindingScenarios({ scenario, run, explain, blocked, follow, gaug
     await blocked(w, `pv/${metadata.name}`, 'RecycleBlocked');
     await w.api.remove(pod);
     const annotations = { 'volume-controllers/recycles': `${metadata.uid}/old-uid` };
-    await w.pod(`recycler-for-${metadata.name}`, undefined, [], { metadata: { annotations } });
+    await w.pod(`recycler-for-${metadata.name}`, undefined, [source], { metadata: { annotations } });
     await blocked(w, `pv/${metadata.name}`, 'Recycling');
   });
 }

@@ -1,0 +1,71 @@
+import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Decision } from '../../pkg/model/decision.ts';
+import type { Use } from './demand.ts';
+import type { ForceCause } from './failover.ts';
+import type { Pair, WriteKind } from './view.ts';
+
+/** Something that has a disk already. */
+export interface Holder {
+  readonly node: string;
+  readonly attachment?: Attachment;
+  /** Whether it is known to be a multi-node attachment, or known not to be. */
+  readonly manyNodes?: boolean;
+  /** Nothing shows that it has the disk but the node's `volumesInUse`. */
+  readonly onlyReported?: boolean;
+  /** From when it no longer counts, because its node can do no more I/O. */
+  readonly lapsesAt?: number;
+}
+
+export type PairAction = { readonly pair: Pair } & (
+  | {
+      readonly kind: 'attach';
+      readonly name: string;
+      readonly driver: string;
+      readonly use: Use;
+      readonly record: AttachmentRecord;
+      /** Attachments of the disk that still exist and no longer count. */
+      readonly overridden: readonly Holder[];
+    }
+  | {
+      readonly kind: 'record';
+      readonly bookkeeping: true;
+      readonly attachment: Attachment;
+      readonly record: AttachmentRecord;
+      /** Takes back an operator's declaration that the attachment is safe to detach. */
+      readonly revokes: boolean;
+    }
+  | { readonly kind: 'detach'; readonly attachment: Attachment; readonly force: ForceCause | undefined }
+  /** A write with an unknown outcome can no longer take effect: read what became of it. */
+  | { readonly kind: 'settle'; readonly write: WriteKind; readonly until: number }
+);
+
+/** A change to the node's `volumesAttached`. For iSCSI and Fibre Channel it carries the record as well. */
+export type EntryChange = { readonly disk: string } & (
+  | { readonly change: 'add'; readonly uses: readonly Use[]; readonly record?: AttachmentRecord }
+  | { readonly change: 'record'; readonly record: AttachmentRecord }
+  | { readonly change: 'remove'; readonly force?: ForceCause }
+);
+
+export type PairWaitReason =
+  | 'Attaching'
+  | 'AttachFailed'
+  | 'AttachedElsewhere'
+  | 'NodeMissing'
+  | 'TooManyInlineVolumes'
+  | 'HeldByPod'
+  | 'PodOnDeadNode'
+  | 'WaitingForUnmount'
+  | 'NodeUnreachable'
+  | 'Detaching'
+  | 'DetachFailed'
+  | 'OutcomeUnknown';
+
+export type PairDecision = Decision<PairAction, PairWaitReason> & {
+  /** Made by the node's own loop, in one write with the node's other changes. */
+  readonly entry?: EntryChange;
+  /** With `AttachedElsewhere`: what has the disk. */
+  readonly holders?: readonly Holder[];
+  /** For the controller to remember, for as long as the node has the disk or may have it. */
+  readonly timers?: Pick<AttachmentRecord, 'strandedSince' | 'nodeDeletedAt'>;
+};

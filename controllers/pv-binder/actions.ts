@@ -1,0 +1,20 @@
+import type { Decision, Notice } from '../../pkg/model/decision.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+
+export type VolumeAction =
+  | {
+      readonly kind: 'update-migration';
+      readonly volume: Volume;
+      readonly driver: string | undefined;
+      readonly finalizers: readonly string[];
+    }
+  | { readonly kind: 'mark-available' | 'release' | 'unbind'; readonly volume: Volume }
+  | { readonly kind: 'mark-failed'; readonly volume: Volume; readonly notice: Notice }
+  | { readonly kind: 'start-recycler'; readonly volume: Volume; readonly job: string }
+  | { readonly kind: 'finish-recycling'; readonly volume: Volume }
+  | { readonly kind: 'remove-recycler'; readonly pod: Pod };
+
+export type VolumeWaitReason =
+  'VolumeModeMismatch' | 'Retained' | 'ExternalDeletion' | 'ReclaimFailed' | 'RecycleBlocked' | 'Recycling';
+export type VolumeDecision = Decision<VolumeAction, VolumeWaitReason>;

@@ -1,0 +1,20 @@
+import type { Claim } from '../../pkg/model/claim.ts';
+import { BIND_COMPLETED } from '../../pkg/model/names.ts';
+import type { Index, Reader } from '../../pkg/model/reader.ts';
+
+const volumeIfCompleted = ({ annotations, volumeName }: Claim): string | undefined =>
+  BIND_COMPLETED in annotations && volumeName ? volumeName : undefined;
+const completedByVolume: Index<Claim> = volumeIfCompleted;
+const boundByVolume: Index<Claim> = (claim) => (claim.phase === 'Bound' ? volumeIfCompleted(claim) : undefined);
+
+/**
+ * The claim that a volume of this name was bound to, and that still names it. A volume that is made again holds that
+ * claim's data. If two are returned, they have equal right and there may be more.
+ *
+ * A tenant can write `bind-completed` and `volumeName`, and the binder itself then marks such a claim Lost. Only the
+ * phase Bound cannot be had that way.
+ */
+export function previouslyBoundClaims(claims: Reader<Claim>, volumeName: string): readonly Claim[] {
+  const bound = claims.by(boundByVolume, volumeName, 2);
+  return bound.length ? bound : claims.by(completedByVolume, volumeName, 2);
+}
