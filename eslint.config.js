@@ -1,10 +1,16 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const upwards = (folders) => ({
-  regex: `^(\\.\\./)+(pkg/)?(${folders.join('|')})/`,
+/** Lowest first. A folder of pkg/ may import only those before it, so there is no cycle between folders. */
+const PKG_LAYERS = ['model', 'time', 'observability', 'kube', 'cache', 'runtime', 'csi', 'kcm', 'sandbox'];
+/** The files of a controller that decide and explain. They may import only pkg/model and each other. */
+const PURE_FILES = 'decide* explain* actions view facts desired-state node-state inherited match library'.split(' ');
+
+const upwards = (...folders) => ({
+  regex: `^(\\.\\./)+(${folders.join('|')})/`,
   message: 'Imports point one way; see docs/architecture.md.',
 });
 const CLIENT_NODE = {
@@ -13,17 +19,19 @@ const CLIENT_NODE = {
   message: 'Only pkg/kube/credentials.ts loads this library.',
 };
 const RETRY = { regex: '^ts-retry-promise', message: 'Use pkg/time/retry.ts.' };
-const SIBLING_CONTROLLER = { regex: '^\\.\\./[a-z-]+/', message: 'Controllers do not import each other.' };
-const IMPURE = {
-  regex: '^(node:(?!crypto$)|(\\.\\./)+pkg/(?!model/)|\\./(apply|controller|metrics))',
-  message: 'Decisions are pure: they import only pkg/model and each other.',
+const OTHER_CONTROLLER = { regex: '^\\.\\./[a-z]', message: 'Controllers do not import each other.' };
+const NOT_PURE = {
+  regex: `^(?!\\.\\./\\.\\./pkg/model/|\\./(${PURE_FILES.join('|').replaceAll('*', '.*')})\\.ts$)`,
+  message: 'Decisions only read: they import pkg/model and each other.',
 };
-const OUTSIDE_PKG = ['cmd', 'controllers', 'hack', 'test'];
-const forbid = (files, ...patterns) => ({
-  files,
+const forbid = (files, patterns, ignores = []) => ({
+  files: [files],
+  ignores,
   rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
 });
-const layer = (folder, above) => forbid([`pkg/${folder}/**`], upwards([...OUTSIDE_PKG, ...above]), CLIENT_NODE, RETRY);
+const above = (folder) =>
+  upwards('cmd', 'controllers', 'hack', 'test', ...PKG_LAYERS.slice(PKG_LAYERS.indexOf(folder) + 1));
+const ABOVE_CONTROLLERS = upwards('cmd', 'hack', 'test');
 
 export default defineConfig(
   { ignores: ['dist', 'coverage'] },
@@ -32,8 +40,12 @@ export default defineConfig(
   {
     files: ['{cmd,controllers,pkg,hack}/**/*.ts'],
     extends: [ts.configs.strictTypeChecked],
+    plugins: { 'import-x': importX },
     languageOptions: { parserOptions: { projectService: true } },
+    settings: { 'import-x/extensions': ['.ts'], 'import-x/resolver-next': [createNodeResolver()] },
     rules: {
+      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'no-nested-ternary': 'error',
       '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
@@ -41,19 +53,11 @@ export default defineConfig(
   },
   { files: ['test/**/*.ts'], extends: [ts.configs.recommended] },
 
-  forbid(['cmd/**'], upwards(['hack', 'test']), CLIENT_NODE, RETRY),
-  forbid(['controllers/*/**'], upwards(['cmd', 'hack', 'test']), SIBLING_CONTROLLER, CLIENT_NODE, RETRY),
-  forbid(
-    ['controllers/*/{decide*,match,view,demand,node-status,failover}.ts'],
-    IMPURE,
-    SIBLING_CONTROLLER,
-    CLIENT_NODE,
-    RETRY,
-  ),
-  layer('*', []),
-  layer('model', ['time', 'kube', 'cache', 'runtime', 'observability', 'csi']),
-  layer('kube', ['cache', 'runtime', 'csi']),
-  layer('cache', ['runtime', 'csi']),
-  forbid(['pkg/kube/credentials.ts'], upwards([...OUTSIDE_PKG, 'cache', 'runtime']), RETRY),
-  forbid(['pkg/time/retry.ts'], upwards(OUTSIDE_PKG), CLIENT_NODE),
+  forbid('cmd/**', [upwards('hack', 'test'), CLIENT_NODE, RETRY]),
+  forbid('controllers/**', [ABOVE_CONTROLLERS, CLIENT_NODE, RETRY]),
+  forbid('controllers/*/*', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, CLIENT_NODE, RETRY], ['controllers/diagnosis/*']),
+  forbid(`controllers/*/{${PURE_FILES.join()}}.ts`, [NOT_PURE], ['controllers/diagnosis/*']),
+  ...PKG_LAYERS.map((folder) => forbid(`pkg/${folder}/**`, [above(folder), CLIENT_NODE, RETRY])),
+  forbid('pkg/kube/credentials.ts', [above('kube'), RETRY]),
+  forbid('pkg/time/retry.ts', [above('time'), CLIENT_NODE]),
 );

@@ -36,9 +36,10 @@ export interface Command {
 }
 
 export function declareFlags(parser: Argv, group: string, table: FlagTable): void {
-  for (const [name, { describe, default: initial, alias, hidden }] of Object.entries(table)) {
+  for (const [name, { describe, parse, default: initial, alias, hidden }] of Object.entries(table)) {
     parser.option(name, {
-      type: 'string',
+      // A switch has no type, so that `--help` does not call it a string.
+      type: parse === boolean ? undefined : 'string',
       describe,
       defaultDescription: initial || undefined,
       alias,

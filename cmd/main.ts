@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { main } from './cli.ts';
-import { tuneEngine } from './engine.ts';
+import { isMainThread } from 'node:worker_threads';
+import { runInWorker } from './worker.ts';
 
 const argv = process.argv.slice(2);
-if (argv.includes('run')) tuneEngine();
-await main(argv);
+if (isMainThread && argv[0] === 'run') runInWorker(new URL(import.meta.url), argv);
+else await (await import('./cli.ts')).main(argv);

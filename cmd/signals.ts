@@ -1,3 +1,4 @@
+import { parentPort } from 'node:worker_threads';
 import { childController } from '../pkg/time/waiting.ts';
 
 /** A second Ctrl-C this soon is the first one again: npm passes on the signal that the terminal also sent. */
@@ -6,6 +7,8 @@ const ECHO_MS = 1000;
 /** Aborted by the first SIGTERM, SIGINT or SIGHUP. A later SIGINT ends the process at once. */
 export function stopSignal(): AbortSignal {
   const stop = childController();
+  // A worker thread gets no signals; its parent tells it of the first.
+  parentPort?.once('message', () => stop.abort());
   let askedAt = Infinity;
   for (const name of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {
     process.on(name, () => {

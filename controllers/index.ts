@@ -11,5 +11,5 @@ export {
   type PersistentVolume,
   type PersistentVolumeClaim,
   type StorageClass,
-} from './pv-binder/helpers.ts';
+} from './pv-binder/library.ts';
 export type { Mismatch, MismatchField } from './pv-binder/match.ts';

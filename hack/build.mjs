@@ -65,7 +65,10 @@ const { outputFiles } = await build({
   logLevel: 'warning',
 });
 
-// A process that runs from dist/ may load a chunk at any time, so files are replaced whole and old chunks linger.
+// A full build is what gets packed, so it starts from nothing. Tests build while other processes run from dist/, and
+// those may load a chunk at any time: there, files are replaced whole and old chunks linger.
+const isFullBuild = !process.argv.includes('--no-types');
+if (isFullBuild) rmSync(dist, { recursive: true, force: true });
 mkdirSync(dist, { recursive: true });
 const isChunk = ({ path }) => Number(/-[A-Z0-9]{8}\.js/.test(basename(path)));
 for (const { path, contents, text } of outputFiles.toSorted((a, b) => isChunk(b) - isChunk(a))) {
@@ -78,7 +81,7 @@ for (const name of readdirSync(dist)) {
   if (stats?.isFile() && Date.now() - stats.mtimeMs > STALE_AFTER_MS) rmSync(join(dist, name), { force: true });
 }
 
-if (!process.argv.includes('--no-types')) {
+if (isFullBuild) {
   const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
   execFileSync(process.execPath, [tsc, '-p', join(root, 'tsconfig.types.json')], { stdio: 'inherit' });
 }

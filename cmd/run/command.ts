@@ -1,6 +1,4 @@
-import { csiAttacher } from '../../controllers/csi-attacher/controller.ts';
-import { csiResizer } from '../../controllers/expand/controller.ts';
-import { findKubelet, volumeManager } from '../../controllers/volume-manager/controller.ts';
+import { findKubelet } from '../../controllers/volume-manager/controller.ts';
 import { claimIdentity } from '../../controllers/volume-manager/identity.ts';
 import { NODE_LEASES } from '../../controllers/volume-manager/view.ts';
 import { Driver } from '../../pkg/csi/driver.ts';
@@ -15,10 +13,10 @@ import { childController } from '../../pkg/time/waiting.ts';
 import { connect, CONNECTION_FLAGS, VERSION } from '../connect.ts';
 import { readFlags, UsageError, type Arguments, type Command } from '../flags.ts';
 import { stopSignal } from '../signals.ts';
-import { builtInControllers, BUILT_IN_FLAGS } from './built-in.ts';
+import { CORE_FLAGS, coreSettings } from './core-flags.ts';
 import { backoffFrom, ELECTION_FLAGS, electionFrom, PROCESS_FLAGS } from './flags.ts';
 import { NODE_FLAGS, volumeManagerOptions } from './node-flags.ts';
-import { splitByDriver } from './selection.ts';
+import { registrationsOf } from './selection.ts';
 import { CSI_FLAGS, SIDECAR_FLAGS, sidecarOptions, translateSidecarFlags } from './sidecar-flags.ts';
 import { checkUpstreamFlags, UPSTREAM_FLAGS } from './upstream-flags.ts';
 
@@ -30,11 +28,13 @@ async function runControllers(given: Arguments): Promise<number> {
   const backoff = backoffFrom(flags);
   const election = electionFrom(flags);
   ignored.push(...checkUpstreamFlags(args));
-  const builtIn = builtInControllers(args);
-  const { attacher, resizer } = sidecarOptions(args);
+  const settings = { ...coreSettings(args), ...sidecarOptions(args) };
   const path = flags['csi-address'];
-  const chosen = splitByDriver(flags.controllers, path !== undefined);
-  const node = volumeManagerOptions(args, flags.controllers.includes('volume-manager'));
+  const chosen = registrationsOf(flags.controllers, path !== undefined);
+  const node = volumeManagerOptions(
+    args,
+    chosen.some(({ needs }) => needs === 'node'),
+  );
 
   const metrics = new Metrics();
   const dropped = metrics.counter(
@@ -57,11 +57,7 @@ async function runControllers(given: Arguments): Promise<number> {
     leaderElect: flags['leader-elect'],
     dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
   };
-  const usedTo = {
-    attach: chosen.sidecars.includes('csi-attacher'),
-    expand: chosen.sidecars.includes('expand'),
-    mount: node !== undefined,
-  };
+  const usedTo = Object.fromEntries(chosen.flatMap((row) => (row.needs === 'api' ? [] : [[row.usesDriverTo, true]])));
   const driver = path === undefined ? undefined : new Driver({ path, usedTo, clock, log, metrics });
 
   // Controllers that need the driver's name get their own manager, so that the others do not wait for it.
@@ -82,13 +78,14 @@ async function runControllers(given: Arguments): Promise<number> {
     if (node) findKubelet(connection.client, node.nodeName, clock.now()).then(refuse, () => undefined);
     const identity = node && !flags['dry-run'] ? await claimIdentity(node.root) : undefined;
     await driver.ready(stopping);
-    const sidecars = chosen.sidecars.map((name) =>
-      name === 'expand' ? csiResizer(driver, resizer) : csiAttacher(driver, attacher),
+    const sidecars = chosen.flatMap((row) => (row.needs === 'driver' ? row.create(settings, driver) : []));
+    const ofNode = chosen.flatMap((row) =>
+      node && row.needs === 'node' ? row.create({ options: node, refuse }, driver) : [],
     );
     const onNode = { ...election, namespace: NODE_LEASES, identity: identity ?? election.identity };
     await Promise.all([
       manage(sidecars, { election: electionFrom(flags, 'default') }),
-      manage(node ? [volumeManager(driver, node, refuse)] : [], { election: onNode }),
+      manage(ofNode, { election: onNode }),
     ]);
   }
   const health: Health = {
@@ -108,7 +105,8 @@ async function runControllers(given: Arguments): Promise<number> {
   log.info('starting', { version: VERSION, controllers: flags.controllers.join(), server: connection.server.origin });
   for (const { flag, why } of ignored) log.info('this flag has no effect', { flag, why });
   const finished = childController();
-  const work = Promise.all([manage(chosen.builtIn.map((name) => builtIn[name])), driver && runWith(driver)]);
+  const core = chosen.flatMap((row) => (row.needs === 'api' ? row.create(settings) : []));
+  const work = Promise.all([manage(core), driver && runWith(driver)]);
   await Promise.all([work.finally(() => finished.abort()), driver?.run(finished.signal)]);
   connection.close();
   if (refusal) throw refusal;
@@ -122,7 +120,7 @@ export const run: Command = {
     Process: PROCESS_FLAGS,
     Connection: CONNECTION_FLAGS,
     'Leader election': ELECTION_FLAGS,
-    ...BUILT_IN_FLAGS,
+    ...CORE_FLAGS,
     'CSI driver': CSI_FLAGS,
     'volume-manager': NODE_FLAGS,
     'From external-attacher and external-resizer': SIDECAR_FLAGS,

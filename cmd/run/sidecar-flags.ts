@@ -1,5 +1,5 @@
 import type { AttacherOptions } from '../../controllers/csi-attacher/controller.ts';
-import type { ResizerOptions } from '../../controllers/expand/controller.ts';
+import type { ResizerOptions } from '../../controllers/csi-resizer/controller.ts';
 import type { BackoffPolicy } from '../../pkg/time/backoff.ts';
 import { boolean, duration, listenAddress, namespaceName, oneOf, positiveDuration } from '../flags.ts';
 import { readFlags, text, UsageError, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';

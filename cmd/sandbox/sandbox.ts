@@ -1,25 +1,31 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ControlPlane } from '../../pkg/control-plane/control-plane.ts';
-import { findPrograms } from '../../pkg/control-plane/programs.ts';
-import type { Storage } from '../../pkg/test-driver/backend.ts';
+import { quote } from '../../controllers/diagnosis/report.ts';
+import { Paths } from '../../controllers/volume-manager/paths.ts';
+import { holdsPod } from '../../controllers/volume-manager/records.ts';
+import { Cluster } from '../../pkg/sandbox/cluster.ts';
+import { ControlPlane } from '../../pkg/sandbox/control-plane/control-plane.ts';
+import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
+import type { Storage } from '../../pkg/sandbox/csi-driver/backend.ts';
+import type { NodeLayout } from '../../pkg/sandbox/kubelet.ts';
+import { nodesReady, showTour } from '../../pkg/sandbox/tour.ts';
 import { aborted } from '../../pkg/time/waiting.ts';
 import { connect } from '../connect.ts';
+import { readFlags } from '../flags.ts';
+import { ELECTION_FLAGS, electionFrom } from '../run/flags.ts';
 import { stopSignal } from '../signals.ts';
-import { Cluster } from './cluster.ts';
-import { nodesReady, showTour } from './tour.ts';
 
 const say = (line: string): void => void process.stdout.write(`${line}\n`);
-const quoted = (word: string): string => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const LAYOUT: NodeLayout = { pathInPod: (root, mount) => new Paths(root).inPod(mount), holdsPod };
 
 function invite(plane: ControlPlane, apiServer: string): void {
   const bin = dirname(apiServer);
   // Every bundled file is in dist/, beside examples/.
   const example = fileURLToPath(new URL('../examples/app.yaml', import.meta.url));
-  say(`\nThe sandbox is up. In another terminal:\n\n  export KUBECONFIG=${quoted(plane.kubeconfig)}`);
-  if (existsSync(join(bin, 'kubectl'))) say(`  export PATH=$PATH:${quoted(bin)}`);
-  say(`  kubectl apply -f ${quoted(example)}\n  kubectl get pods,pvc,pv,volumeattachments`);
+  say(`\nThe sandbox is up. In another terminal:\n\n  export KUBECONFIG=${quote(plane.kubeconfig)}`);
+  if (existsSync(join(bin, 'kubectl'))) say(`  export PATH=$PATH:${quote(bin)}`);
+  say(`  kubectl apply -f ${quote(example)}\n  kubectl get pods,pvc,pv,volumeattachments`);
   say(`\nLogs, mounts and volumes are in ${plane.folder}. Ctrl-C stops it all and removes them.`);
 }
 
@@ -31,8 +37,8 @@ export async function runSandbox({ once, storage }: { once: boolean; storage: St
     const programs = await findPrograms(['etcd', 'kube-apiserver', 'kube-scheduler']);
     say('Starting etcd, kube-apiserver, kube-scheduler, the controllers, a CSI driver and two nodes...\n');
     plane = await ControlPlane.start({ withoutAdmission: ['ServiceAccount', 'TaintNodesByCondition'], signal });
-    cluster = new Cluster(plane, (await connect({ kubeconfig: plane.kubeconfig })).client);
-    await cluster.start(storage);
+    cluster = new Cluster(plane, (await connect({ kubeconfig: plane.kubeconfig })).client, LAYOUT);
+    await cluster.start(storage, electionFrom(readFlags(ELECTION_FLAGS, {})));
     await nodesReady(cluster, signal);
     await showTour(cluster, say, signal);
     if (once) return 0;

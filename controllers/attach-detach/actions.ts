@@ -1,9 +1,9 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Decision } from '../../pkg/model/decision.ts';
-import type { Use } from './demand.ts';
-import type { ForceCause } from './failover.ts';
-import type { Pair, WriteKind } from './view.ts';
+import type { PodVolume } from './desired-state.ts';
+import type { ForceCause } from './node-state.ts';
+import type { VolumeOnNode, WriteKind } from './view.ts';
 
 /** Something that has a disk already. */
 export interface Holder {
@@ -17,12 +17,12 @@ export interface Holder {
   readonly lapsesAt?: number;
 }
 
-export type PairAction = { readonly pair: Pair } & (
+export type AttachAction = { readonly volumeOnNode: VolumeOnNode } & (
   | {
       readonly kind: 'attach';
       readonly name: string;
       readonly driver: string;
-      readonly use: Use;
+      readonly podVolume: PodVolume;
       readonly record: AttachmentRecord;
       /** Attachments of the disk that still exist and no longer count. */
       readonly overridden: readonly Holder[];
@@ -42,12 +42,12 @@ export type PairAction = { readonly pair: Pair } & (
 
 /** A change to the node's `volumesAttached`. For iSCSI and Fibre Channel it carries the record as well. */
 export type EntryChange = { readonly disk: string } & (
-  | { readonly change: 'add'; readonly uses: readonly Use[]; readonly record?: AttachmentRecord }
+  | { readonly change: 'add'; readonly podVolumes: readonly PodVolume[]; readonly record?: AttachmentRecord }
   | { readonly change: 'record'; readonly record: AttachmentRecord }
   | { readonly change: 'remove'; readonly force?: ForceCause }
 );
 
-export type PairWaitReason =
+export type AttachWaitReason =
   | 'Attaching'
   | 'AttachFailed'
   | 'AttachedElsewhere'
@@ -61,7 +61,7 @@ export type PairWaitReason =
   | 'DetachFailed'
   | 'OutcomeUnknown';
 
-export type PairDecision = Decision<PairAction, PairWaitReason> & {
+export type AttachDecision = Decision<AttachAction, AttachWaitReason> & {
   /** Made by the node's own loop, in one write with the node's other changes. */
   readonly entry?: EntryChange;
   /** With `AttachedElsewhere`: what has the disk. */

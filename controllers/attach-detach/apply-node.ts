@@ -1,6 +1,6 @@
 import { isRefused } from '../../pkg/kube/errors.ts';
 import { warning } from '../../pkg/model/decision.ts';
-import { isDirectDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { Nodes } from '../../pkg/model/kinds.ts';
 import { NODE_RECORDS } from '../../pkg/model/names.ts';
@@ -9,7 +9,7 @@ import { NODES } from '../../pkg/model/resources.ts';
 import type { WireNode } from '../../pkg/model/wire.ts';
 import { recordNotStored, send, type AttachTools } from './apply.ts';
 import { attachFailed } from './decide-common.ts';
-import { nodePatch, type NodeAction } from './node-status.ts';
+import { nodePatch, type NodeAction } from './decide-node-status.ts';
 
 type DecideFor = (disks: readonly DiskName[]) => NodeAction | undefined;
 
@@ -20,27 +20,28 @@ const disksOf = (changes: NodeAction['changes'], kind?: string): DiskName[] =>
 function needingLiveReads({ pods }: AttachTools, { changes }: NodeAction): DiskName[] {
   return disksOf(
     changes.filter(
-      (entry) => entry.change === 'remove' && isDirectDisk(entry.disk) && (entry.force !== undefined || !pods.current),
+      (entry) =>
+        entry.change === 'remove' && isInTreeAttachable(entry.disk) && (entry.force !== undefined || !pods.current),
     ),
   );
 }
 
-function noteRecords({ memory, record }: AttachTools, { node, changes }: NodeAction, reply: WireNode): void {
-  const written = changes.filter(({ disk }) => isDirectDisk(disk));
+function noteRecords({ memory, recorder }: AttachTools, { node, changes }: NodeAction, reply: WireNode): void {
+  const written = changes.filter(({ disk }) => isInTreeAttachable(disk));
   if (written.length === 0) return;
   const { records } = projectNode(reply);
   let isNewlyLost = false;
   for (const entry of written) {
-    const pair = { node: node.name, disk: entry.disk };
-    if (entry.change === 'remove') memory.forgetUnsaved(pair);
-    else if (entry.record && memory.noteWritten(pair, node.uid, entry.record, records.get(entry.disk)))
+    const volumeOnNode = { node: node.name, disk: entry.disk };
+    if (entry.change === 'remove') memory.forgetUnsaved(volumeOnNode);
+    else if (entry.record && memory.noteWritten(volumeOnNode, node.uid, entry.record, records.get(entry.disk)))
       isNewlyLost = true;
   }
-  if (isNewlyLost) record(warning(NODES, node, 'RecordNotStored', recordNotStored(NODE_RECORDS)));
+  if (isNewlyLost) recorder.event(warning(NODES, node, 'RecordNotStored', recordNotStored(NODE_RECORDS)));
 }
 
 async function writeEntries(tools: AttachTools, first: NodeAction, decideFor: DecideFor): Promise<void> {
-  const { nodes, unsettled, outcomes, confirmForce, unlisted } = tools;
+  const { nodes, expectations, outcomes, confirmForce, unlisted } = tools;
   const decideAgain = () => decideFor(disksOf(first.changes));
   const confirmed = new Set(needingLiveReads(tools, first));
   for (const disk of confirmed) await confirmForce(first.node.name, disk);
@@ -52,9 +53,9 @@ async function writeEntries(tools: AttachTools, first: NodeAction, decideFor: De
     return changes.every(({ disk, change }) => wanted.get(disk) === change);
   };
   const began = outcomes.begin();
-  await send(tools, Nodes, { stillWanted, forced: confirmed.size > 0 }, (fenced) =>
-    unsettled.during('report', node.name, disksOf(changes, 'add'), async () => {
-      const reply = await fenced.patch<WireNode>(node, nodePatch(action), 'status');
+  await send(tools, Nodes, { stillWanted, forced: confirmed.size > 0 }, (client) =>
+    expectations.during('report', node.name, disksOf(changes, 'add'), async () => {
+      const reply = await client.patch(node, nodePatch(action), 'status');
       const latest = nodes.get(node.name);
       if (latest && latest.resourceVersion === reply.metadata?.resourceVersion)
         unlisted.set(latest, new Set(disksOf(changes, 'remove')));
@@ -72,7 +73,7 @@ export async function applyToNode(tools: AttachTools, action: NodeAction, decide
     if (!isRefused(error)) throw error;
     const [only, ...others] = action.changes;
     if (others.length === 0) {
-      if (only?.change === 'add') attachFailed(only.uses, messageOf(error)).forEach(tools.record);
+      if (only?.change === 'add') attachFailed(only.podVolumes, messageOf(error)).forEach(tools.recorder.event);
       throw error;
     }
     const disks = disksOf(action.changes);

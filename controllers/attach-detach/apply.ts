@@ -1,8 +1,8 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import { isConflict, isUncertain } from '../../pkg/kube/errors.ts';
 import { formatRecord, parseRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { warning, type Notice } from '../../pkg/model/decision.ts';
+import { warning, type Recorder } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
@@ -13,27 +13,27 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PODS, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { WireAttachment } from '../../pkg/model/wire.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import type { PairAction } from './actions.ts';
+import type { AttachAction } from './actions.ts';
+import type { Expectations } from './expectations.ts';
 import type { Memory } from './memory.ts';
 import type { Outcomes } from './outcomes.ts';
-import type { Unsettled } from './unsettled.ts';
 
 export interface AttachTools {
-  readonly attachments: Collection<Attachment>;
-  readonly nodes: Collection<Node>;
-  readonly pods: Collection<Pod>;
-  readonly unsettled: Unsettled;
+  readonly attachments: CachedClient<Attachment>;
+  readonly nodes: CachedClient<Node>;
+  readonly pods: CachedClient<Pod>;
+  readonly expectations: Expectations;
   readonly memory: Memory;
   readonly outcomes: Outcomes;
   /** Reads live whatever a forced detach rests on: the node's pods and the policy. */
   readonly confirmForce: (node: string, disk: string) => Promise<unknown>;
-  readonly record: (notice: Notice) => void;
-  readonly fenced: Context['fenced'];
+  readonly recorder: Recorder;
+  readonly withLeaseDeadline: Context['withLeaseDeadline'];
   /** By the version of a Node that a patch's reply showed: the disks that the patch took out of `volumesAttached`. */
   readonly unlisted: WeakMap<Node, Set<string>>;
 }
 
-type Of<Kind extends PairAction['kind']> = Extract<PairAction, { kind: Kind }>;
+type Of<Kind extends AttachAction['kind']> = Extract<AttachAction, { kind: Kind }>;
 
 /**
  * Sends a write that moves a disk. It can wait long in the client, for the rate limit or after a 429, so it is decided
@@ -43,16 +43,17 @@ export async function send<T extends Meta>(
   tools: AttachTools,
   kind: Kind<T>,
   { stillWanted, forced }: { stillWanted: () => boolean; forced: boolean },
-  write: (collection: Collection<T>, wasDropped: () => boolean) => Promise<unknown>,
+  write: (cachedClient: CachedClient<T>, wasDropped: () => boolean) => Promise<unknown>,
 ): Promise<void> {
   const state = { sent: false, dropped: false };
-  const collection = tools.fenced(kind, () => {
+  const cachedClient = tools.withLeaseDeadline(kind, () => {
     state.dropped = !stillWanted();
     if (state.dropped) throw new Error('it is no longer wanted');
-    if (forced && state.sent) throw new Error('the server turned it away, and its readings must be taken again');
+    if (forced && state.sent)
+      throw new Error('the server refused it for now, and the live reads before a forced step must be repeated');
     state.sent = true;
   });
-  await write(collection, () => state.dropped).catch((error: unknown) => {
+  await write(cachedClient, () => state.dropped).catch((error: unknown) => {
     if (!state.dropped) throw error;
   });
 }
@@ -60,15 +61,15 @@ export async function send<T extends Meta>(
 async function attach(
   tools: AttachTools,
   first: Of<'attach'>,
-  decideAgain: () => PairAction | undefined,
+  decideAgain: () => AttachAction | undefined,
 ): Promise<void> {
-  const { attachments, nodes, unsettled, outcomes } = tools;
-  let action: PairAction | undefined = first;
+  const { attachments, nodes, expectations, outcomes } = tools;
+  let action: AttachAction | undefined = first;
   if (first.overridden.length) {
     // A second attachment is as dangerous as a forced detach.
     await Promise.all(
       first.overridden.flatMap(({ node, attachment }) => [
-        tools.confirmForce(node, first.pair.disk),
+        tools.confirmForce(node, first.volumeOnNode.disk),
         nodes.refresh(node),
         ...(attachment ? [attachments.refresh(attachment.name)] : []),
       ]),
@@ -76,13 +77,15 @@ async function attach(
     action = decideAgain();
     if (action?.kind !== 'attach') return;
   }
-  const { name, driver, pair, use } = action;
+  const { name, driver, volumeOnNode, podVolume } = action;
   const body: WireAttachment = {
     metadata: { name, annotations: { [ATTACHMENT_RECORD]: formatRecord(action.record) } },
     spec: {
       attacher: driver,
-      nodeName: pair.node,
-      source: use.volume ? { persistentVolumeName: use.volume.name } : { inlineVolumeSpec: use.inline?.spec },
+      nodeName: volumeOnNode.node,
+      source: podVolume.volume
+        ? { persistentVolumeName: podVolume.volume.name }
+        : { inlineVolumeSpec: podVolume.inline?.spec },
     },
   };
   const began = outcomes.begin();
@@ -91,15 +94,15 @@ async function attach(
     const again = decideAgain();
     return again?.kind === 'attach' && again.overridden.length <= first.overridden.length;
   };
-  await send(tools, Attachments, { stillWanted, forced }, async (fenced, wasDropped) => {
+  await send(tools, Attachments, { stillWanted, forced }, async (client, wasDropped) => {
     try {
-      await unsettled.during('attach', pair.node, [pair.disk], () => fenced.create(body));
-      outcomes.attachRequested(name, pair.disk, began);
+      await expectations.during('attach', volumeOnNode.node, [volumeOnNode.disk], () => client.create(body));
+      outcomes.attachRequested(name, volumeOnNode.disk, began);
     } catch (error) {
       if (isConflict(error) || wasDropped()) throw error;
-      outcomes.failed('volume_attach', pair.disk, began);
-      const message = `AttachVolume.Attach failed for volume "${use.name}" : ${messageOf(error)}`;
-      if (!isUncertain(error)) tools.record(warning(PODS, use.pod, 'FailedAttachVolume', message));
+      outcomes.failed('volume_attach', volumeOnNode.disk, began);
+      const message = `AttachVolume.Attach failed for volume "${podVolume.name}" : ${messageOf(error)}`;
+      if (!isUncertain(error)) tools.recorder.event(warning(PODS, podVolume.pod, 'FailedAttachVolume', message));
       throw error;
     }
   });
@@ -107,18 +110,18 @@ async function attach(
 
 async function detach(
   tools: AttachTools,
-  { pair, force }: Of<'detach'>,
-  decideAgain: () => PairAction | undefined,
+  { volumeOnNode, force }: Of<'detach'>,
+  decideAgain: () => AttachAction | undefined,
 ): Promise<void> {
-  const { nodes, pods, unsettled, outcomes, confirmForce, unlisted } = tools;
-  // An ordinary detach rests on the kubelet's word. A forced one, or one while pods are not being watched, needs more.
+  const { nodes, pods, expectations, outcomes, confirmForce, unlisted } = tools;
+  // An ordinary detach needs only volumesInUse. A forced one could hit a pod that the cache has not shown yet.
   const forced = force !== undefined;
-  if (forced || !pods.current) await confirmForce(pair.node, pair.disk);
-  const node = nodes.get(pair.node);
+  if (forced || !pods.current) await confirmForce(volumeOnNode.node, volumeOnNode.disk);
+  const node = nodes.get(volumeOnNode.node);
   // A reading counts only if it was taken after the disk left volumesAttached. The reply to that removal is one.
-  if (node?.attached.has(pair.disk)) return;
-  const hasReading = node !== undefined && unlisted.get(node)?.delete(pair.disk) === true;
-  if (forced || !hasReading) await nodes.refresh(pair.node);
+  if (node?.attached.has(volumeOnNode.disk)) return;
+  const hasReading = node !== undefined && unlisted.get(node)?.delete(volumeOnNode.disk) === true;
+  if (forced || !hasReading) await nodes.refresh(volumeOnNode.node);
   const confirmed = (): Of<'detach'> | undefined => {
     const action = decideAgain();
     // A detach that has become a forced one since it was decided lacks the readings that those need.
@@ -129,7 +132,9 @@ async function detach(
   const stillWanted = (): boolean => confirmed()?.attachment.uid === action.attachment.uid;
   await send(tools, Attachments, { stillWanted, forced: action.force !== undefined }, (attachments) =>
     outcomes.detaching(action, () =>
-      unsettled.during('detach', pair.node, [pair.disk], () => attachments.delete(action.attachment)),
+      expectations.during('detach', volumeOnNode.node, [volumeOnNode.disk], () =>
+        attachments.delete(action.attachment),
+      ),
     ),
   );
 }
@@ -137,7 +142,7 @@ async function detach(
 export const recordNotStored = (annotation: string): string =>
   `The annotation ${annotation} was not stored as written; an admission webhook may be changing it. The controller keeps it in memory, so a restart will start force-detach timeouts again`;
 
-async function writeRecord({ attachments, memory, record }: AttachTools, action: Of<'record'>): Promise<void> {
+async function writeRecord({ attachments, memory, recorder }: AttachTools, action: Of<'record'>): Promise<void> {
   const { attachment, revokes } = action;
   const annotations = {
     [ATTACHMENT_RECORD]: formatRecord(action.record),
@@ -145,18 +150,18 @@ async function writeRecord({ attachments, memory, record }: AttachTools, action:
   };
   const { metadata } = await attachments.patch(attachment, { metadata: { annotations } });
   const stored = parseRecord(metadata?.annotations?.[ATTACHMENT_RECORD]);
-  if (memory.noteWritten(action.pair, attachment.uid, action.record, stored))
-    record(warning(VOLUME_ATTACHMENTS, attachment, 'RecordNotStored', recordNotStored(ATTACHMENT_RECORD)));
+  if (memory.noteWritten(action.volumeOnNode, attachment.uid, action.record, stored))
+    recorder.event(warning(VOLUME_ATTACHMENTS, attachment, 'RecordNotStored', recordNotStored(ATTACHMENT_RECORD)));
   const message = `Removed ${SAFE_TO_DETACH}, because node ${attachment.nodeName} is Ready and may be using the volume`;
-  if (revokes) record(warning(VOLUME_ATTACHMENTS, attachment, 'SafeToDetachRevoked', message));
+  if (revokes) recorder.event(warning(VOLUME_ATTACHMENTS, attachment, 'SafeToDetachRevoked', message));
 }
 
-export async function applyToPair(
+export async function applyToVolumeOnNode(
   tools: AttachTools,
-  action: PairAction,
-  decideAgain: () => PairAction | undefined,
+  action: AttachAction,
+  decideAgain: () => AttachAction | undefined,
 ): Promise<unknown> {
-  const { attachments, nodes, unsettled } = tools;
+  const { attachments, nodes, expectations } = tools;
   switch (action.kind) {
     case 'attach':
       return attach(tools, action, decideAgain);
@@ -165,13 +170,13 @@ export async function applyToPair(
     case 'record':
       return writeRecord(tools, action);
     case 'settle': {
-      const { pair, write } = action;
-      const csi = parseCsiDisk(pair.disk);
+      const { volumeOnNode, write } = action;
+      const csi = parseCsiDisk(volumeOnNode.disk);
       await (csi && write !== 'report'
-        ? attachments.refresh(attachmentName(csi, pair.node))
-        : nodes.refresh(pair.node));
+        ? attachments.refresh(attachmentName(csi, volumeOnNode.node))
+        : nodes.refresh(volumeOnNode.node));
       // The node's loop may have begun another write meanwhile.
-      if (unsettled.until(write, pair) === action.until) unsettled.settle(write, pair);
+      if (expectations.until(write, volumeOnNode) === action.until) expectations.settle(write, volumeOnNode);
       return undefined;
     }
   }

@@ -2,27 +2,34 @@ import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
-import type { PairAction, PairDecision } from './actions.ts';
+import type { AttachAction, AttachDecision } from './actions.ts';
 import { applyToNode } from './apply-node.ts';
-import { applyToPair, type AttachTools } from './apply.ts';
+import { applyToVolumeOnNode, type AttachTools } from './apply.ts';
 import {
   decideDeclaration,
   decidePolicy,
   decideUnidentified,
   decideUnsupported,
-  type StrayAction,
-} from './decide-strays.ts';
-import { decidePair } from './decide.ts';
-import { identify } from './demand.ts';
+  type UnidentifiedAction,
+} from './decide-warnings.ts';
+import { decideVolumeOnNode } from './decide.ts';
+import { identify } from './desired-state.ts';
 import { inheritedPolicies, inheritedTimers } from './inherited.ts';
 import { Memory } from './memory.ts';
 import { volumeGauges } from './metrics.ts';
-import { decideNodeStatus, type NodeAction } from './node-status.ts';
+import { decideNodeStatus, type NodeAction } from './decide-node-status.ts';
 import { Outcomes } from './outcomes.ts';
 import { PendingEntries } from './pending-entries.ts';
-import { followChanges, type Collections } from './triggers.ts';
-import { Unsettled } from './unsettled.ts';
-import { DEFAULT_FORCE_DETACH_MS, pairKey, splitPairKey, volumesByDisk, type AttachView, type Pair } from './view.ts';
+import { registerHandlers, type CachedClients } from './handlers.ts';
+import { Expectations } from './expectations.ts';
+import {
+  DEFAULT_FORCE_DETACH_MS,
+  volumeOnNodeKey,
+  splitVolumeOnNodeKey,
+  volumesByDisk,
+  type AttachView,
+  type VolumeOnNode,
+} from './view.ts';
 
 export interface AttachDetachSettings {
   readonly forceDetachAfterMs?: number | 'disabled';
@@ -33,8 +40,8 @@ const NODE_WORKERS = 8;
 
 /** The pods on a node, and the classes whose policy covers a disk there, as they are now. */
 async function readLive(
-  { pods, classes, volumes, attachments, nodes }: Collections,
-  { node, disk }: Pair,
+  { pods, classes, volumes, attachments, nodes }: CachedClients,
+  { node, disk }: VolumeOnNode,
 ): Promise<void> {
   const csi = parseCsiDisk(disk);
   const record = csi ? attachments.get(attachmentName(csi, node))?.record : nodes.get(node)?.records.get(disk);
@@ -48,58 +55,60 @@ async function readLive(
 }
 
 function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS }: AttachDetachSettings): void {
-  const { clock, record } = context;
-  const cluster: Collections = {
-    pods: context.collection(Pods),
-    claims: context.collection(Claims),
-    volumes: context.collection(Volumes),
-    nodes: context.collection(Nodes),
-    attachments: context.collection(Attachments),
-    drivers: context.collection(CsiDrivers),
-    classes: context.collection(StorageClasses),
+  const { clock, recorder } = context;
+  const cluster: CachedClients = {
+    pods: context.cachedClient(Pods),
+    claims: context.cachedClient(Claims),
+    volumes: context.cachedClient(Volumes),
+    nodes: context.cachedClient(Nodes),
+    attachments: context.cachedClient(Attachments),
+    drivers: context.cachedClient(CsiDrivers),
+    classes: context.cachedClient(StorageClasses),
   };
   const { attachments, nodes } = cluster;
   const memory = new Memory(clock);
   const recordedPolicies = inheritedPolicies(cluster);
   cluster.classes.onChange(({ name }) => recordedPolicies.delete(name));
-  const unsettled = new Unsettled(clock, (pair) => touch(pair, 'fresh'));
-  context.keepLeaseWhile(() => unsettled.inDoubt);
+  const expectations = new Expectations(clock, (volumeOnNode) => enqueue(volumeOnNode, 'fresh'));
+  context.keepLeaseWhile(() => expectations.hasUncertainWrites);
   const view: AttachView = {
     ...cluster,
     forceDetachAfterMs,
-    unsettled,
+    expectations,
     keepsRecords: !context.dryRun,
     memory,
     recordedPolicy: (className) => recordedPolicies.get(className),
   };
-  for (const { pair, ...timers } of inheritedTimers(view, clock.now())) memory.setTimers(pair, timers);
+  for (const { volumeOnNode, ...timers } of inheritedTimers(view, clock.now())) memory.setTimers(volumeOnNode, timers);
   const pending = new PendingEntries(view);
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
   const tools: AttachTools = {
     ...cluster,
-    unsettled,
+    expectations,
     memory,
     outcomes,
-    record,
-    fenced: (kind, check) => context.fenced(kind, check),
+    recorder,
+    withLeaseDeadline: (kind, check) => context.withLeaseDeadline(kind, check),
     unlisted: new WeakMap(),
     confirmForce: (node, disk) => readLive(cluster, { node, disk }),
   };
 
-  const pairLoop = context.loop<PairAction, PairDecision>({
+  const volumeLoop = context.loop<AttachAction, AttachDecision>({
     name: 'attach_detach',
-    decide: (key, now) => decidePair(view, splitPairKey(key), now),
+    decide: (key, now) => decideVolumeOnNode(view, splitVolumeOnNodeKey(key), now),
     decided(key, { entry, timers }) {
-      const pair = splitPairKey(key);
-      memory.setTimers(pair, timers);
-      if (pending.note(pair, entry)) nodeLoop.add(pair.node);
+      const volumeOnNode = splitVolumeOnNodeKey(key);
+      memory.setTimers(volumeOnNode, timers);
+      if (pending.note(volumeOnNode, entry)) nodeLoop.add(volumeOnNode.node);
     },
-    apply: (action, decideAgain) => applyToPair(tools, action, decideAgain),
+    failureReason: ({ kind }) => (kind === 'attach' ? 'AttachFailed' : undefined),
+    apply: (action, decideAgain) => applyToVolumeOnNode(tools, action, decideAgain),
   });
   const nodeLoop = context.loop<NodeAction>({
     name: 'node_status',
     workers: NODE_WORKERS,
+    failureReason: ({ changes }) => (changes.some(({ change }) => change === 'add') ? 'AttachFailed' : undefined),
     decide(name, now) {
       const wait = pending.lingering(name, now);
       return wait ? { wait } : decideNodeStatus(view, name, pending.disks(name), now);
@@ -107,14 +116,15 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     decided(name, { action, wait }) {
       pending.setLingering(name, wait?.until);
       if (wait) return;
-      // A change that is no longer wanted goes back to its pair, which alone can wait for whatever replaced it.
+      // A change that is no longer wanted goes back to the disk's own loop, or nothing would decide that disk again.
       const kept = new Set(action?.changes.map(({ disk }) => disk));
-      for (const disk of pending.disks(name)) if (!kept.has(disk)) pairLoop.add(pairKey({ node: name, disk }));
+      for (const disk of pending.disks(name))
+        if (!kept.has(disk)) volumeLoop.add(volumeOnNodeKey({ node: name, disk }));
     },
     apply: (action) =>
       applyToNode(tools, action, (disks) => decideNodeStatus(view, action.node.name, disks, clock.now()).action),
   });
-  const unidentifiedLoop = context.loop<StrayAction>({
+  const unidentifiedLoop = context.loop<UnidentifiedAction>({
     name: 'unrecorded_attachments',
     decide: (name) => decideUnidentified(view, name),
     async apply({ attachment }, decideAgain) {
@@ -139,29 +149,29 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     apply: noAction,
   });
 
-  function touch(pair: Pair, urgency: Urgency, interrupts = false): void {
-    const key = pairKey(pair);
-    if (interrupts) memory.restartTimeout(pair);
-    recount(pair.node);
-    pairLoop.add(key, urgency);
-    pairLoop.wake(pair.disk);
+  function enqueue(volumeOnNode: VolumeOnNode, urgency: Urgency, interrupts = false): void {
+    const key = volumeOnNodeKey(volumeOnNode);
+    if (interrupts) memory.restartTimeout(volumeOnNode);
+    recount(volumeOnNode.node);
+    volumeLoop.add(key, urgency);
+    volumeLoop.wake(volumeOnNode.disk);
   }
 
-  nodes.onChange(({ name }) => unsettled.settleReports(name));
+  nodes.onChange(({ name }) => expectations.settleReports(name));
   attachments.onChange((attachment, before, after) => {
     outcomes.attachmentChanged(attachment, before, after);
     recount(attachment.nodeName);
     const identity = identify(view, attachment);
     if (identity.owner !== 'kubernetes') return;
-    const pair = { node: attachment.nodeName, disk: identity.disk };
-    if (!before) unsettled.sawCreated(pair);
-    if (!after || after.deletedAt !== undefined) unsettled.settle('detach', pair);
+    const volumeOnNode = { node: attachment.nodeName, disk: identity.disk };
+    if (!before) expectations.sawCreated(volumeOnNode);
+    if (!after || after.deletedAt !== undefined) expectations.settle('detach', volumeOnNode);
   });
-  followChanges(
+  registerHandlers(
     { ...cluster, memory },
     {
-      pair: touch,
-      wake: (topic) => pairLoop.wake(topic),
+      volumeOnNode: enqueue,
+      wake: (topic) => volumeLoop.wake(topic),
       unrecorded: (name, urgency) => unidentifiedLoop.add(name, urgency),
       declaration: (name, urgency) => declarationLoop.add(name, urgency),
       unsupported: (key, urgency) => unsupportedLoop.add(key, urgency),

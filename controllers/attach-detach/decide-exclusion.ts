@@ -1,34 +1,34 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { warning, type Notice } from '../../pkg/model/decision.ts';
-import { attachmentName, isDirectDisk, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { warning, type Event } from '../../pkg/model/decision.ts';
+import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { PODS } from '../../pkg/model/resources.ts';
-import type { Holder, PairDecision } from './actions.ts';
-import { forceDetachAt, gather, type Facts } from './decide-facts.ts';
-import { recordOf, usesOfDisk, type Use } from './demand.ts';
-import { standingOf, timeoutFor } from './failover.ts';
+import type { Holder, AttachDecision } from './actions.ts';
+import { forceDetachAt, factsOf, type Facts } from './facts.ts';
+import { recordOf, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
+import { nodeStateOf, timeoutFor } from './node-state.ts';
 import {
   attachmentsByDisk,
   attachmentTopic,
-  directDisksOf,
-  nodesByDirectUse,
+  inTreeAttachablesOf,
+  nodesByInTreeInUse,
   nodeTopic,
   unrecordedByDriver,
   volumesByDisk,
   type AttachView,
-  type Pair,
+  type VolumeOnNode,
 } from './view.ts';
 
 /** `overridden` are attachments that still exist and no longer count. */
-export type Exclusion = { readonly blocked: PairDecision } | { readonly overridden: readonly Holder[] };
+export type Exclusion = { readonly blocked: AttachDecision } | { readonly overridden: readonly Holder[] };
 
 /** Every VolumeAttachment of a disk, whoever made it and in whatever state. */
 export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[] {
   const viaVolumes = view.volumes
     .by(volumesByDisk, disk)
     .flatMap(({ name }) => view.attachments.by(attachmentsByVolume, name));
-  // The volume that an attachment names may be gone, or made again for another disk. Its name still tells.
+  // The volume that an attachment names may be gone, or made again for another disk. The attachment's own name is a hash of the disk.
   const csi = parseCsiDisk(disk);
   const nodes = new Set(view.attachments.by(unrecordedByDriver, csi?.driver ?? '').map(({ nodeName }) => nodeName));
   const viaName = [...nodes]
@@ -49,12 +49,12 @@ function csiHolders(view: AttachView, disk: DiskName, now: number): Holder[] {
     const holder = { node, attachment, manyNodes: record?.manyNodes ?? volume?.source.manyNodes };
     if (deletedAt === undefined || detachError === undefined) return holder;
     // A node that is only NotReady may still be writing, however long its detach has been failing.
-    const standing = standingOf(view, { node, disk }, now, { record, safeToDetach });
-    if (standing.fence) return { ...holder, lapsesAt: now };
+    const nodeState = nodeStateOf(view, { node, disk }, now, { record, safeToDetach });
+    if (nodeState.fence) return { ...holder, lapsesAt: now };
     const className = volume?.className ?? record?.className ?? '';
-    return standing.deletedAt === undefined
+    return nodeState.deletedAt === undefined
       ? holder
-      : { ...holder, lapsesAt: standing.deletedAt + timeoutFor(view, className, record) };
+      : { ...holder, lapsesAt: nodeState.deletedAt + timeoutFor(view, className, record) };
   });
 }
 
@@ -64,17 +64,17 @@ function listingNodes(view: AttachView, disk: DiskName): Holder[] {
   const volumes = view.volumes.by(volumesByDisk, disk);
   const isShared = volumes.length > 0 && volumes.every(({ source }) => source.manyNodes);
   return view.nodes
-    .by(directDisksOf, disk)
+    .by(inTreeAttachablesOf, disk)
     .map(({ name, records }) => ({ node: name, manyNodes: isShared || records.get(disk)?.manyNodes }));
 }
 
 /** The entry went with its Node, but the machine may still have the disk mounted. */
 function deletedNodes(view: AttachView, disk: DiskName): Holder[] {
-  const withRunningPod = usesOfDisk(view, disk)
+  const withRunningPod = podVolumesOfDisk(view, disk)
     .filter(({ pod }) => pod.phase === 'Running' && !pod.shutDown && !view.nodes.get(pod.nodeName))
-    .filter(({ pod }) => !view.nodes.departed.get(pod.nodeName)?.last.fenced)
+    .filter(({ pod }) => !view.nodes.recentlyDeleted.get(pod.nodeName)?.last.fenced)
     .map(({ pod, manyNodes }) => ({ node: pod.nodeName, manyNodes }));
-  const seenDeleted = [...view.nodes.departed.values()].flatMap(({ last, at, final }) => {
+  const seenDeleted = [...view.nodes.recentlyDeleted.values()].flatMap(({ last, at, final }) => {
     const record = last.records.get(disk);
     if (!record && !last.attached.has(disk)) return [];
     if (final && (last.fenced || !last.inUse.has(disk))) return [];
@@ -86,14 +86,14 @@ function deletedNodes(view: AttachView, disk: DiskName): Holder[] {
 
 /** Nodes that report the disk in use. A kubelet does that while it only waits, so one with a pod is left to `preferredNode`. */
 function reportingNodes(view: AttachView, disk: DiskName, now: number): Holder[] {
-  return view.nodes.by(nodesByDirectUse, disk).flatMap(({ name: node, managed, fenced }) => {
-    const facts = gather(view, { node, disk }, now, undefined);
-    if (fenced || (managed && facts.uses.length)) return [];
+  return view.nodes.by(nodesByInTreeInUse, disk).flatMap(({ name: node, managed, fenced }) => {
+    const facts = factsOf(view, { node, disk }, now, undefined);
+    if (fenced || (managed && facts.podVolumes.length)) return [];
     return { node, onlyReported: true, lapsesAt: forceDetachAt(facts) };
   });
 }
 
-function directHolders(view: AttachView, { node, disk }: Pair, now: number): Holder[] {
+function inTreeHolders(view: AttachView, { node, disk }: VolumeOnNode, now: number): Holder[] {
   const byNode = new Map<string, Holder>();
   for (const holder of [...listingNodes(view, disk), ...deletedNodes(view, disk), ...reportingNodes(view, disk, now)])
     if (holder.node !== node && !byNode.has(holder.node)) byNode.set(holder.node, holder);
@@ -101,24 +101,30 @@ function directHolders(view: AttachView, { node, disk }: Pair, now: number): Hol
 }
 
 /** When several nodes want a free disk, it goes to the one that has it mounted, and else to the oldest pod. */
-function preferredNode(view: AttachView, { node: own, disk }: Pair, uses: readonly Use[]): string | undefined {
+function preferredNode(
+  view: AttachView,
+  { node: own, disk }: VolumeOnNode,
+  podVolumes: readonly PodVolume[],
+): string | undefined {
   /** No driver would refuse a second mount of this disk, and the node may have had it before its entry was lost. */
   const mayHaveHadIt = ({ records, ready, inUse }: Node): boolean =>
-    isDirectDisk(disk) && inUse.has(disk) && (records.has(disk) || !ready);
-  const score = ({ pod }: Use): number => {
+    isInTreeAttachable(disk) && inUse.has(disk) && (records.has(disk) || !ready);
+  const score = ({ pod }: PodVolume): number => {
     const node = view.nodes.get(pod.nodeName);
     const signs = [pod.phase === 'Running', node !== undefined && mayHaveHadIt(node), node?.inUse.has(disk) === true];
     // Each sign outweighs all that follow it.
     return signs.reduce((sum, sign) => 2 * sum + Number(sign), 0);
   };
-  const outranks = (a: Use, b: Use): boolean => (score(a) - score(b) || b.pod.createdAt - a.pod.createdAt) > 0;
-  const canTakeIt = ({ pod }: Use): boolean => {
+  const outranks = (a: PodVolume, b: PodVolume): boolean =>
+    (score(a) - score(b) || b.pod.createdAt - a.pod.createdAt) > 0;
+  const canTakeIt = ({ pod }: PodVolume): boolean => {
     const node = view.nodes.get(pod.nodeName);
     if (!node?.managed || node.fenced || node.name === own) return false;
     return node.ready || (!pod.shutDown && (pod.phase === 'Running' || mayHaveHadIt(node)));
   };
-  return usesOfDisk(view, disk).find((rival) => canTakeIt(rival) && uses.every((use) => outranks(rival, use)))?.pod
-    .nodeName;
+  return podVolumesOfDisk(view, disk).find(
+    (rival) => canTakeIt(rival) && podVolumes.every((podVolume) => outranks(rival, podVolume)),
+  )?.pod.nodeName;
 }
 
 function describe({ node, attachment, onlyReported }: Holder, view: AttachView): string {
@@ -130,7 +136,7 @@ function describe({ node, attachment, onlyReported }: Holder, view: AttachView):
     : `failing to detach from node ${node}: ${attachment.detachError}`;
 }
 
-function multiAttachNotice({ pod, name }: Use, others: readonly Use[], state: string): Notice {
+function multiAttachEvent({ pod, name }: PodVolume, others: readonly PodVolume[], state: string): Event {
   // A pod's owner may not be allowed to learn the names of pods in other namespaces.
   const near = [
     ...new Set(others.filter((other) => other.pod.namespace === pod.namespace).map((other) => other.pod.name)),
@@ -144,47 +150,47 @@ function multiAttachNotice({ pod, name }: Use, others: readonly Use[], state: st
   return warning(PODS, pod, 'FailedAttachVolume', `Multi-Attach error for volume "${name}" ${why}. It is ${state}`);
 }
 
-/** Whether a pair that has no attachment of its own may get one. */
+/** Whether a node that does not have the disk may get it. */
 export function decideExclusion(facts: Facts): Exclusion {
-  const { view, pair, uses, record, now } = facts;
-  const { disk } = pair;
+  const { view, volumeOnNode, podVolumes, record, now } = facts;
+  const { disk } = volumeOnNode;
   const { manyNodes } = record;
   const isCsi = parseCsiDisk(disk) !== undefined;
-  const all = isCsi ? csiHolders(view, disk, now) : directHolders(view, pair, now);
+  const all = isCsi ? csiHolders(view, disk, now) : inTreeHolders(view, volumeOnNode, now);
   const rivals = all.filter((holder) => !manyNodes || holder.manyNodes === false);
   const holders = rivals.filter(({ lapsesAt = Infinity }) => lapsesAt > now);
   if (holders.length) return { blocked: heldElsewhere(facts, holders) };
 
-  const reserved = view.unsettled?.nodes(isCsi ? 'attach' : 'report', disk) ?? [];
+  const reserved = view.expectations?.nodes(isCsi ? 'attach' : 'report', disk) ?? [];
   const isExclusive = (node: string): boolean =>
-    !manyNodes || usesOfDisk(view, disk, node).some((use) => !use.manyNodes);
-  const isContested = !manyNodes && reserved.length === 0 && uses.length > 0;
+    !manyNodes || podVolumesOfDisk(view, disk, node).some((podVolume) => !podVolume.manyNodes);
+  const isContested = !manyNodes && reserved.length === 0 && podVolumes.length > 0;
   const ahead = isContested
-    ? preferredNode(view, pair, uses)
-    : reserved.find((node) => node !== pair.node && isExclusive(node));
+    ? preferredNode(view, volumeOnNode, podVolumes)
+    : reserved.find((node) => node !== volumeOnNode.node && isExclusive(node));
   if (ahead === undefined) return { overridden: rivals };
-  const message = `volume ${uses[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
+  const message = `volume ${podVolumes[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
   const wait = { reason: 'AttachedElsewhere', message, wakeOn: [disk, nodeTopic(ahead)], routine: true } as const;
   return { blocked: { wait, holders: [{ node: ahead }] } };
 }
 
-function heldElsewhere({ view, pair, uses }: Facts, holders: readonly Holder[]): PairDecision {
-  const { disk } = pair;
+function heldElsewhere({ view, volumeOnNode, podVolumes }: Facts, holders: readonly Holder[]): AttachDecision {
+  const { disk } = volumeOnNode;
   const state = holders
     .map((holder) => describe(holder, view))
     .sort()
     .join(' and ');
-  const others = holders.flatMap(({ node }) => (node === pair.node ? [] : usesOfDisk(view, disk, node)));
+  const others = holders.flatMap(({ node }) => (node === volumeOnNode.node ? [] : podVolumesOfDisk(view, disk, node)));
   const lapsesAt = Math.max(...holders.map((holder) => holder.lapsesAt ?? Infinity));
   const wakeOn = [
     disk,
     ...holders.map(({ node }) => nodeTopic(node)),
     ...holders.flatMap(({ attachment }) => (attachment ? attachmentTopic(attachment.name) : [])),
   ];
-  const message = `volume ${uses[0]?.name ?? disk} can be attached to one node only, and is ${state}`;
+  const message = `volume ${podVolumes[0]?.name ?? disk} can be attached to one node only, and is ${state}`;
   return {
     wait: { reason: 'AttachedElsewhere', message, until: Number.isFinite(lapsesAt) ? lapsesAt : undefined, wakeOn },
     holders,
-    notices: uses.map((use) => multiAttachNotice(use, others, state)),
+    events: podVolumes.map((podVolume) => multiAttachEvent(podVolume, others, state)),
   };
 }

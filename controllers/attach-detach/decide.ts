@@ -1,13 +1,13 @@
 import { SETTLED } from '../../pkg/model/decision.ts';
-import { isDirectDisk, parseCsiDisk } from '../../pkg/model/disk.ts';
-import type { PairDecision } from './actions.ts';
+import { isInTreeAttachable, parseCsiDisk } from '../../pkg/model/disk.ts';
+import type { AttachDecision } from './actions.ts';
 import { decideCsiDisk } from './decide-csi.ts';
-import { decideDirectDisk } from './decide-in-tree.ts';
-import type { AttachView, Pair } from './view.ts';
+import { decideInTreeAttachable } from './decide-in-tree.ts';
+import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** Decides one disk on one node. docs/safety.md states the guarantees that these rules keep. */
-export function decidePair(view: AttachView, pair: Pair, now: number): PairDecision {
-  const csi = parseCsiDisk(pair.disk);
-  if (csi) return decideCsiDisk(view, pair, csi, now);
-  return isDirectDisk(pair.disk) ? decideDirectDisk(view, pair, now) : SETTLED;
+export function decideVolumeOnNode(view: AttachView, volumeOnNode: VolumeOnNode, now: number): AttachDecision {
+  const csi = parseCsiDisk(volumeOnNode.disk);
+  if (csi) return decideCsiDisk(view, volumeOnNode, csi, now);
+  return isInTreeAttachable(volumeOnNode.disk) ? decideInTreeAttachable(view, volumeOnNode, now) : SETTLED;
 }

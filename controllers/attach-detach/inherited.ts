@@ -1,12 +1,12 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
-import { changedAt, longerPolicy, timeoutFor } from './failover.ts';
-import type { AttachView, Pair } from './view.ts';
+import { changedAt, longerPolicy, timeoutFor } from './node-state.ts';
+import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** What a new leader takes over from the stored records. Anything may have happened since they were written. */
 
 const MAX_CLOCK_SKEW_MS = 60_000;
 
-function* storedRecords({ attachments, nodes }: AttachView): Iterable<[Pair, AttachmentRecord]> {
+function* storedRecords({ attachments, nodes }: AttachView): Iterable<[VolumeOnNode, AttachmentRecord]> {
   for (const { nodeName: node, record } of attachments.values())
     if (record) yield [{ node, disk: record.disk }, record];
   for (const { name: node, records } of nodes.values())
@@ -19,13 +19,17 @@ function* storedRecords({ attachments, nodes }: AttachView): Iterable<[Pair, Att
  * have come and gone since, so it starts again.
  */
 export function* inheritedTimers(view: AttachView, now: number) {
-  for (const [pair, record] of storedRecords(view)) {
+  for (const [volumeOnNode, record] of storedRecords(view)) {
     if (record.strandedSince === undefined && record.nodeDeletedAt === undefined) continue;
-    const node = view.nodes.get(pair.node);
+    const node = view.nodes.get(volumeOnNode.node);
     const earliest = Math.max(node ? changedAt(node) : 0, now - timeoutFor(view, record.className, record));
     const ifRunning = (since: number | undefined) =>
       since !== undefined && since >= earliest && since <= now + MAX_CLOCK_SKEW_MS ? since : undefined;
-    yield { pair, strandedSince: ifRunning(record.strandedSince), nodeDeletedAt: ifRunning(record.nodeDeletedAt) };
+    yield {
+      volumeOnNode,
+      strandedSince: ifRunning(record.strandedSince),
+      nodeDeletedAt: ifRunning(record.nodeDeletedAt),
+    };
   }
 }
 

@@ -1,6 +1,6 @@
 import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import { pinTime, type Clock, type PinnedTime } from '../../pkg/time/clock.ts';
-import { pairKey, type Pair, type PairMemory } from './view.ts';
+import { volumeOnNodeKey, type VolumeOnNode, type ControllerMemory } from './view.ts';
 
 type Timers = Partial<Pick<AttachmentRecord, 'strandedSince' | 'nodeDeletedAt'>>;
 
@@ -11,72 +11,77 @@ interface Entry {
 }
 
 /**
- * Keeps the force-detach timers, and the records that the API server would not. Only pairs in trouble have an entry.
+ * Keeps the force-detach timers, and the records that the API server would not. Most disks need no entry.
  * The timers run on the monotonic clock, and work even if a webhook strips every annotation.
  */
-export class Memory implements PairMemory {
+export class Memory implements ControllerMemory {
   readonly #clock: Clock;
   readonly #entries = new Map<string, Entry>();
 
-  readonly #pairByUid = new Map<string, Pair>();
+  readonly #volumeOnNodeByUid = new Map<string, VolumeOnNode>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  strandedSince(pair: Pair): number | undefined {
-    return this.#get(pair)?.strandedSince?.();
+  strandedSince(volumeOnNode: VolumeOnNode): number | undefined {
+    return this.#get(volumeOnNode)?.strandedSince?.();
   }
 
-  nodeDeletedAt(pair: Pair): number | undefined {
-    return this.#get(pair)?.nodeDeletedAt?.();
+  nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined {
+    return this.#get(volumeOnNode)?.nodeDeletedAt?.();
   }
 
   unsavedRecord(attachmentUid: string): AttachmentRecord | undefined {
-    const pair = this.#pairByUid.get(attachmentUid);
-    return pair && this.#get(pair)?.unsaved?.record;
+    const volumeOnNode = this.#volumeOnNodeByUid.get(attachmentUid);
+    return volumeOnNode && this.#get(volumeOnNode)?.unsaved?.record;
   }
 
-  unsavedNodeRecord(pair: Pair, uid: string): AttachmentRecord | undefined {
-    const unsaved = this.#get(pair)?.unsaved;
+  unsavedNodeRecord(volumeOnNode: VolumeOnNode, uid: string): AttachmentRecord | undefined {
+    const unsaved = this.#get(volumeOnNode)?.unsaved;
     return unsaved?.uid === uid ? unsaved.record : undefined;
   }
 
   /** Starts and stops the timers as a decision says. With none, the disk has left the node and all is forgotten. */
-  setTimers(pair: Pair, timers: Timers | undefined): void {
+  setTimers(volumeOnNode: VolumeOnNode, timers: Timers | undefined): void {
     const pin = (time: number | undefined) => (time === undefined ? undefined : pinTime(this.#clock, time));
-    this.#set(pair, {
+    this.#set(volumeOnNode, {
       strandedSince: pin(timers?.strandedSince),
       nodeDeletedAt: pin(timers?.nodeDeletedAt),
-      unsaved: timers && this.#get(pair)?.unsaved,
+      unsaved: timers && this.#get(volumeOnNode)?.unsaved,
     });
   }
 
   /** Changes can follow each other faster than decisions do, and even a brief recovery restarts the timeout. */
-  restartTimeout(pair: Pair): void {
-    this.#set(pair, { ...this.#get(pair), strandedSince: undefined });
+  restartTimeout(volumeOnNode: VolumeOnNode): void {
+    this.#set(volumeOnNode, { ...this.#get(volumeOnNode), strandedSince: undefined });
   }
 
   /** Compares a record that was written with the server's reply. True when a loss is first noticed. */
-  noteWritten(pair: Pair, uid: string, record: AttachmentRecord, inReply: AttachmentRecord | undefined): boolean {
-    const wasLost = this.#get(pair)?.unsaved?.uid === uid;
+  noteWritten(
+    volumeOnNode: VolumeOnNode,
+    uid: string,
+    record: AttachmentRecord,
+    inReply: AttachmentRecord | undefined,
+  ): boolean {
+    const wasLost = this.#get(volumeOnNode)?.unsaved?.uid === uid;
     const isLost = !inReply || !sameRecord(record, inReply);
-    this.#set(pair, { ...this.#get(pair), unsaved: isLost ? { uid, record } : undefined });
+    this.#set(volumeOnNode, { ...this.#get(volumeOnNode), unsaved: isLost ? { uid, record } : undefined });
     return isLost && !wasLost;
   }
 
-  forgetUnsaved(pair: Pair): void {
-    this.#set(pair, { ...this.#get(pair), unsaved: undefined });
+  forgetUnsaved(volumeOnNode: VolumeOnNode): void {
+    this.#set(volumeOnNode, { ...this.#get(volumeOnNode), unsaved: undefined });
   }
 
-  #get(pair: Pair): Entry | undefined {
-    return this.#entries.size ? this.#entries.get(pairKey(pair)) : undefined;
+  #get(volumeOnNode: VolumeOnNode): Entry | undefined {
+    return this.#entries.size ? this.#entries.get(volumeOnNodeKey(volumeOnNode)) : undefined;
   }
 
-  #set(pair: Pair, entry: Entry): void {
-    this.#pairByUid.delete(this.#get(pair)?.unsaved?.uid ?? '');
-    if (entry.unsaved) this.#pairByUid.set(entry.unsaved.uid, pair);
-    if (Object.values(entry).some(Boolean)) this.#entries.set(pairKey(pair), entry);
-    else if (this.#entries.size) this.#entries.delete(pairKey(pair));
+  #set(volumeOnNode: VolumeOnNode, entry: Entry): void {
+    this.#volumeOnNodeByUid.delete(this.#get(volumeOnNode)?.unsaved?.uid ?? '');
+    if (entry.unsaved) this.#volumeOnNodeByUid.set(entry.unsaved.uid, volumeOnNode);
+    if (Object.values(entry).some(Boolean)) this.#entries.set(volumeOnNodeKey(volumeOnNode), entry);
+    else if (this.#entries.size) this.#entries.delete(volumeOnNodeKey(volumeOnNode));
   }
 }

@@ -1,10 +1,10 @@
 import { CSI_PLUGIN, pluginOfDisk } from '../../pkg/model/disk.ts';
 import { attachmentsByNode } from '../../pkg/model/indexes.ts';
-import { shareText } from '../../pkg/model/share.ts';
+import { internText } from '../../pkg/model/intern.ts';
 import type { Sample } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import { needsAttach, usesOfPod } from './demand.ts';
-import { directDisksOf, podsByNode, type AttachView } from './view.ts';
+import { needsAttach, volumesOfPod } from './desired-state.ts';
+import { inTreeAttachablesOf, podsByNode, type AttachView } from './view.ts';
 
 interface Counts {
   inUse: number;
@@ -17,16 +17,16 @@ function countNode(view: AttachView, name: string): Map<string, Counts> {
   const add = (plugin: string, field: keyof Counts): void => {
     const counts = byPlugin.get(plugin) ?? { inUse: 0, desired: 0, actual: 0 };
     counts[field]++;
-    byPlugin.set(shareText(plugin), counts);
+    byPlugin.set(internText(plugin), counts);
   };
   const node = view.nodes.get(name);
-  const uses = view.pods.by(podsByNode, name).flatMap((pod) => usesOfPod(view, pod));
+  const podVolumes = view.pods.by(podsByNode, name).flatMap((pod) => volumesOfPod(view, pod));
   // Despite the gauge's name, upstream counts the volumes of a driver that needs no attach too.
-  for (const { disk } of uses) add(pluginOfDisk(disk), 'inUse');
-  const wanted = uses.filter(({ pod, disk }) => node?.managed && !pod.terminated && needsAttach(view, disk));
-  for (const disk of new Set(wanted.map((use) => use.disk))) add(pluginOfDisk(disk), 'desired');
+  for (const { disk } of podVolumes) add(pluginOfDisk(disk), 'inUse');
+  const wanted = podVolumes.filter(({ pod, disk }) => node?.managed && !pod.terminated && needsAttach(view, disk));
+  for (const disk of new Set(wanted.map((podVolume) => podVolume.disk))) add(pluginOfDisk(disk), 'desired');
   for (const { driver } of view.attachments.by(attachmentsByNode, name)) add(`${CSI_PLUGIN}:${driver}`, 'actual');
-  for (const disk of node ? directDisksOf(node) : []) add(pluginOfDisk(disk), 'actual');
+  for (const disk of node ? inTreeAttachablesOf(node) : []) add(pluginOfDisk(disk), 'actual');
   return byPlugin;
 }
 

@@ -1,15 +1,15 @@
 import { isUncertain } from '../../pkg/kube/errors.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { normal, warning } from '../../pkg/model/decision.ts';
-import { isDirectDisk, pluginOfDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { isInTreeAttachable, pluginOfDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { isMigratedType } from '../../pkg/model/in-tree.ts';
 import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import { NODES, PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { Counter, Histogram } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import type { ForceCause } from './failover.ts';
-import type { NodeAction } from './node-status.ts';
-import { podsByInlineDisk, volumesByDisk, type AttachView, type Pair } from './view.ts';
+import type { ForceCause } from './node-state.ts';
+import type { NodeAction } from './decide-node-status.ts';
+import { podsByInlineDisk, volumesByDisk, type AttachView, type VolumeOnNode } from './view.ts';
 
 type Operation = 'volume_attach' | 'volume_detach';
 
@@ -19,7 +19,7 @@ const CAUSES: Record<ForceCause, string> = {
   'declared-safe': `the attachment is annotated ${SAFE_TO_DETACH}`,
 };
 
-/** Tells how attaches and detaches ended, in events and upstream's metrics. No decision depends on it. */
+/** Reports how attaches and detaches ended, in events and upstream's metrics. No decision depends on it. */
 export class Outcomes {
   readonly #context: Context;
   readonly #view: AttachView;
@@ -61,16 +61,20 @@ export class Outcomes {
     this.attachmentChanged(attachment, undefined, attachment);
   }
 
-  /** The detach is told of when the cache shows it begun, which also covers a delete whose reply was lost. */
+  /** The ForceDetach event waits until the cache shows the attachment being deleted, which also covers a delete whose reply was lost. */
   async detaching(
-    { pair, attachment, force }: { pair: Pair; attachment: Attachment; force: ForceCause | undefined },
+    {
+      volumeOnNode,
+      attachment,
+      force,
+    }: { volumeOnNode: VolumeOnNode; attachment: Attachment; force: ForceCause | undefined },
     send: () => Promise<void>,
   ): Promise<void> {
     const began = this.begin();
-    this.#running.set(attachment.name, { operation: 'volume_detach', disk: pair.disk, began, force });
+    this.#running.set(attachment.name, { operation: 'volume_detach', disk: volumeOnNode.disk, began, force });
     await send().catch((error: unknown) => {
       if (!isUncertain(error)) this.#running.delete(attachment.name);
-      this.failed('volume_detach', pair.disk, began, attachment);
+      this.failed('volume_detach', volumeOnNode.disk, began, attachment);
       throw error;
     });
   }
@@ -81,7 +85,7 @@ export class Outcomes {
     const { operation, disk, began, force } = running;
     if (force && (!after || after.deletedAt !== undefined)) {
       running.force = undefined;
-      this.#tellForced({ node: attachment.nodeName, disk }, force, attachment);
+      this.#forcedEvent({ node: attachment.nodeName, disk }, force, attachment);
     }
     const error = operation === 'volume_attach' ? 'attachError' : 'detachError';
     const succeeded = operation === 'volume_attach' ? after?.attached : !after;
@@ -94,27 +98,27 @@ export class Outcomes {
   nodeUpdated({ node, changes }: NodeAction, began: number): void {
     for (const entry of changes) {
       if (entry.change === 'record') continue;
-      if (isDirectDisk(entry.disk))
+      if (isInTreeAttachable(entry.disk))
         this.#observe(entry.change === 'add' ? 'volume_attach' : 'volume_detach', entry.disk, began, 'success');
       if (entry.change === 'add') {
-        for (const { pod, name } of entry.uses)
-          this.#context.record(
+        for (const { pod, name } of entry.podVolumes)
+          this.#context.recorder.event(
             normal(PODS, pod, 'SuccessfulAttachVolume', `AttachVolume.Attach succeeded for volume "${name}" `),
           );
-      } else if (entry.force) this.#tellForced({ node: node.name, disk: entry.disk }, entry.force);
+      } else if (entry.force) this.#forcedEvent({ node: node.name, disk: entry.disk }, entry.force);
     }
   }
 
-  #tellForced({ node, disk }: Pair, cause: ForceCause, attachment?: Attachment): void {
-    const { record, log } = this.#context;
+  #forcedEvent({ node, disk }: VolumeOnNode, cause: ForceCause, attachment?: Attachment): void {
+    const { recorder, log } = this.#context;
     const message = `Detached by force from node ${node}, which may have had the volume mounted, because ${CAUSES[cause]}`;
     this.#forced.inc({ reason: cause === 'timeout' ? cause : 'out-of-service' });
     log.warn('detached by force', { node, volume: disk, cause });
     const volumes = this.#view.volumes.by(volumesByDisk, disk);
-    for (const volume of volumes) record(warning(PERSISTENT_VOLUMES, volume, 'ForceDetach', message));
+    for (const volume of volumes) recorder.event(warning(PERSISTENT_VOLUMES, volume, 'ForceDetach', message));
     const standIn = attachment ?? this.#view.nodes.get(node);
     if (volumes.length === 0 && standIn)
-      record(warning(attachment ? VOLUME_ATTACHMENTS : NODES, standIn, 'ForceDetach', `${disk}: ${message}`));
+      recorder.event(warning(attachment ? VOLUME_ATTACHMENTS : NODES, standIn, 'ForceDetach', `${disk}: ${message}`));
   }
 
   #observe(operation: Operation, disk: DiskName, began: number, status: string, attachment?: Attachment): void {
@@ -122,7 +126,7 @@ export class Outcomes {
     // Only a migrated volume is attached inline, and its pod is gone by the time that it is detached.
     const isInline = attachment
       ? attachment.volumeName === ''
-      : !isDirectDisk(disk) && this.#view.pods.by(podsByInlineDisk, disk).length > 0;
+      : !isInTreeAttachable(disk) && this.#view.pods.by(podsByInlineDisk, disk).length > 0;
     const migrated = isInline || (volume !== undefined && isMigratedType(volume.source.type));
     this.#seconds.observe(
       { volume_plugin: pluginOfDisk(disk), operation_name: operation, status, migrated: String(migrated) },

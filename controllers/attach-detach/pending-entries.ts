@@ -3,7 +3,7 @@ import type { Wait } from '../../pkg/model/decision.ts';
 import type { DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode } from '../../pkg/model/indexes.ts';
 import type { EntryChange } from './actions.ts';
-import type { AttachView, Pair } from './view.ts';
+import type { AttachView, VolumeOnNode } from './view.ts';
 
 const LINGER_MS = 200;
 /** An attach that is older than this is slow, and not worth waiting for. Creation times are in whole seconds. */
@@ -22,8 +22,8 @@ export class PendingEntries {
     this.#view = view;
   }
 
-  /** Takes a pair's latest decision. Returns whether its node has cause to be decided. */
-  note({ node, disk }: Pair, entry: EntryChange | undefined): boolean {
+  /** Takes the latest decision on a disk. Returns whether its node must be enqueued. */
+  note({ node, disk }: VolumeOnNode, entry: EntryChange | undefined): boolean {
     const changes = this.#byNode.get(node);
     if (entry) this.#byNode.set(node, changes?.set(disk, entry.change) ?? new Map([[disk, entry.change]]));
     else if (!changes?.delete(disk)) return false;

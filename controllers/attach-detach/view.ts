@@ -2,22 +2,23 @@ import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
-import { isDirectDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Index, Reader } from '../../pkg/model/reader.ts';
+import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 
 /** One disk on one node: the unit of every attach-detach decision. */
-export interface Pair {
+export interface VolumeOnNode {
   readonly node: string;
   readonly disk: DiskName;
 }
 
-export const pairKey = ({ node, disk }: Pair): string => [node, disk].join(' ');
+export const volumeOnNodeKey = ({ node, disk }: VolumeOnNode): string => [node, disk].join(' ');
 
-export function splitPairKey(key: string): Pair {
+export function splitVolumeOnNodeKey(key: string): VolumeOnNode {
   const space = key.indexOf(' ');
   return { node: key.slice(0, space), disk: key.slice(space + 1) };
 }
@@ -26,20 +27,20 @@ export function splitPairKey(key: string): Pair {
 export type WriteKind = 'attach' | 'report' | 'detach';
 
 /** Writes that are under way, or whose outcome is unknown. */
-export interface UnsettledWrites {
+export interface ExpectedWrites {
   /** The last moment at which the write can take effect. Infinity while its request is open. */
-  until(kind: WriteKind, pair: Pair): number | undefined;
+  until(kind: WriteKind, volumeOnNode: VolumeOnNode): number | undefined;
   nodes(kind: WriteKind, disk: DiskName): readonly string[];
 }
 
-/** What a running controller knows of a pair at first hand. It outranks the stored record, which is only a hint. */
-export interface PairMemory {
-  strandedSince(pair: Pair): number | undefined;
-  nodeDeletedAt(pair: Pair): number | undefined;
+/** What a running controller knows at first hand. It outranks the stored record, which is only a hint. */
+export interface ControllerMemory {
+  strandedSince(volumeOnNode: VolumeOnNode): number | undefined;
+  nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined;
   /** The record that was last written to a VolumeAttachment, if the server did not keep it. */
   unsavedRecord(attachmentUid: string): AttachmentRecord | undefined;
   /** The same for a disk's record on a Node. */
-  unsavedNodeRecord(pair: Pair, nodeUid: string): AttachmentRecord | undefined;
+  unsavedNodeRecord(volumeOnNode: VolumeOnNode, nodeUid: string): AttachmentRecord | undefined;
 }
 
 /** What attach-detach decisions see. The optional parts exist only in a running controller. */
@@ -55,11 +56,13 @@ export interface AttachView {
   readonly forceDetachAfterMs: number | 'disabled';
   /** Whether records are written. A reader that cannot write decides as if they had been. */
   readonly keepsRecords?: boolean;
-  readonly unsettled?: UnsettledWrites;
-  readonly memory?: PairMemory;
+  readonly expectations?: ExpectedWrites;
+  readonly memory?: ControllerMemory;
   /** The policy of a class that was deleted before this process started, if any record held it then. */
   recordedPolicy?(className: string): string | undefined;
 }
+
+export type AttachSnapshot = ClusterSnapshot & AttachView;
 
 export const DEFAULT_FORCE_DETACH_MS = 360_000;
 
@@ -71,11 +74,11 @@ export const attachmentsByDisk: Index<Attachment> = (attachment) => attachment.d
 /** Attachments that do not say which disk they hold. Ours all do; upstream's do once they are recorded. */
 export const unrecordedByDriver: Index<Attachment> = (attachment) => (attachment.disk ? undefined : attachment.driver);
 /** The iSCSI and Fibre Channel disks that a node holds. */
-export const directDisksOf = (node: Node): DiskName[] => [
-  ...new Set([...node.attached, ...node.records.keys()].filter(isDirectDisk)),
+export const inTreeAttachablesOf = (node: Node): DiskName[] => [
+  ...new Set([...node.attached, ...node.records.keys()].filter(isInTreeAttachable)),
 ];
 
-export const nodesByDirectUse = (node: Node): DiskName[] => [...node.inUse].filter(isDirectDisk);
+export const nodesByInTreeInUse = (node: Node): DiskName[] => [...node.inUse].filter(isInTreeAttachable);
 
 /** Topics of `Wait.wakeOn`, besides a disk's own name. */
 export const claimTopic = (key: string): string => `claim ${key}`;

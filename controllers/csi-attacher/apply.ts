@@ -1,4 +1,4 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import type { Call } from '../../pkg/csi/driver.ts';
 import { CODES, CsiError } from '../../pkg/csi/errors.ts';
 import { writeOutcome } from '../../pkg/csi/outcome.ts';
@@ -6,7 +6,9 @@ import { readSecrets } from '../../pkg/csi/secrets.ts';
 import type { CsiVolume } from '../../pkg/model/csi-volume.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { formatTime } from '../../pkg/model/meta.ts';
+import type { Patch } from '../../pkg/model/patch.ts';
 import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
+import type { WireAttachment } from '../../pkg/model/wire.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import type { AttacherAction, Target } from './decide.ts';
 import type { Slots } from './slots.ts';
@@ -16,25 +18,25 @@ export interface Attacher {
   readonly context: Context;
   readonly call: Call;
   readonly finalizer: string;
-  readonly attachments: Collection<CsiAttachment>;
-  readonly volumes: Collection<CsiVolume>;
+  readonly attachments: CachedClient<CsiAttachment>;
+  readonly volumes: CachedClient<CsiVolume>;
   readonly lost: Set<string>;
   readonly slots: { readonly attach: Slots; readonly detach: Slots };
 }
 
 type CallAction = Extract<AttacherAction, { kind: 'publish' | 'unpublish' }>;
 
-function errorStatus(attachment: CsiAttachment, error: unknown, now: number): object {
-  const told = { time: formatTime(now), message: messageOf(error) };
-  if (attachment.deletedAt !== undefined) return { detachError: told };
-  return { attachError: { ...told, errorCode: error instanceof CsiError ? CODES.indexOf(error.code) : null } };
+function errorStatus(attachment: CsiAttachment, error: unknown, now: number): Patch<WireAttachment>['status'] {
+  const reported = { time: formatTime(now), message: messageOf(error) };
+  if (attachment.deletedAt !== undefined) return { detachError: reported };
+  return { attachError: { ...reported, errorCode: error instanceof CsiError ? CODES.indexOf(error.code) : null } };
 }
 
 /** Goes behind all other requests, so that a flood of errors delays no attach. */
 async function reportFailure({ context, attachments }: Attacher, attachment: CsiAttachment, error: unknown) {
   const current = attachments.get(attachment.name);
-  const told = attachment.deletedAt === undefined ? current?.attachError : current?.detachError;
-  if (context.signal.aborted || current?.uid !== attachment.uid || told === messageOf(error)) return;
+  const reported = attachment.deletedAt === undefined ? current?.attachError : current?.detachError;
+  if (context.signal.aborted || current?.uid !== attachment.uid || reported === messageOf(error)) return;
   const patch = { metadata: { uid: attachment.uid }, status: errorStatus(attachment, error, context.clock.now()) };
   await context.client
     .with({ priority: 'background' })

@@ -43,13 +43,13 @@ function start(context: Context, driver: Driver, options: AttacherOptions): void
     context,
     call: driver.caller({ timeoutMs, signal, assertLeading }),
     finalizer: finalizerOf(driver.name),
-    attachments: context.collection(CsiAttachments),
-    volumes: context.collection(CsiVolumes),
+    attachments: context.cachedClient(CsiAttachments),
+    volumes: context.cachedClient(CsiVolumes),
     lost: new Set(),
     slots: { attach: new Slots(workers, clock), detach: new Slots(workers, clock) },
   };
   const { attachments, volumes, lost, finalizer } = attacher;
-  const csiNodes = context.collection(CsiNodes);
+  const csiNodes = context.cachedClient(CsiNodes);
   const view = (): AttacherView => {
     const { name, capabilities } = driver;
     return { driver: name, capabilities: capabilities.controller, defaultFsType, attachments, volumes, csiNodes, lost };

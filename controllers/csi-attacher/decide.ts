@@ -34,9 +34,9 @@ type Outcome = Decision<AttacherAction, AttacherWaitReason>;
 
 /** Waits, once the attachment's status says why. */
 function blocked(attachment: CsiAttachment, reason: AttacherWaitReason, message: string): Outcome {
-  const told = attachment.deletedAt === undefined ? attachment.attachError : attachment.detachError;
+  const reported = attachment.deletedAt === undefined ? attachment.attachError : attachment.detachError;
   const action =
-    told === message ? undefined : { kind: 'report' as const, intent: attachment.uid, attachment, message };
+    reported === message ? undefined : { kind: 'report' as const, intent: attachment.uid, attachment, message };
   return { action, wait: { reason, message } };
 }
 
@@ -55,8 +55,9 @@ function isFor(attachment: CsiAttachment, volumeHandle: string): boolean {
 export function identify(view: AttacherView, attachment: CsiAttachment): Published | undefined {
   const spec = attachment.inline ?? view.volumes.get(attachment.volumeName)?.spec;
   if (spec?.csi.driver === view.driver && isFor(attachment, spec.csi.volumeHandle)) {
-    const nameTells = !attachment.published && /^csi-[0-9a-f]{64}$/.test(attachment.name);
-    if (!nameTells || isNamedFor(attachment, csiDiskName(view.driver, spec.csi.volumeHandle))) return publishedOf(spec);
+    const knownFromName = !attachment.published && /^csi-[0-9a-f]{64}$/.test(attachment.name);
+    if (!knownFromName || isNamedFor(attachment, csiDiskName(view.driver, spec.csi.volumeHandle)))
+      return publishedOf(spec);
   }
   const recorded = attachment.disk && isNamedFor(attachment, attachment.disk) && parseCsiDisk(attachment.disk);
   return attachment.published ?? (recorded ? { volumeHandle: recorded.handle } : undefined);
@@ -80,9 +81,9 @@ function decideChangedId(view: AttacherView, attachment: CsiAttachment): Outcome
     return undefined;
   const ids = [nodeId, registered].map((id) => JSON.stringify(id));
   const message = `the ID of node ${nodeName} has changed from ${ids.join(' to ')}, and the volume stays published to the old one. To move it, stop its pods on that node, or delete this VolumeAttachment once nothing has it mounted`;
-  const notices = [warning(VOLUME_ATTACHMENTS, attachment, 'NodeIdChanged', message)];
-  if (attached) return { wait: { reason: 'NodeIdChanged', message }, notices };
-  return { ...blocked(attachment, 'NodeIdChanged', message), notices };
+  const events = [warning(VOLUME_ATTACHMENTS, attachment, 'NodeIdChanged', message)];
+  if (attached) return { wait: { reason: 'NodeIdChanged', message }, events };
+  return { ...blocked(attachment, 'NodeIdChanged', message), events };
 }
 
 function decideDetach(view: AttacherView, attachment: CsiAttachment): Outcome {

@@ -4,8 +4,8 @@ import type { CsiNode } from '../../pkg/model/csi-objects.ts';
 import { sanitizeName, slimSpec, type CsiSpec, type CsiVolume } from '../../pkg/model/csi-volume.ts';
 import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
-import { shareList } from '../../pkg/model/share.ts';
-import { isFields, parseJson, type WireAttachment } from '../../pkg/model/wire.ts';
+import { internList } from '../../pkg/model/intern.ts';
+import { isJsonObject, parseJson, type WireAttachment } from '../../pkg/model/wire.ts';
 
 export const NODE_ID = 'csi.alpha.kubernetes.io/node-id';
 /** Holds a `Published` as JSON. */
@@ -30,8 +30,8 @@ export interface CsiAttachment extends Attachment {
 
 function parsePublished(json: string | undefined): Published | undefined {
   const stored = parseJson(json);
-  if (!isFields(stored) || typeof stored.volumeHandle !== 'string' || !stored.volumeHandle) return undefined;
-  const { name, namespace } = isFields(stored.secretRef) ? stored.secretRef : {};
+  if (!isJsonObject(stored) || typeof stored.volumeHandle !== 'string' || !stored.volumeHandle) return undefined;
+  const { name, namespace } = isJsonObject(stored.secretRef) ? stored.secretRef : {};
   const secretRef = typeof name === 'string' && typeof namespace === 'string' ? { name, namespace } : undefined;
   return { volumeHandle: stored.volumeHandle, secretRef };
 }
@@ -43,7 +43,7 @@ export const CsiAttachments: Kind<CsiAttachment> = {
     inline: slimSpec(wire.spec.source.inlineVolumeSpec),
     nodeId: wire.metadata?.annotations?.[NODE_ID] || undefined,
     published: parsePublished(wire.metadata?.annotations?.[PUBLISHED]),
-    contextKeys: shareList(Object.keys(wire.status?.attachmentMetadata ?? {})),
+    contextKeys: internList(Object.keys(wire.status?.attachmentMetadata ?? {})),
   }),
 };
 

@@ -29,8 +29,8 @@ export const ephemeralVolume: Controller = {
   eventSource: 'ephemeral_volume',
   watches: [Pods, Claims],
   start(context) {
-    const pods = context.collection(Pods);
-    const claims = context.collection(Claims);
+    const pods = context.cachedClient(Pods);
+    const claims = context.cachedClient(Claims);
     const attempts = context.metrics.counter('ephemeral_volume_controller_create_total', 'Attempts to create a claim.');
     const failures = context.metrics.counter(
       'ephemeral_volume_controller_create_failures_total',
@@ -47,7 +47,8 @@ export const ephemeralVolume: Controller = {
         attempts.inc();
         await claims.create(claimFor(action, wire)).catch((error: unknown) => {
           failures.inc();
-          if (!isConflict(error)) context.record(failedBinding(action.pod, action.volumeName, messageOf(error)));
+          if (!isConflict(error))
+            context.recorder.event(failedBinding(action.pod, action.volumeName, messageOf(error)));
           throw error;
         });
       },

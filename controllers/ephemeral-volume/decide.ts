@@ -1,6 +1,7 @@
 import type { Claim } from '../../pkg/model/claim.ts';
-import { SETTLED, warning, type Decision, type Notice } from '../../pkg/model/decision.ts';
+import { SETTLED, warning, type Decision, type Event } from '../../pkg/model/decision.ts';
 import { keyOf, splitKey } from '../../pkg/model/meta.ts';
+import { mayUseClaim } from '../../pkg/model/pod-claims.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
 import { PODS } from '../../pkg/model/resources.ts';
@@ -13,7 +14,7 @@ export interface EphemeralAction {
   readonly volumeName: string;
 }
 
-export const failedBinding = (pod: Pod, volumeName: string, why: string): Notice =>
+export const failedBinding = (pod: Pod, volumeName: string, why: string): Event =>
   warning(PODS, pod, 'FailedBinding', `ephemeral volume ${volumeName}: ${why}`);
 
 export function decideEphemeral(
@@ -26,9 +27,9 @@ export function decideEphemeral(
     const claim = view.claims.get(key);
     const volumeName = splitKey(key).name.slice(pod.name.length + 1);
     if (!claim) return { action: { kind: 'create-claim', intent: key, pod, volumeName } };
-    if (claim.ownerUid === pod.uid) continue;
+    if (mayUseClaim(pod, key, claim)) continue;
     const message = `PVC ${key} was not created for pod ${keyOf(pod)} (pod is not owner)`;
-    return { wait: { reason: 'ClaimNotOwned', message }, notices: [failedBinding(pod, volumeName, message)] };
+    return { wait: { reason: 'ClaimNotOwned', message }, events: [failedBinding(pod, volumeName, message)] };
   }
   return SETTLED;
 }

@@ -1,4 +1,4 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import { AttributesClasses, Claims, Pods, Volumes, type Kind } from '../../pkg/model/kinds.ts';
 import { keyOf, metaOf, type Meta } from '../../pkg/model/meta.ts';
 import type { WireClaim, WireVolume } from '../../pkg/model/wire.ts';
@@ -11,7 +11,7 @@ type ClaimStatus = NonNullable<WireClaim['status']>;
 
 interface Protection<T extends Protected> {
   readonly queue: string;
-  readonly objects: Collection<T>;
+  readonly objects: CachedClient<T>;
   decide(key: string): ProtectionDecision;
   /** Reads live whatever might use the object, before its finalizer goes. */
   confirm?(object: Protected): Promise<unknown>;
@@ -25,7 +25,7 @@ function protectionLoop<T extends Protected>(context: Context, protection: Prote
     decide: (key) => protection.decide(key),
     async apply({ kind, object, finalizers }, decideAgain) {
       if (kind === 'remove-finalizer') await protection.confirm?.(object);
-      if (decideAgain()?.kind === kind) await objects.patch(object, { metadata: { finalizers } });
+      if (decideAgain()?.kind === kind) await objects.setFinalizers(object, finalizers);
     },
   });
   objects.onChange((object) => loop.add(keyOf(object)));
@@ -57,7 +57,7 @@ function controller(name: string, watches: Kind<Meta>[], start: Controller['star
 }
 
 export const pvcProtection = controller('pvc-protection', [Claims, Pods], (context) => {
-  const view = { claims: context.collection(Claims), pods: context.collection(Pods) };
+  const view = { claims: context.cachedClient(Claims), pods: context.cachedClient(Pods) };
   const refreshPods = sharedReads((namespace) => view.pods.refreshAll({ namespace }));
   const loop = protectionLoop(context, {
     queue: 'pvcprotection',
@@ -72,7 +72,7 @@ export const pvcProtection = controller('pvc-protection', [Claims, Pods], (conte
 
 /** It needs no live read: the volume's own phase decides, and the patch is guarded by its version. */
 export const pvProtection = controller('pv-protection', [Volumes], (context) => {
-  const volumes = context.collection(Volumes);
+  const volumes = context.cachedClient(Volumes);
   protectionLoop(context, {
     queue: 'pvprotection',
     objects: volumes,
@@ -87,9 +87,9 @@ function attributesClassesIn({ spec, status }: WireVolume | WireClaim): (string 
 
 export const vacProtection = controller('vac-protection', [AttributesClasses, Volumes, Claims], (context) => {
   const view = {
-    attributesClasses: context.collection(AttributesClasses),
-    volumes: context.collection(Volumes),
-    claims: context.collection(Claims),
+    attributesClasses: context.cachedClient(AttributesClasses),
+    volumes: context.cachedClient(Volumes),
+    claims: context.cachedClient(Claims),
   };
   const refreshUsers = sharedReads(() =>
     Promise.all([view.volumes.refreshAll<WireVolume>({}), view.claims.refreshAll<WireClaim>({})]),

@@ -3,6 +3,7 @@ import type { Claim } from '../../pkg/model/claim.ts';
 import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, type Meta } from '../../pkg/model/meta.ts';
+import { mayUseClaim } from '../../pkg/model/pod-claims.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Index, Reader } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
@@ -54,11 +55,9 @@ function protect<T extends Protected>(
 /** The scheduled pods that keep a claim from being deleted. Finished pods count too. */
 export function podsHolding(pods: Reader<Pod>, claim: Claim): Pod[] {
   const key = keyOf(claim);
-  return pods
-    .by(podsByClaim, key)
-    .filter(
-      (pod) => pod.nodeName && (!pod.ephemeralClaims.includes(key) || (claim.ownerUid === pod.uid && !pod.shutDown)),
-    );
+  // A force-deleted pod waits for its ephemeral claim to go, so it must not hold that claim in turn.
+  const waitsForClaim = (pod: Pod): boolean => pod.shutDown && pod.ephemeralClaims.includes(key);
+  return pods.by(podsByClaim, key).filter((pod) => pod.nodeName && mayUseClaim(pod, key, claim) && !waitsForClaim(pod));
 }
 
 export function decideClaimProtection(

@@ -1,4 +1,4 @@
-import type { Decision, Notice } from '../../pkg/model/decision.ts';
+import type { Decision, Event } from '../../pkg/model/decision.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 
@@ -10,7 +10,7 @@ export type VolumeAction =
       readonly finalizers: readonly string[];
     }
   | { readonly kind: 'mark-available' | 'release' | 'unbind'; readonly volume: Volume }
-  | { readonly kind: 'mark-failed'; readonly volume: Volume; readonly notice: Notice }
+  | { readonly kind: 'mark-failed'; readonly volume: Volume; readonly event: Event }
   | { readonly kind: 'start-recycler'; readonly volume: Volume; readonly job: string }
   | { readonly kind: 'finish-recycling'; readonly volume: Volume }
   | { readonly kind: 'remove-recycler'; readonly pod: Pod };

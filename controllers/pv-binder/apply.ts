@@ -1,7 +1,7 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import { isConflict, isNotFound, isUncertain } from '../../pkg/kube/errors.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
-import { normal, warning, type Notice } from '../../pkg/model/decision.ts';
+import { normal, warning, type Recorder } from '../../pkg/model/decision.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import * as names from '../../pkg/model/names.ts';
@@ -9,47 +9,46 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireVolume } from '../../pkg/model/wire.ts';
-import type { ClaimAction } from './decide-claim.ts';
 import type { VolumeAction } from './actions.ts';
-import type { Ledger } from './ledger.ts';
+import type { AssumeCache } from './assume-cache.ts';
+import type { ClaimAction } from './decide-claim.ts';
 import type { BinderMetrics } from './metrics.ts';
 import { recyclerPod, type Recyclers } from './recycler-pod.ts';
-
 import type { RecyclerRuns } from './recycler-runs.ts';
 
 export interface BinderTools {
   readonly recyclerRuns: RecyclerRuns;
-  readonly volumes: Collection<Volume>;
-  readonly claims: Collection<Claim>;
-  readonly pods: Collection<Pod>;
-  readonly ledger: Ledger;
+  readonly volumes: CachedClient<Volume>;
+  readonly claims: CachedClient<Claim>;
+  readonly pods: CachedClient<Pod>;
+  readonly assumeCache: AssumeCache;
   readonly metrics: BinderMetrics;
   readonly recyclers: Recyclers;
-  readonly record: (notice: Notice) => void;
+  readonly recorder: Recorder;
 }
 
 const UNBOUND_STATUS = { accessModes: null, capacity: null, currentVolumeAttributesClassName: null };
 const BY_CONTROLLER = { [names.BOUND_BY_CONTROLLER]: 'yes' };
 const isStale = (error: unknown): boolean => isConflict(error) || isNotFound(error);
 
-function setPhase(volumes: Collection<Volume>, volume: Volume, phase: string, message?: string): Promise<unknown> {
+function setPhase(volumes: CachedClient<Volume>, volume: Volume, phase: string, message?: string): Promise<unknown> {
   return volumes.patch(volume, { status: { phase, message: message ?? null } }, 'status');
 }
 
-async function reserve({ volumes, ledger }: BinderTools, volume: Volume, claim: Claim): Promise<void> {
+async function reserve({ volumes, assumeCache }: BinderTools, volume: Volume, claim: Claim): Promise<void> {
   const { namespace, name, uid, resourceVersion } = claim;
   const claimRef = { kind: CLAIMS.kind, apiVersion: CLAIMS.apiVersion, namespace, name, uid, resourceVersion };
-  const wasInDoubt = ledger.promisedTo(volume) === uid;
-  ledger.promise(volume, claim);
+  const wasUncertain = assumeCache.assumedFor(volume) === uid;
+  assumeCache.assume(volume, claim);
   try {
     await volumes.patch(volume, {
       metadata: volume.claimRef ? {} : { annotations: BY_CONTROLLER },
       spec: { claimRef },
     });
   } catch (error) {
-    // A write with an unknown outcome keeps its promise, and is repeated until the volume is seen to change.
-    if (!isUncertain(error) && !wasInDoubt && ledger.promisedTo(volume) === uid)
-      ledger.withdraw(volume.name, { refused: !isStale(error) });
+    // A write with an unknown outcome may still land, so the volume stays assumed for this claim until it changes.
+    if (!isUncertain(error) && !wasUncertain && assumeCache.assumedFor(volume) === uid)
+      assumeCache.unassume(volume.name, { refused: !isStale(error) });
     throw error;
   }
 }
@@ -59,7 +58,7 @@ export async function applyToClaim(
   action: ClaimAction,
   decideAgain: () => ClaimAction | undefined,
 ): Promise<unknown> {
-  const { volumes, claims, metrics, record } = tools;
+  const { volumes, claims, metrics, recorder } = tools;
   const { claim } = action;
   switch (action.kind) {
     case 'reserve-volume':
@@ -79,7 +78,7 @@ export async function applyToClaim(
       const confirmed = decideAgain();
       if (confirmed?.kind !== 'mark-claim-lost') return undefined;
       await claims.patch(confirmed.claim, { status: { phase: 'Lost', ...UNBOUND_STATUS } }, 'status');
-      return record(confirmed.notice);
+      return recorder.event(confirmed.event);
     }
     case 'assign-default-class':
       return metrics.countDefaultClass(claims.patch(claim, { spec: { storageClassName: action.className } }));
@@ -91,7 +90,7 @@ export async function applyToClaim(
       return claims.patch(claim, { metadata: { annotations } }).catch((error: unknown) => {
         if (isStale(error)) throw error;
         metrics.countError(action.provisioner, 'provision');
-        record(warning(CLAIMS, claim, 'ProvisioningFailed', `Error saving claim: ${messageOf(error)}`));
+        recorder.event(warning(CLAIMS, claim, 'ProvisioningFailed', `Error saving claim: ${messageOf(error)}`));
         throw error;
       });
     }
@@ -101,7 +100,7 @@ export async function applyToClaim(
 }
 
 /** Undoes what the binder wrote. A reservation that a person made stays, without its UID. */
-function unbind(volumes: Collection<Volume>, volume: Volume): Promise<unknown> {
+function unbind(volumes: CachedClient<Volume>, volume: Volume): Promise<unknown> {
   if (!(names.BOUND_BY_CONTROLLER in volume.annotations))
     return volumes.patch(volume, { spec: { claimRef: { uid: null } } });
   return volumes.patch(volume, {
@@ -116,7 +115,7 @@ async function startRecycler(
   job: string,
   stillWanted: () => boolean,
 ): Promise<void> {
-  const { volumes, pods, recyclers, record } = tools;
+  const { volumes, pods, recyclers, recorder } = tools;
   if (volume.claimRef?.namespace) await pods.refreshAll({ namespace: volume.claimRef.namespace });
   const wire = await volumes.refresh<WireVolume>(volume.name);
   if (!wire || !stillWanted() || volumes.get(volume.name)?.resourceVersion !== volume.resourceVersion) return;
@@ -125,7 +124,7 @@ async function startRecycler(
     if (!isConflict(error) && !isUncertain(error) && volume.phase !== 'Failed') {
       const message = `Recycle failed: ${messageOf(error)}`;
       await setPhase(volumes, volume, 'Failed', message);
-      record(warning(VOLUMES, volume, 'VolumeFailedRecycle', message));
+      recorder.event(warning(VOLUMES, volume, 'VolumeFailedRecycle', message));
     }
     throw error;
   });
@@ -137,7 +136,7 @@ export async function applyToVolume(
   action: VolumeAction,
   decideAgain: () => VolumeAction | undefined,
 ): Promise<unknown> {
-  const { volumes, claims, pods, metrics, record } = tools;
+  const { volumes, claims, pods, metrics, recorder } = tools;
   if (action.kind === 'remove-recycler') return pods.delete(action.pod);
   const { volume } = action;
   if (action.kind === 'mark-available') return setPhase(volumes, volume, 'Available');
@@ -147,7 +146,7 @@ export async function applyToVolume(
     });
   }
 
-  // Each remaining step gives up the volume's claim, which the cache may merely not have seen yet.
+  // Each remaining step can lead to the loss of the data, and the claim may only be missing from the cache.
   const stillWanted = (): boolean => decideAgain()?.kind === action.kind;
   if (volume.claimRef) await claims.refresh(keyOf(volume.claimRef));
   if (!stillWanted()) return undefined;
@@ -157,13 +156,13 @@ export async function applyToVolume(
     case 'unbind':
       return unbind(volumes, volume);
     case 'mark-failed':
-      await setPhase(volumes, volume, 'Failed', action.notice.message);
+      await setPhase(volumes, volume, 'Failed', action.event.message);
       if (volume.reclaimPolicy === 'Delete') metrics.countError('N/A', 'delete');
-      return record(action.notice);
+      return recorder.event(action.event);
     case 'start-recycler':
       return startRecycler(tools, volume, action.job, stillWanted);
     case 'finish-recycling':
       await unbind(volumes, volume);
-      return record(normal(VOLUMES, volume, 'VolumeRecycled', 'Volume recycled'));
+      return recorder.event(normal(VOLUMES, volume, 'VolumeRecycled', 'Volume recycled'));
   }
 }

@@ -9,7 +9,7 @@ import { decideClaim, type ClaimAction, type ClaimDecision } from './decide-clai
 import { previouslyBoundClaims } from './decide-previous-claim.ts';
 import { isOwnRecycler } from './decide-recycle.ts';
 import { decideVolume } from './decide-volume.ts';
-import { Ledger } from './ledger.ts';
+import { AssumeCache } from './assume-cache.ts';
 import { BinderMetrics } from './metrics.ts';
 import { DEFAULT_RECYCLERS, type Recyclers } from './recycler-pod.ts';
 import { RecyclerRuns } from './recycler-runs.ts';
@@ -21,35 +21,39 @@ export interface BinderSettings {
 }
 
 function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAULT_RECYCLERS }: BinderSettings): void {
-  const { clock, record } = context;
-  const volumes = context.collection(Volumes);
-  const claims = context.collection(Claims);
-  const classes = context.collection(StorageClasses);
-  const pods = context.collection(Pods);
+  const { clock, recorder } = context;
+  const volumes = context.cachedClient(Volumes);
+  const claims = context.cachedClient(Claims);
+  const classes = context.cachedClient(StorageClasses);
+  const pods = context.cachedClient(Pods);
   const recyclerRuns = new RecyclerRuns(clock, recyclers);
 
   const wakeNamingClaims = (volumeName: string): void =>
     claims.by(claimsByVolume, volumeName).forEach((claim) => claimLoop.add(keyOf(claim)));
-  const isOwed = (volumeName: string): boolean => previouslyBoundClaims(claims, volumeName).length > 0;
-  const ledger = new Ledger(volumes, { isOwed, wakeClaim: (key) => claimLoop.add(key), wakeNamingClaims });
+  const hasPreviouslyBoundClaim = (volumeName: string): boolean => previouslyBoundClaims(claims, volumeName).length > 0;
+  const assumeCache = new AssumeCache(volumes, {
+    hasPreviouslyBoundClaim,
+    wakeClaim: (key) => claimLoop.add(key),
+    wakeNamingClaims,
+  });
   const view: BinderView = {
     volumes,
     claims,
     classes,
     pods,
     dynamicProvisioning,
-    freeMatch: (claim) => ledger.match(claim),
-    promisedTo: (volume) => ledger.promisedTo(volume),
+    freeMatch: (claim) => assumeCache.match(claim),
+    assumedFor: (volume) => assumeCache.assumedFor(volume),
     recyclerRuns,
   };
   const tools: BinderTools = {
     volumes,
     claims,
     pods,
-    ledger,
+    assumeCache,
     recyclers,
     recyclerRuns,
-    record,
+    recorder,
     metrics: new BinderMetrics(context, volumes, claims, classes),
   };
 
@@ -57,7 +61,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     name: 'claims',
     decide: (key) => decideClaim(view, key),
     decided: (key, { wantsFreeVolume, action }) =>
-      ledger.claimDecided(key, wantsFreeVolume ? claims.get(key) : undefined, action?.kind === 'reserve-volume'),
+      assumeCache.claimDecided(key, wantsFreeVolume ? claims.get(key) : undefined, action?.kind === 'reserve-volume'),
     apply: (action, decideAgain) => applyToClaim(tools, action, decideAgain),
   });
   const volumeLoop = context.loop<VolumeAction>({
@@ -68,7 +72,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   });
 
   volumes.onChange(({ name }, before, after) => {
-    ledger.volumeChanged(name, before, after);
+    assumeCache.volumeChanged(name, before, after);
     if (!after?.claimRef?.uid) recyclerRuns.forget(name);
     volumeLoop.add(name);
     wakeNamingClaims(name);
@@ -77,12 +81,12 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   claims.onChange((claim, before, after) => {
     const key = keyOf(claim);
     claimLoop.add(key);
-    if (!after || after.volumeName) ledger.forgetClaim(claim);
+    if (!after || after.volumeName) assumeCache.forgetClaim(claim);
     const named = volumes.get(claim.volumeName);
     const mayHaveRight = [before, after].some((each) => each && BIND_COMPLETED in each.annotations);
     if (named && !named.claimRef && mayHaveRight) {
       wakeNamingClaims(named.name);
-      ledger.offer(named.name);
+      assumeCache.offer(named.name);
     }
     if (before?.volumeName !== after?.volumeName)
       for (const { name } of volumes.by(volumesByClaim, key)) volumeLoop.add(name);

@@ -1,24 +1,25 @@
 import type { Claim } from '../../pkg/model/claim.ts';
-import { normal, SETTLED, warning, type Decision, type Notice } from '../../pkg/model/decision.ts';
+import { normal, SETTLED, warning, type Decision, type Event } from '../../pkg/model/decision.ts';
 import { migratedDriver } from '../../pkg/model/in-tree.ts';
 import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
 import { compareText, keyOf, sameList } from '../../pkg/model/meta.ts';
 import * as names from '../../pkg/model/names.ts';
+import type { ClaimStatusPatch } from '../../pkg/model/patch.ts';
 import { tryParseQuantity } from '../../pkg/model/quantity.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS } from '../../pkg/model/resources.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { previouslyBoundClaims } from './decide-previous-claim.ts';
-import { goesBackOnOffer } from './decide-volume.ts';
+import { isAboutToBeUnbound } from './decide-volume.ts';
 import { comparePreference, describeMismatch, fits, isReservedFor, mismatches } from './match.ts';
 import { classTopic, DEFAULT_CLASS_TOPIC, podsTopic, type BinderView } from './view.ts';
 
 export type ClaimAction = { readonly claim: Claim; readonly intent?: string } & (
   | { readonly kind: 'reserve-volume' | 'mark-volume-bound' | 'complete-claim'; readonly volume: Volume }
-  | { readonly kind: 'mark-claim-bound'; readonly volume: Volume; readonly status: object }
+  | { readonly kind: 'mark-claim-bound'; readonly volume: Volume; readonly status: ClaimStatusPatch }
   | { readonly kind: 'mark-claim-pending' }
-  | { readonly kind: 'mark-claim-lost'; readonly notice: Notice }
+  | { readonly kind: 'mark-claim-lost'; readonly event: Event }
   | { readonly kind: 'assign-default-class'; readonly className: string }
   | { readonly kind: 'request-provisioning'; readonly provisioner: string }
   | { readonly kind: 'set-migrated-to'; readonly driver: string | undefined }
@@ -67,12 +68,11 @@ function bind(claim: Claim, volume: Volume): ClaimDecision {
   if (claim.phase === 'Bound' && sameList(claim.boundModes, volume.accessModes)) return SETTLED;
   // Once Bound, the size belongs to the resizer. A volume that is still being grown shows the size of its file system.
   const size = tryParseQuantity(volume.annotations[names.PRE_RESIZE_CAPACITY]) ?? volume.capacity;
-  const status = {
+  const status: ClaimStatusPatch = {
     phase: 'Bound',
     accessModes: volume.accessModes,
-    ...(claim.phase !== 'Bound' && { capacity: { storage: size.text } }),
-    ...(claim.phase === 'Pending' &&
-      volume.attributesClass && { currentVolumeAttributesClassName: volume.attributesClass }),
+    capacity: claim.phase === 'Bound' ? undefined : { storage: size.text },
+    currentVolumeAttributesClassName: (claim.phase === 'Pending' && volume.attributesClass) || undefined,
   };
   return { action: { kind: 'mark-claim-bound', ...step, status } };
 }
@@ -84,7 +84,7 @@ function pending(
   claim: Claim,
   reason: ClaimWaitReason,
   message: string,
-  notice?: Notice,
+  event?: Event,
   wakeOn?: string[],
 ): ClaimDecision {
   if (claim.phase !== 'Pending' || hasBoundStatus(claim)) return { action: { kind: 'mark-claim-pending', claim } };
@@ -92,12 +92,12 @@ function pending(
   const followsConsumer = reason === 'ExternalProvisioning' && names.SELECTED_NODE in claim.annotations;
   const since =
     followsConsumer || reason === 'WaitForPodScheduled' || reason === 'SchedulerBypassed' ? undefined : claim.createdAt;
-  return { wait: { reason, message, since, wakeOn }, notices: notice && [notice] };
+  return { wait: { reason, message, since, wakeOn }, events: event && [event] };
 }
 
 function lost(claim: Claim, reason: 'ClaimLost' | 'ClaimMisbound', message: string): ClaimDecision {
   if (claim.phase === 'Lost') return { wait: { reason, message } };
-  return { action: { kind: 'mark-claim-lost', claim, notice: warning(CLAIMS, claim, reason, message) } };
+  return { action: { kind: 'mark-claim-lost', claim, event: warning(CLAIMS, claim, reason, message) } };
 }
 
 function decideCompleted(view: BinderView, claim: Claim): ClaimDecision {
@@ -120,22 +120,23 @@ function decideCompleted(view: BinderView, claim: Claim): ClaimDecision {
 
 /** For a claim that says it was bound to a volume that has no claimRef. */
 function decideRemade(view: BinderView, claim: Claim, volume: Volume): ClaimDecision {
-  const isContested = !view.promisedTo?.(volume) && previouslyBoundClaims(view.claims, volume.name).length > 1;
-  if (!isContested) return isPromisedElsewhere(view, volume, claim) ? taken(view, claim, volume) : bind(claim, volume);
+  const isContested = !view.assumedFor?.(volume) && previouslyBoundClaims(view.claims, volume.name).length > 1;
+  if (!isContested)
+    return belongsToAnotherClaim(view, volume, claim) ? taken(view, claim, volume) : bind(claim, volume);
   // The other claim is not named: it may be in a namespace that this claim's owner cannot see.
   const message = `More than one claim says that it was bound to volume ${volume.name}, and nothing shows whose data it holds. An administrator must set the volume's claimRef, or delete the wrong claim`;
-  return { wait: { reason: 'VolumeContested', message }, notices: [warning(CLAIMS, claim, 'FailedBinding', message)] };
+  return { wait: { reason: 'VolumeContested', message }, events: [warning(CLAIMS, claim, 'FailedBinding', message)] };
 }
 
-function isPromisedElsewhere(view: BinderView, volume: Volume, claim: Claim): boolean {
-  const owner = view.promisedTo?.(volume) ?? previouslyBoundClaims(view.claims, volume.name)[0]?.uid;
+function belongsToAnotherClaim(view: BinderView, volume: Volume, claim: Claim): boolean {
+  const owner = view.assumedFor?.(volume) ?? previouslyBoundClaims(view.claims, volume.name)[0]?.uid;
   return owner !== undefined && owner !== claim.uid;
 }
 
 function taken(view: BinderView, claim: Claim, volume: Volume): ClaimDecision {
   const message = `volume "${volume.name}" already bound to a different claim.`;
-  // While the other claim's hold is only being made or undone there is nothing to tell, and nothing to change.
-  if (!volume.claimRef || goesBackOnOffer(view, volume))
+  // The other claim's claimRef is about to be written or removed. A warning now might be false a moment later.
+  if (!volume.claimRef || isAboutToBeUnbound(view, volume))
     return { wait: { reason: 'VolumeTaken', message, routine: true } };
   return pending(claim, 'VolumeTaken', message, warning(CLAIMS, claim, 'FailedBinding', message));
 }
@@ -145,7 +146,7 @@ function decideNamed(view: BinderView, claim: Claim): ClaimDecision {
   if (!volume)
     return pending(claim, 'VolumeMissing', `the claim names volume ${claim.volumeName}, which does not exist`);
   if (isReservedFor(volume, claim)) return bind(claim, volume);
-  if (volume.claimRef || isPromisedElsewhere(view, volume, claim)) return taken(view, claim, volume);
+  if (volume.claimRef || belongsToAnotherClaim(view, volume, claim)) return taken(view, claim, volume);
   const faults = mismatches(volume, claim, 'named');
   if (faults.length === 0) return bind(claim, volume);
   const message = `Cannot bind to requested volume "${volume.name}": ${faults.map(describeMismatch).join('; ')}`;
@@ -154,7 +155,10 @@ function decideNamed(view: BinderView, claim: Claim): ClaimDecision {
 
 /** The volume that is set aside for the claim. One that holds its UID is half bound already, and comes first. */
 export function reservedMatch(volumes: readonly Volume[], claim: Claim): Volume | undefined {
-  const rank = (volume: Volume): number => (volume.claimRef?.uid ? (volume.phase === 'Bound' ? 0 : 1) : 2);
+  const rank = ({ claimRef, phase }: Volume): number => {
+    if (!claimRef?.uid) return 2;
+    return phase === 'Bound' ? 0 : 1;
+  };
   return volumes
     .filter((volume) => isReservedFor(volume, claim) && fits(volume, claim, 'reserved'))
     .sort((a, b) => rank(a) - rank(b) || comparePreference(a, b))[0];

@@ -72,7 +72,7 @@ export function failReclaim(volume: Volume, reason: string, message: string): Vo
   const wakeOn = volume.claimRef && [podsTopic(keyOf(volume.claimRef))];
   if (volume.phase === 'Failed')
     return { wait: { reason: 'ReclaimFailed', message, since: volume.phaseSince, wakeOn } };
-  return { action: { kind: 'mark-failed', volume, notice: warning(VOLUMES, volume, reason, message) } };
+  return { action: { kind: 'mark-failed', volume, event: warning(VOLUMES, volume, reason, message) } };
 }
 
 function decideStart(view: BinderView, volume: Volume, claimKey: string, now: number): VolumeDecision {
@@ -82,7 +82,7 @@ function decideStart(view: BinderView, volume: Volume, claimKey: string, now: nu
     const message = `Volume is used by pods: ${users.map(keyOf).sort().join()}`;
     return {
       wait: { reason: 'RecycleBlocked', message, wakeOn: [podsTopic(claimKey)] },
-      notices: [normal(VOLUMES, volume, 'VolumeFailedRecycle', message)],
+      events: [normal(VOLUMES, volume, 'VolumeFailedRecycle', message)],
     };
   }
   if (!volume.recyclablePath) {
@@ -112,6 +112,6 @@ export function decideRecycle(
   const message = `Recycler pod: ${keyOf(pod)} is ${pod.phase}`;
   return {
     wait: { reason: 'Recycling', message, since: pod.createdAt },
-    notices: [normal(VOLUMES, volume, 'RecyclerPod', message)],
+    events: [normal(VOLUMES, volume, 'RecyclerPod', message)],
   };
 }

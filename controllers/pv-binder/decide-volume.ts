@@ -37,7 +37,7 @@ function decideMigration(volume: Volume): VolumeDecision | undefined {
 }
 
 /** Whether its claim took another volume. One that was made just for that claim is surplus instead, and is released. */
-export function goesBackOnOffer(view: BinderView, { name, claimRef, annotations, reclaimPolicy }: Volume): boolean {
+export function isAboutToBeUnbound(view: BinderView, { name, claimRef, annotations, reclaimPolicy }: Volume): boolean {
   const claim = claimRef && view.claims.get(keyOf(claimRef));
   if (!claim?.volumeName || claim.uid !== claimRef?.uid || claim.volumeName === name) return false;
   return !(names.PROVISIONED_BY in annotations) || reclaimPolicy !== 'Delete';
@@ -52,13 +52,13 @@ function decidePhase(view: BinderView, volume: Volume, recycler: Pod | undefined
     if (!claim.volumeName) {
       if (claim.volumeMode === volume.volumeMode) return SETTLED;
       const message = `Cannot bind volume ${volume.name} to claim ${keyOf(claim)}: incompatible volumeMode, ${volume.volumeMode} against ${claim.volumeMode}`;
-      const notices = [
+      const events = [
         warning(VOLUMES, volume, 'VolumeMismatch', message),
         warning(CLAIMS, claim, 'VolumeMismatch', message),
       ];
-      return { wait: { reason: 'VolumeModeMismatch', message }, notices };
+      return { wait: { reason: 'VolumeModeMismatch', message }, events };
     }
-    if (goesBackOnOffer(view, volume)) return { action: { kind: 'unbind', volume } };
+    if (isAboutToBeUnbound(view, volume)) return { action: { kind: 'unbind', volume } };
   }
   if (volume.phase !== 'Released' && volume.phase !== 'Failed') return { action: { kind: 'release', volume } };
   return reclaim(view, volume, claimRef, recycler, now);

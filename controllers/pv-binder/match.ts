@@ -131,8 +131,8 @@ export function comparePreference(a: Volume, b: Volume): number {
   );
 }
 
-/** The fields that must be equal. Only volumes and claims on one shelf can be matched by the binder. */
-export function shelfOf({ className, volumeMode, attributesClass }: Volume | Claim): string {
+/** The fields that must be equal. Only volumes and claims in one bucket can be matched by the binder. */
+export function bucketOf({ className, volumeMode, attributesClass }: Volume | Claim): string {
   return `${className ?? ''}\n${volumeMode}\n${attributesClass}`;
 }
 
@@ -151,8 +151,8 @@ export function firstIndex<T>(sorted: readonly T[], isAtOrPast: (item: T) => boo
 
 /** The free volumes, ordered so that a match is a binary search. Bound and Released volumes are not in it. */
 export class FreeVolumes {
-  /** By shelf, then by set of access modes, in order of preference. */
-  readonly #shelves = new Map<string, Map<string, Volume[]>>();
+  /** By bucket, then by set of access modes, in order of preference. */
+  readonly #buckets = new Map<string, Map<string, Volume[]>>();
 
   constructor(volumes: Iterable<Volume> = []) {
     for (const volume of [...volumes].filter(isFree).sort(comparePreference)) this.update(undefined, volume);
@@ -166,7 +166,7 @@ export class FreeVolumes {
   /** The best volume for the claim among those that `allow` lets through. */
   best(claim: Claim, allow: (volume: Volume) => boolean = () => true): Volume | undefined {
     let best: Volume | undefined;
-    for (const row of this.#shelves.get(shelfOf(claim))?.values() ?? []) {
+    for (const row of this.#buckets.get(bucketOf(claim))?.values() ?? []) {
       if (!coversModes(row[0]?.accessModes ?? [], claim.accessModes)) continue;
       for (
         let index = firstIndex(row, ({ capacity }) => capacity.nanos >= claim.request.nanos);
@@ -183,16 +183,16 @@ export class FreeVolumes {
   }
 
   #edit(volume: Volume, change: (row: Volume[], index: number) => void): void {
-    const [shelfKey, modes] = [shelfOf(volume), volume.accessModes.toSorted().join()];
-    const shelf = this.#shelves.get(shelfKey) ?? new Map<string, Volume[]>();
-    const row = shelf.get(modes) ?? [];
+    const [bucketKey, modes] = [bucketOf(volume), volume.accessModes.toSorted().join()];
+    const bucket = this.#buckets.get(bucketKey) ?? new Map<string, Volume[]>();
+    const row = bucket.get(modes) ?? [];
     change(
       row,
       firstIndex(row, (other) => comparePreference(other, volume) >= 0),
     );
-    if (row.length) shelf.set(modes, row);
-    else shelf.delete(modes);
-    if (shelf.size) this.#shelves.set(shelfKey, shelf);
-    else this.#shelves.delete(shelfKey);
+    if (row.length) bucket.set(modes, row);
+    else bucket.delete(modes);
+    if (bucket.size) this.#buckets.set(bucketKey, bucket);
+    else this.#buckets.delete(bucketKey);
   }
 }

@@ -1,4 +1,4 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { migratedDriver } from '../../pkg/model/in-tree.ts';
 import type { Meta } from '../../pkg/model/meta.ts';
@@ -24,7 +24,12 @@ export class BinderMetrics {
   readonly #defaultClass: Counter;
   readonly #defaultClassErrors: Counter;
 
-  constructor(context: Context, volumes: Collection<Volume>, claims: Collection<Claim>, classes: Reader<StorageClass>) {
+  constructor(
+    context: Context,
+    volumes: CachedClient<Volume>,
+    claims: CachedClient<Claim>,
+    classes: Reader<StorageClass>,
+  ) {
     const { metrics } = context;
     this.#context = context;
     this.#errors = metrics.counter('volume_operation_total_errors', 'Failed attempts to provision or delete.', [
@@ -98,7 +103,7 @@ export class BinderMetrics {
   }
 
   #count<T extends Meta>(
-    objects: Collection<T>,
+    objects: CachedClient<T>,
     name: string,
     help: string,
     labelNames: string[],
@@ -119,7 +124,7 @@ export class BinderMetrics {
 
   /** Times an operation that someone else performs: from when `pluginOf` first names them until it no longer does. */
   #time<T extends Meta>(
-    objects: Collection<T>,
+    objects: CachedClient<T>,
     operation: string,
     pluginOf: (item: T) => string | undefined,
     succeeded: (item: T | undefined) => boolean,

@@ -1,7 +1,7 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { firstIndex, fits, shelfOf } from './match.ts';
+import { firstIndex, fits, bucketOf } from './match.ts';
 
 /** A claim's place depends on nothing that its owner can edit. */
 const comparePlaces = (a: Claim, b: Claim, arrivals: ReadonlyMap<string, number>): number =>
@@ -9,7 +9,7 @@ const comparePlaces = (a: Claim, b: Claim, arrivals: ReadonlyMap<string, number>
 
 /** The claims that wait for a free volume, oldest first. */
 export class PendingClaims {
-  readonly #byShelf = new Map<string, Claim[]>();
+  readonly #byBucket = new Map<string, Claim[]>();
   readonly #byKey = new Map<string, Claim>();
   /** By UID. Creation times are whole seconds, and the order in which claims first waited breaks their ties. */
   readonly #arrivals = new Map<string, number>();
@@ -18,9 +18,9 @@ export class PendingClaims {
   add(claim: Claim): void {
     this.remove(keyOf(claim));
     if (!this.#arrivals.has(claim.uid)) this.#arrivals.set(claim.uid, ++this.#arrived);
-    const line = this.#byShelf.get(shelfOf(claim)) ?? [];
+    const line = this.#byBucket.get(bucketOf(claim)) ?? [];
     line.splice(this.#placeOf(claim, line), 0, claim);
-    this.#byShelf.set(shelfOf(claim), line);
+    this.#byBucket.set(bucketOf(claim), line);
     this.#byKey.set(keyOf(claim), claim);
   }
 
@@ -29,9 +29,9 @@ export class PendingClaims {
     const claim = this.#byKey.get(key);
     if (!claim) return;
     this.#byKey.delete(key);
-    const line = this.#byShelf.get(shelfOf(claim)) ?? [];
+    const line = this.#byBucket.get(bucketOf(claim)) ?? [];
     line.splice(this.#placeOf(claim, line), 1);
-    if (line.length === 0) this.#byShelf.delete(shelfOf(claim));
+    if (line.length === 0) this.#byBucket.delete(bucketOf(claim));
   }
 
   /** For a claim that has a volume, or is gone. */
@@ -41,8 +41,8 @@ export class PendingClaims {
   }
 
   oldestThatFits(volume: Volume): Claim | undefined {
-    return this.#byShelf
-      .get(shelfOf(volume))
+    return this.#byBucket
+      .get(bucketOf(volume))
       ?.find((claim) => claim.request.nanos <= volume.capacity.nanos && fits(volume, claim, 'free'));
   }
 

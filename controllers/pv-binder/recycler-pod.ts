@@ -5,7 +5,7 @@ import { storageOf, toBytes, ZERO } from '../../pkg/model/quantity.ts';
 import type { WirePod, WireVolume } from '../../pkg/model/wire.ts';
 
 export interface RecyclerSettings {
-  /** Replaces the built-in pod. Its first volume is pointed at the volume to scrub. */
+  /** Replaces the built-in pod. Its first volume is pointed at the volume to recycle. */
   readonly template?: WirePod;
   readonly minimumSeconds: number;
   readonly secondsPerGi: number;

@@ -1,6 +1,7 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
+import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 
@@ -14,7 +15,7 @@ export interface BinderView {
   /** The best free volume for the claim. */
   freeMatch(claim: Claim): Volume | undefined;
   /** The UID of the claim that this free volume is being given to. */
-  promisedTo?(volume: Volume): string | undefined;
+  assumedFor?(volume: Volume): string | undefined;
   readonly recyclerRuns?: {
     /** Whether the pod is in a namespace where the binder starts recyclers. */
     isInRecyclerNamespace(pod: Pod): boolean;
@@ -24,6 +25,8 @@ export interface BinderView {
     retryAt(volumeName: string): number | undefined;
   };
 }
+
+export type BinderSnapshot = ClusterSnapshot & BinderView;
 
 /** Topics of `Wait.wakeOn`. */
 export const classTopic = (name: string): string => `class ${name}`;

@@ -5,12 +5,21 @@ import { conditionOf, resizeFinished, withConditions } from '../../pkg/model/cla
 import type { Claim } from '../../pkg/model/claim.ts';
 import { normal, warning } from '../../pkg/model/decision.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
+import type { ClaimStatusPatch } from '../../pkg/model/patch.ts';
 import { toBytes, type Quantity } from '../../pkg/model/quantity.ts';
+import { isWithNode, resizeOf } from '../../pkg/model/resize.ts';
 import { PERSISTENT_VOLUME_CLAIMS, PODS } from '../../pkg/model/resources.ts';
 import type { StringMap } from '../../pkg/model/wire.ts';
 import { isReadOnly, type MountAction } from './decide-mount.ts';
-import { mountOf, nodeCapability, publishContextOf, stagingTargetOf, tellingPods, type Mounter } from './mounter.ts';
-import type { LocalPod, Use } from './view.ts';
+import {
+  mountOf,
+  nodeCapability,
+  publishContextOf,
+  stagingTargetOf,
+  withFailedMountEvent,
+  type Mounter,
+} from './mounter.ts';
+import type { LocalPod, PodVolume } from './view.ts';
 
 const podInfo = (pod: LocalPod): StringMap => ({
   'csi.storage.k8s.io/pod.name': pod.name,
@@ -20,19 +29,19 @@ const podInfo = (pod: LocalPod): StringMap => ({
   'csi.storage.k8s.io/ephemeral': 'false',
 });
 
-async function publish(mounter: Mounter, use: Use): Promise<void> {
+async function publish(mounter: Mounter, podVolume: PodVolume): Promise<void> {
   const { context, call, view, paths, records } = mounter;
-  const { csi } = use.spec;
-  const mount = mountOf(use);
-  const tellsPod = view.csiDrivers.get(view.driver)?.podInfoOnMount;
+  const { csi } = podVolume.spec;
+  const mount = mountOf(podVolume);
+  const wantsPodInfo = view.csiDrivers.get(view.driver)?.podInfoOnMount;
   const request = {
     volumeId: mount.handle,
     publishContext: publishContextOf(view, mount.handle),
     stagingTargetPath: stagingTargetOf(mounter, mount.handle),
     targetPath: paths.target(mount),
-    volumeCapability: nodeCapability(view, use),
-    readonly: isReadOnly(use),
-    volumeContext: { ...csi.volumeAttributes, ...(tellsPod && podInfo(use.pod)) },
+    volumeCapability: nodeCapability(view, podVolume),
+    readonly: isReadOnly(podVolume),
+    volumeContext: { ...csi.volumeAttributes, ...(wantsPodInfo && podInfo(podVolume.pod)) },
   };
   await records.saveMount(mount);
   const secrets = await readSecrets(context.client, csi.nodePublishSecretRef);
@@ -45,66 +54,66 @@ async function publish(mounter: Mounter, use: Use): Promise<void> {
 /** Writes to the claim's status while it is handed over at this size. */
 function writeClaim(
   { claims }: Mounter,
-  { claim }: Use,
+  { claim }: PodVolume,
   size: Quantity,
-  statusFor: (now: Claim) => object | undefined,
+  statusFor: (now: Claim) => ClaimStatusPatch | undefined,
 ) {
   const patchFor = (now: Claim) => {
-    const handedOver = now.resizeStatus?.startsWith('Node') ?? conditionOf(now, 'FileSystemResizePending');
+    const handedOver = isWithNode(resizeOf(now));
     const status = handedOver && (now.allocated ?? size).nanos === size.nanos ? statusFor(now) : undefined;
     return status && { status };
   };
   return writeOutcome(claims, claim, patchFor, 'status');
 }
 
-async function askToExpand(mounter: Mounter, use: Use, bytes: bigint): Promise<void> {
+async function askToExpand(mounter: Mounter, podVolume: PodVolume, bytes: bigint): Promise<void> {
   const { context, call, view, paths } = mounter;
-  const mount = mountOf(use);
+  const mount = mountOf(podVolume);
   const reply = await call('NodeExpandVolume', {
     volumeId: mount.handle,
     volumePath: paths.target(mount),
     stagingTargetPath: stagingTargetOf(mounter, mount.handle),
     capacityRange: { requiredBytes: String(bytes) },
-    volumeCapability: nodeCapability(view, use, false),
-    secrets: await readSecrets(context.client, use.spec.csi.nodeExpandSecretRef),
+    volumeCapability: nodeCapability(view, podVolume, false),
+    secrets: await readSecrets(context.client, podVolume.spec.csi.nodeExpandSecretRef),
   });
   // The reply's size is optional.
   const granted = BigInt(reply.capacityBytes ?? 0);
   if (granted && granted < bytes) throw new Error(`the driver reported ${granted} bytes, where ${bytes} were required`);
 }
 
-async function expand(mounter: Mounter, use: Use, size: Quantity): Promise<void> {
+async function expand(mounter: Mounter, podVolume: PodVolume, size: Quantity): Promise<void> {
   const { context, records } = mounter;
-  const tell = (notice: typeof normal, reason: string, outcome: string): void => {
+  const resizeEvent = (event: typeof normal, reason: string, outcome: string): void => {
     const message = `MountVolume.NodeExpandVolume ${outcome}`;
-    context.record(notice(PODS, use.pod, reason, message));
-    context.record(notice(PERSISTENT_VOLUME_CLAIMS, use.claim, reason, message));
+    context.recorder.event(event(PODS, podVolume.pod, reason, message));
+    context.recorder.event(event(PERSISTENT_VOLUME_CLAIMS, podVolume.claim, reason, message));
   };
   try {
-    await askToExpand(mounter, use, toBytes(size));
+    await askToExpand(mounter, podVolume, toBytes(size));
   } catch (error) {
     if (context.signal.aborted) throw error;
-    tell(warning, 'VolumeResizeFailed', `failed for volume "${use.volume.name}" : ${messageOf(error)}`);
-    const infeasible = hasCode(error, 'InvalidArgument', 'OutOfRange', 'NotFound') && use.claim.resizeStatus;
+    resizeEvent(warning, 'VolumeResizeFailed', `failed for volume "${podVolume.volume.name}" : ${messageOf(error)}`);
+    const infeasible = hasCode(error, 'InvalidArgument', 'OutOfRange', 'NotFound') && podVolume.claim.resizeStatus;
     const failed = { type: 'NodeResizeError', message: `failed to expand pvc with ${messageOf(error)}` };
-    await writeClaim(mounter, use, size, (now) => {
+    await writeClaim(mounter, podVolume, size, (now) => {
       if (!infeasible && (!isFinal(error) || conditionOf(now, failed.type)?.message === failed.message)) return;
       const allocatedResourceStatuses = infeasible ? { storage: 'NodeResizeInfeasible' } : undefined;
       return { allocatedResourceStatuses, conditions: withConditions(now, context.clock.now(), [], failed) };
     });
     throw error;
   }
-  const record = records.volumes.get(use.spec.csi.volumeHandle);
+  const record = records.volumes.get(podVolume.spec.csi.volumeHandle);
   if (record) await records.saveVolume({ ...record, bytes: String(toBytes(size)) });
-  await writeClaim(mounter, use, size, (now) => resizeFinished(now, size, context.clock.now()));
-  tell(normal, 'FileSystemResizeSuccessful', `succeeded for volume "${use.volume.name}"`);
+  await writeClaim(mounter, podVolume, size, (now) => resizeFinished(now, size, context.clock.now()));
+  resizeEvent(normal, 'FileSystemResizeSuccessful', `succeeded for volume "${podVolume.volume.name}"`);
 }
 
 export async function applyMount(mounter: Mounter, action: MountAction): Promise<unknown> {
   const { call, paths, records, claims } = mounter;
   switch (action.kind) {
     case 'publish':
-      return tellingPods(mounter, () => [action.use], 'SetUp', publish(mounter, action.use));
+      return withFailedMountEvent(mounter, () => [action.podVolume], 'SetUp', publish(mounter, action.podVolume));
     case 'unpublish': {
       const { record } = action;
       records.noteMount({ ...record, certain: false });
@@ -114,9 +123,9 @@ export async function applyMount(mounter: Mounter, action: MountAction): Promise
     }
     case 'mark-expanding': {
       const status = { allocatedResourceStatuses: { storage: 'NodeResizeInProgress' } };
-      return claims.patch(action.use.claim, { status }, 'status');
+      return claims.patch(action.podVolume.claim, { status }, 'status');
     }
     case 'expand':
-      return expand(mounter, action.use, action.size);
+      return expand(mounter, action.podVolume, action.size);
   }
 }

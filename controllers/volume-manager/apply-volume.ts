@@ -3,12 +3,12 @@ import { csiDiskName } from '../../pkg/model/disk.ts';
 import { toBytes } from '../../pkg/model/quantity.ts';
 import type { WireAttachment } from '../../pkg/model/wire.ts';
 import type { VolumeAction } from './decide-volume.ts';
-import { mountOf, nodeCapability, publishContextOf, tellingPods, type Mounter } from './mounter.ts';
-import { attachmentNameOf, attachRequired, usesOfVolume, type Use } from './view.ts';
+import { mountOf, nodeCapability, publishContextOf, withFailedMountEvent, type Mounter } from './mounter.ts';
+import { attachmentNameOf, attachRequired, podVolumesOfHandle, type PodVolume } from './view.ts';
 
-async function stage(mounter: Mounter, use: Use, stillDue: () => boolean): Promise<void> {
+async function stage(mounter: Mounter, podVolume: PodVolume, stillDue: () => boolean): Promise<void> {
   const { context, call, view, paths, records, attachments } = mounter;
-  const { csi } = use.spec;
+  const { csi } = podVolume.spec;
   const handle = csi.volumeHandle;
   const stages = view.capabilities.has('STAGE_UNSTAGE_VOLUME');
   const attachable = attachRequired(view);
@@ -19,9 +19,10 @@ async function stage(mounter: Mounter, use: Use, stillDue: () => boolean): Promi
   const record = {
     handle,
     attachable,
-    stagingPath: before?.stagingPath ?? (stages ? paths.newStagingPath(view.driver, handle, mountOf(use)) : undefined),
+    stagingPath:
+      before?.stagingPath ?? (stages ? paths.newStagingPath(view.driver, handle, mountOf(podVolume)) : undefined),
     devicePath: view.nodes.get(view.nodeName)?.devicePaths?.[csiDiskName(view.driver, handle)],
-    bytes: before?.bytes ?? String(toBytes(use.claim.capacity ?? use.volume.capacity)),
+    bytes: before?.bytes ?? String(toBytes(podVolume.claim.capacity ?? podVolume.volume.capacity)),
   };
   const publishContext = publishContextOf(view, handle);
   await records.saveVolume(record);
@@ -31,7 +32,7 @@ async function stage(mounter: Mounter, use: Use, stillDue: () => boolean): Promi
       volumeId: handle,
       publishContext,
       stagingTargetPath: paths.staging(record.stagingPath),
-      volumeCapability: nodeCapability(view, use),
+      volumeCapability: nodeCapability(view, podVolume),
       volumeContext: csi.volumeAttributes,
       secrets,
     });
@@ -39,7 +40,7 @@ async function stage(mounter: Mounter, use: Use, stillDue: () => boolean): Promi
   records.noteVolume({ ...record, certain: true });
 }
 
-async function attach({ view, records, attachments }: Mounter, { spec, volume }: Use): Promise<void> {
+async function attach({ view, records, attachments }: Mounter, { spec, volume }: PodVolume): Promise<void> {
   const handle = spec.csi.volumeHandle;
   const name = attachmentNameOf(view, handle);
   await records.saveVolume({ ...records.volumes.get(handle), handle, attachable: true, certain: false });
@@ -58,10 +59,15 @@ export async function applyVolume(
   const { call, view, paths, records, attachments } = mounter;
   switch (action.kind) {
     case 'attach':
-      return attach(mounter, action.use);
+      return attach(mounter, action.podVolume);
     case 'stage': {
-      const work = stage(mounter, action.use, () => decideAgain()?.kind === 'stage');
-      return tellingPods(mounter, () => usesOfVolume(view, action.use.spec.csi.volumeHandle), 'MountDevice', work);
+      const work = stage(mounter, action.podVolume, () => decideAgain()?.kind === 'stage');
+      return withFailedMountEvent(
+        mounter,
+        () => podVolumesOfHandle(view, action.podVolume.spec.csi.volumeHandle),
+        'MountDevice',
+        work,
+      );
     }
     case 'unstage': {
       const { record, stagingPath } = action;

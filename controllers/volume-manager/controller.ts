@@ -17,8 +17,8 @@ import type { Mounter } from './mounter.ts';
 import { startNodeLoop } from './node-loop.ts';
 import { digest, Paths } from './paths.ts';
 import { Records } from './records.ts';
-import { attachmentNameOf, keyOfUse, kindsFor, mountKey, NODE_LEASES, projectNodeLease } from './view.ts';
-import { usesOfPod, usesOfVolume, type NodeLease, type NodeView } from './view.ts';
+import { attachmentNameOf, keyOfPodVolume, kindsFor, mountKey, NODE_LEASES, projectNodeLease } from './view.ts';
+import { volumesOfPod, podVolumesOfHandle, type NodeLease, type NodeView } from './view.ts';
 
 export interface VolumeManagerOptions {
   readonly nodeName: string;
@@ -46,7 +46,7 @@ function reportDamage({ context, view, records }: Mounter): void {
   const node = view.nodes.get(view.nodeName);
   for (const [file, why] of records.damaged) {
     context.log.error('a record is damaged; its volume stays as it is', { file, why });
-    if (node) context.record(warning(NODES, node, 'DamagedVolumeRecord', `record ${file} is damaged: ${why}`));
+    if (node) context.recorder.event(warning(NODES, node, 'DamagedVolumeRecord', `record ${file} is damaged: ${why}`));
   }
   context.metrics.gauge(
     'volume_controllers_damaged_records',
@@ -60,10 +60,10 @@ function reportDamage({ context, view, records }: Mounter): void {
 function start(context: Context, driver: Driver, options: VolumeManagerOptions, kinds: Kinds): void {
   const { signal, assertLeading } = context;
   const { nodeName, root, managed, timeoutMs } = options;
-  const [nodes, pods] = [context.collection(kinds.nodes), context.collection(kinds.pods)];
-  const [claims, volumes] = [context.collection(Claims), context.collection(CsiVolumes)];
-  const [attachments, csiDrivers] = [context.collection(kinds.attachments), context.collection(CsiDrivers)];
-  const records = new Records(root, { node: nodeName, driver: driver.name }, touch);
+  const [nodes, pods] = [context.cachedClient(kinds.nodes), context.cachedClient(kinds.pods)];
+  const [claims, volumes] = [context.cachedClient(Claims), context.cachedClient(CsiVolumes)];
+  const [attachments, csiDrivers] = [context.cachedClient(kinds.attachments), context.cachedClient(CsiDrivers)];
+  const records = new Records(root, { node: nodeName, driver: driver.name }, enqueue);
   const dropping = new Set<string>();
   const view: NodeView = {
     ...{ nodeName, managed, nodes, pods, claims, volumes, attachments, csiDrivers, records, dropping },
@@ -87,16 +87,16 @@ function start(context: Context, driver: Driver, options: VolumeManagerOptions, 
     decide: (key) => decideMount(view, key),
     apply: (action) => applyMount(mounter, action),
   });
-  const csiNodes = context.collection(kinds.csiNodes);
-  const nodeLoop = startNodeLoop(mounter, { nodes, csiNodes, dropping, settled: touchDisk });
+  const csiNodes = context.cachedClient(kinds.csiNodes);
+  const nodeLoop = startNodeLoop(mounter, { nodes, csiNodes, dropping, settled: enqueueDisk });
 
   /** The volumes that have been looked at and are still of interest, by the name of their attachment. */
   const known = new Map<string, string>();
   const mountKeys = (handle: string): string[] => [
-    ...usesOfVolume(view, handle).map(keyOfUse),
+    ...podVolumesOfHandle(view, handle).map(keyOfPodVolume),
     ...records.mountsOf(handle).map(mountKey),
   ];
-  function touch(handle: string): void {
+  function enqueue(handle: string): void {
     const keys = mountKeys(handle);
     if (keys.length || records.volumes.has(handle)) known.set(attachmentNameOf(view, handle), handle);
     else known.delete(attachmentNameOf(view, handle));
@@ -104,47 +104,49 @@ function start(context: Context, driver: Driver, options: VolumeManagerOptions, 
     for (const key of keys) mountLoop.add(key);
     nodeLoop.checkInUse();
   }
-  function touchDisk(disk: string): void {
+  function enqueueDisk(disk: string): void {
     const csi = parseCsiDisk(disk);
-    if (csi?.driver === driver.name) touch(csi.handle);
+    if (csi?.driver === driver.name) enqueue(csi.handle);
   }
-  function touchVolume(name: string): void {
+  function enqueueVolume(name: string): void {
     const { disk, claimRef } = volumes.get(name) ?? {};
-    if (disk && claimRef && pods.by(podsByClaim, keyOf(claimRef)).length) touchDisk(disk);
+    if (disk && claimRef && pods.by(podsByClaim, keyOf(claimRef)).length) enqueueDisk(disk);
   }
-  function touchAll(): void {
-    const wanted = [...pods.values()].flatMap((pod) => usesOfPod(view, pod)).map(({ spec }) => spec.csi.volumeHandle);
+  function enqueueAll(): void {
+    const wanted = [...pods.values()]
+      .flatMap((pod) => volumesOfPod(view, pod))
+      .map(({ spec }) => spec.csi.volumeHandle);
     const mounted = [...records.mounts.values()].map(({ handle }) => handle);
-    new Set([...known.values(), ...wanted, ...records.volumes.keys(), ...mounted]).forEach(touch);
+    new Set([...known.values(), ...wanted, ...records.volumes.keys(), ...mounted]).forEach(enqueue);
   }
 
   pods.onChange((pod) => {
     for (const key of pod.claims) {
       const volume = volumes.get(claims.get(key)?.volumeName ?? '');
       if (!volume?.disk) continue;
-      touchDisk(volume.disk);
+      enqueueDisk(volume.disk);
       mountLoop.add(mountKey({ podUid: pod.uid, volumeName: volume.name }));
     }
-    for (const { podUid, handle } of records.mounts.values()) if (podUid === pod.uid) touch(handle);
+    for (const { podUid, handle } of records.mounts.values()) if (podUid === pod.uid) enqueue(handle);
   });
-  claims.onChange((claim) => touchVolume(claim.volumeName));
+  claims.onChange((claim) => enqueueVolume(claim.volumeName));
   volumes.onChange(({ name, disk }, before) => {
     const handle = before?.spec?.csi.volumeHandle;
-    if (disk && handle !== undefined && known.has(attachmentNameOf(view, handle))) touchDisk(disk);
-    else touchVolume(name);
+    if (disk && handle !== undefined && known.has(attachmentNameOf(view, handle))) enqueueDisk(disk);
+    else enqueueVolume(name);
   });
   attachments.onChange(({ name, volumeName }) => {
     const handle = known.get(name);
-    if (handle === undefined) touchVolume(volumeName);
-    else touch(handle);
+    if (handle === undefined) enqueueVolume(volumeName);
+    else enqueue(handle);
   });
   nodes.onChange((_node, before, after) => {
     for (const list of ['inUse', 'attached'] as const) {
       const [old, now] = [new Set(before?.[list]), new Set(after?.[list])];
-      for (const disk of [...old, ...now]) if (old.has(disk) !== now.has(disk)) touchDisk(disk);
+      for (const disk of [...old, ...now]) if (old.has(disk) !== now.has(disk)) enqueueDisk(disk);
     }
   });
-  csiDrivers.onChange(touchAll);
+  csiDrivers.onChange(enqueueAll);
   driver.onReturn(signal, () => {
     nodeLoop.registerAgain();
     for (const handle of known.values()) {
@@ -153,8 +155,8 @@ function start(context: Context, driver: Driver, options: VolumeManagerOptions, 
     }
   });
   reportDamage(mounter);
-  nodes.get(nodeName)?.inUse.forEach(touchDisk);
-  touchAll();
+  nodes.get(nodeName)?.inUse.forEach(enqueueDisk);
+  enqueueAll();
 }
 
 /** The kubelet's volume manager, for a node that has no kubelet. It calls `refuse` if one appears. */
@@ -168,7 +170,7 @@ export function volumeManager(driver: Driver, options: VolumeManagerOptions, ref
     eventSource: 'volume-manager',
     watches: [...Object.values(kinds), Claims, CsiVolumes, CsiDrivers],
     start(context) {
-      const leases = context.collection(kinds.leases);
+      const leases = context.cachedClient(kinds.leases);
       const isAlone = (): boolean => {
         const kubelet = kubeletIn(leases.get(keyOf({ namespace: NODE_LEASES, name: nodeName })), context.clock.now());
         if (kubelet) refuse(kubelet);

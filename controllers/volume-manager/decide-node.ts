@@ -3,15 +3,16 @@ import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
 import { csiDiskName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { sameList } from '../../pkg/model/meta.ts';
 import { CONTROLLER_MANAGED } from '../../pkg/model/names.ts';
-import { isFields, parseJson } from '../../pkg/model/wire.ts';
-import { attachRequired, NODE_IDS, usesOfPod, type LocalNode, type NodeView, type Registrations } from './view.ts';
+import type { Patch } from '../../pkg/model/patch.ts';
+import { isJsonObject, parseJson, type WireNode } from '../../pkg/model/wire.ts';
+import { attachRequired, NODE_IDS, volumesOfPod, type LocalNode, type NodeView, type Registrations } from './view.ts';
 
 export type NodeInfo = ReplyOf<'NodeGetInfo'>;
 
 export type NodeAction =
   | { readonly kind: 'report-in-use'; readonly node: LocalNode; readonly inUse: readonly string[] }
   | { readonly kind: 'ask-node-info' }
-  | { readonly kind: 'describe-node'; readonly node: LocalNode; readonly metadata: object }
+  | { readonly kind: 'describe-node'; readonly node: LocalNode; readonly metadata: Patch<WireNode>['metadata'] }
   | {
       readonly kind: 'register';
       readonly node: LocalNode;
@@ -28,9 +29,9 @@ export function decideInUse(view: NodeView): Decision<NodeAction> {
   const { driver, records } = view;
   const node = view.nodes.get(view.nodeName);
   if (!node) return noNode(view);
-  const uses = attachRequired(view) ? [...view.pods.values()].flatMap((pod) => usesOfPod(view, pod)) : [];
+  const podVolumes = attachRequired(view) ? [...view.pods.values()].flatMap((pod) => volumesOfPod(view, pod)) : [];
   const handles = [
-    ...uses.map(({ spec }) => spec.csi.volumeHandle),
+    ...podVolumes.map(({ spec }) => spec.csi.volumeHandle),
     ...[...records.volumes.values()].filter(({ attachable }) => attachable).map(({ handle }) => handle),
   ];
   const kept = [...node.inUse].filter((disk) => {
@@ -58,7 +59,7 @@ export function decideRegistration(
     return { wait: { reason: 'TopologyConflict', message } };
   }
   const stored = parseJson(node.nodeIds);
-  const ids = isFields(stored) ? stored : {};
+  const ids = isJsonObject(stored) ? stored : {};
   const unlabelled = Object.keys(labels).some((key) => !(key in node.labels));
   if (node.managed !== view.managed || ids[view.driver] !== info.nodeId || unlabelled) {
     const annotations = {

@@ -1,17 +1,25 @@
 import { SETTLED, type Decision, type Wait } from '../../pkg/model/decision.ts';
 import { csiDiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
-import { attachmentNameOf, attachRequired, usesOfVolume } from './view.ts';
-import type { ContextAttachment, NodeView, Use, VolumeRecord } from './view.ts';
+import type { WaitReason } from '../../pkg/model/reasons.ts';
+import {
+  attachmentNameOf,
+  attachRequired,
+  podVolumesOfHandle,
+  type ContextAttachment,
+  type NodeView,
+  type PodVolume,
+  type VolumeRecord,
+} from './view.ts';
 
 export type VolumeAction =
-  | { readonly kind: 'attach'; readonly use: Use }
-  | { readonly kind: 'stage'; readonly use: Use }
+  | { readonly kind: 'attach'; readonly podVolume: PodVolume }
+  | { readonly kind: 'stage'; readonly podVolume: PodVolume }
   | { readonly kind: 'unstage'; readonly record: VolumeRecord; readonly stagingPath: string }
   | { readonly kind: 'detach'; readonly record: VolumeRecord; readonly attachment: ContextAttachment }
   | { readonly kind: 'forget'; readonly record: VolumeRecord };
 
-const routine = (reason: string, message: string): Wait => ({ reason, message, routine: true });
+const routine = (reason: WaitReason, message: string): Wait => ({ reason, message, routine: true });
 
 /**
  * Why the volume may not be mounted yet. It is listed as in use before the node's `volumesAttached` is trusted: the
@@ -31,25 +39,26 @@ export function attachWait(view: NodeView, handle: string): Wait | undefined {
   return undefined;
 }
 
-function decideWanted(view: NodeView, use: Use): Decision<VolumeAction> {
-  const handle = use.spec.csi.volumeHandle;
+function decideWanted(view: NodeView, podVolume: PodVolume): Decision<VolumeAction> {
+  const handle = podVolume.spec.csi.volumeHandle;
   const record = view.records.volumes.get(handle);
   const wait = attachWait(view, handle);
   if (!view.managed && attachRequired(view) && wait?.reason !== 'NotReportedInUse') {
     const own = view.attachments.get(attachmentNameOf(view, handle));
-    const [rival] = own || use.volume.source.manyNodes ? [] : view.attachments.by(attachmentsByVolume, use.volume.name);
+    const [rival] =
+      own || podVolume.volume.source.manyNodes ? [] : view.attachments.by(attachmentsByVolume, podVolume.volume.name);
     if (rival)
       return { wait: { reason: 'MultiAttach', message: `the volume is still attached to node ${rival.nodeName}` } };
-    if (!own || !record) return { action: { kind: 'attach', use } };
+    if (!own || !record) return { action: { kind: 'attach', podVolume } };
   }
   if (record?.certain) return SETTLED;
-  return wait ? { wait } : { action: { kind: 'stage', use } };
+  return wait ? { wait } : { action: { kind: 'stage', podVolume } };
 }
 
 /** The next step for one volume as a whole: attaching and staging it, or the reverse. */
 export function decideVolume(view: NodeView, handle: string): Decision<VolumeAction> {
-  const [use] = usesOfVolume(view, handle);
-  if (use) return decideWanted(view, use);
+  const [podVolume] = podVolumesOfHandle(view, handle);
+  if (podVolume) return decideWanted(view, podVolume);
   const [damaged] = view.records.damageOf(handle);
   if (damaged) return { wait: { reason: 'DamagedRecord', message: `${damaged} cannot be read, so the volume stays` } };
   const record = view.records.volumes.get(handle);

@@ -1,4 +1,4 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import type { Call } from '../../pkg/csi/driver.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { VolumeCapability } from '../../pkg/model/csi-messages.ts';
@@ -10,7 +10,7 @@ import type { StringMap } from '../../pkg/model/wire.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import type { Paths } from './paths.ts';
 import type { Records } from './records.ts';
-import { attachmentNameOf, type ContextAttachment, type MountRecord, type NodeView, type Use } from './view.ts';
+import { attachmentNameOf, type ContextAttachment, type MountRecord, type NodeView, type PodVolume } from './view.ts';
 
 /** What applying a step on a volume or a mount works with. */
 export interface Mounter {
@@ -19,11 +19,11 @@ export interface Mounter {
   readonly view: NodeView;
   readonly paths: Paths;
   readonly records: Records;
-  readonly claims: Collection<Claim>;
-  readonly attachments: Collection<ContextAttachment>;
+  readonly claims: CachedClient<Claim>;
+  readonly attachments: CachedClient<ContextAttachment>;
 }
 
-export const mountOf = ({ pod, volume, spec }: Use): MountRecord => ({
+export const mountOf = ({ pod, volume, spec }: PodVolume): MountRecord => ({
   handle: spec.csi.volumeHandle,
   podUid: pod.uid,
   volumeName: volume.name,
@@ -31,7 +31,11 @@ export const mountOf = ({ pod, volume, spec }: Use): MountRecord => ({
 });
 
 /** As a kubelet builds it: from the volume's first access mode alone. */
-export function nodeCapability({ capabilities }: NodeView, { spec, pod }: Use, withGroup = true): VolumeCapability {
+export function nodeCapability(
+  { capabilities }: NodeView,
+  { spec, pod }: PodVolume,
+  withGroup = true,
+): VolumeCapability {
   const mode = accessModeOf([spec.accessModes?.[0] ?? 'ReadWriteOnce'], capabilities.has('SINGLE_NODE_MULTI_WRITER'));
   const capability = capabilityOf(spec, mode);
   if (capability.mount && withGroup && capabilities.has('VOLUME_MOUNT_GROUP'))
@@ -48,18 +52,18 @@ export function stagingTargetOf({ records, paths }: Mounter, handle: string): st
 }
 
 /** Runs a step, and tells the pods that wait for it if it fails, in the words that a kubelet's event begins with. */
-export async function tellingPods(
+export async function withFailedMountEvent(
   { context }: Mounter,
-  uses: () => readonly Use[],
+  podVolumes: () => readonly PodVolume[],
   step: 'MountDevice' | 'SetUp',
   work: Promise<void>,
 ): Promise<void> {
   try {
     await work;
   } catch (error) {
-    for (const { pod, volume } of context.signal.aborted ? [] : uses()) {
+    for (const { pod, volume } of context.signal.aborted ? [] : podVolumes()) {
       const message = `MountVolume.${step} failed for volume "${volume.name}" : ${messageOf(error)}`;
-      context.record(warning(PODS, pod, 'FailedMount', message));
+      context.recorder.event(warning(PODS, pod, 'FailedMount', message));
     }
     throw error;
   }

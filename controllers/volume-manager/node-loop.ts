@@ -1,4 +1,4 @@
-import type { Collection } from '../../pkg/cache/collection.ts';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import { isUncertain } from '../../pkg/kube/errors.ts';
 import { NODES } from '../../pkg/model/resources.ts';
 import type { WireCsiNode } from '../../pkg/model/wire.ts';
@@ -11,8 +11,8 @@ const IN_USE = 'volumes-in-use';
 const REGISTRATION = 'registration';
 
 interface NodeObjects {
-  readonly nodes: Collection<LocalNode>;
-  readonly csiNodes: Collection<Registrations>;
+  readonly nodes: CachedClient<LocalNode>;
+  readonly csiNodes: CachedClient<Registrations>;
   readonly dropping: Set<string>;
   /** Hears of each entry that has left `dropping`. */
   readonly settled: (disk: string) => void;

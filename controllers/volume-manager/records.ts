@@ -3,7 +3,7 @@ import { open, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MultiMap } from '../../pkg/cache/multimap.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
-import { isFields, parseJson, type Fields } from '../../pkg/model/wire.ts';
+import { isJsonObject, parseJson, type JsonObject } from '../../pkg/model/wire.ts';
 import { digest, isSegment, isStagingPath } from './paths.ts';
 import { mountKey, type MountRecord, type RecordReader, type VolumeRecord } from './view.ts';
 
@@ -20,14 +20,14 @@ const mountFile = ({ handle, podUid, volumeName }: MountRecord): string =>
 export const holdsPod = (root: string, podUid: string): boolean =>
   existsSync(recordFolder(root)) && readdirSync(recordFolder(root)).some((name) => name.includes(`.${podUid}.`));
 
-function readMount({ handle, podUid, volumeName, block }: Fields): MountRecord {
+function readMount({ handle, podUid, volumeName, block }: JsonObject): MountRecord {
   const isName = (value: unknown): value is string => typeof value === 'string' && isSegment(value);
   if (typeof handle !== 'string' || !isName(podUid) || !isName(volumeName) || typeof block !== 'boolean')
     throw new Error('a field is missing or is not a plain name');
   return { handle, podUid, volumeName, block };
 }
 
-function readVolume({ handle, attachable, stagingPath, devicePath, bytes }: Fields): VolumeRecord {
+function readVolume({ handle, attachable, stagingPath, devicePath, bytes }: JsonObject): VolumeRecord {
   if (typeof handle !== 'string' || typeof attachable !== 'boolean') throw new Error('a field is missing');
   if (stagingPath !== undefined && !isStagingPath(stagingPath))
     throw new Error('its staging path is not in the folder for staging');
@@ -121,7 +121,8 @@ export class Records implements RecordReader {
   }
 
   #load(name: string, stored: unknown): void {
-    if (!isFields(stored) || stored.version !== VERSION) throw new Error(`it is not a record of version ${VERSION}`);
+    if (!isJsonObject(stored) || stored.version !== VERSION)
+      throw new Error(`it is not a record of version ${VERSION}`);
     if (stored.node !== this.#owner.node || stored.driver !== this.#owner.driver)
       throw new Error('it is for another node or driver');
     const record = 'podUid' in stored ? readMount(stored) : readVolume(stored);

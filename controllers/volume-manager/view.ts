@@ -1,13 +1,14 @@
 import { projectAttachment, type Attachment } from '../../pkg/model/attachment.ts';
-import { areBound, type Claim } from '../../pkg/model/claim.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
 import type { NodeCapability } from '../../pkg/model/csi-messages.ts';
 import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
 import type { CsiSpec, CsiVolume } from '../../pkg/model/csi-volume.ts';
 import { attachmentName } from '../../pkg/model/disk.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
-import { keyOf, metaOf, timeOf, type Meta } from '../../pkg/model/meta.ts';
+import { keyOf, metaOf, timeOf, type Meta, type ProjectionOf } from '../../pkg/model/meta.ts';
 import { projectNode, type Node } from '../../pkg/model/node.ts';
+import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { claimNameOf, projectPod, type Pod } from '../../pkg/model/pod.ts';
 import type { Index, Reader } from '../../pkg/model/reader.ts';
 import { CSI_NODES, LEASES, NODES, PODS } from '../../pkg/model/resources.ts';
@@ -28,7 +29,7 @@ export interface LocalNode extends Node {
   readonly nodeIds: string | undefined;
 }
 
-export interface Registrations extends Meta {
+export interface Registrations extends ProjectionOf<WireCsiNode> {
   readonly drivers: WireCsiNode['spec']['drivers'];
 }
 
@@ -148,7 +149,7 @@ export interface NodeView {
 }
 
 /** A live pod's need for a volume of this driver. */
-export interface Use {
+export interface PodVolume {
   readonly pod: LocalPod;
   readonly claim: Claim;
   readonly volume: CsiVolume;
@@ -160,26 +161,24 @@ const volumesByHandle: Index<CsiVolume> = (volume) => volume.spec?.csi.volumeHan
 
 export const mountKey = ({ podUid, volumeName }: Pick<MountRecord, 'podUid' | 'volumeName'>): string =>
   `${podUid}/${volumeName}`;
-export const keyOfUse = ({ pod, volume }: Use): string => mountKey({ podUid: pod.uid, volumeName: volume.name });
+export const keyOfPodVolume = ({ pod, volume }: PodVolume): string =>
+  mountKey({ podUid: pod.uid, volumeName: volume.name });
 
 export const livePod = (view: NodeView, uid: string): LocalPod | undefined =>
   view.pods.by(podsByUid, uid).find(({ terminated }) => !terminated);
 
-export function usesOfPod(view: NodeView, pod: LocalPod): Use[] {
+export function volumesOfPod(view: NodeView, pod: LocalPod): PodVolume[] {
   return (pod.terminated ? [] : pod.claims).flatMap((key) => {
     const claim = view.claims.get(key);
-    const volume = claim && view.volumes.get(claim.volumeName);
-    if (!claim || volume?.spec?.csi.driver !== view.driver || !areBound(claim, volume)) return [];
-    return pod.ephemeralClaims.includes(key) && claim.ownerUid !== pod.uid
-      ? []
-      : { pod, claim, volume, spec: volume.spec };
+    const volume = boundVolume(view, pod, key);
+    return claim && volume?.spec?.csi.driver === view.driver ? { pod, claim, volume, spec: volume.spec } : [];
   });
 }
 
-export function usesOfVolume(view: NodeView, handle: string): Use[] {
+export function podVolumesOfHandle(view: NodeView, handle: string): PodVolume[] {
   return view.volumes.by(volumesByHandle, handle).flatMap(({ claimRef, name }) => {
     const pods = claimRef ? view.pods.by(podsByClaim, keyOf(claimRef)) : [];
-    return pods.flatMap((pod) => usesOfPod(view, pod)).filter(({ volume }) => volume.name === name);
+    return pods.flatMap((pod) => volumesOfPod(view, pod)).filter(({ volume }) => volume.name === name);
   });
 }
 

@@ -10,7 +10,7 @@ import type { Counter, Metrics } from '../observability/metrics.ts';
 import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { childController, Monitor, sleep } from '../time/waiting.ts';
-import { Mirror, type Baseline } from './mirror.ts';
+import { MutationCache, type Baseline } from './mutation-cache.ts';
 
 export interface InformerServices {
   readonly client: Client;
@@ -40,14 +40,14 @@ function needsList(error: unknown): boolean {
 }
 
 /**
- * Keeps a mirror of one kind current: a paged list, then a watch, and again whenever either fails.
+ * Keeps the cache of one kind current: a paged list, then a watch, and again whenever either fails.
  *
  * After an etcd restore a watch can resume without complaint and never mention what was rolled back. So a watch is
  * trusted to resume only if the last one ran to its timeout, or ended cleanly on the connection that serves the new one.
  */
 export class Informer<T extends Meta> {
   readonly kind: Kind<T>;
-  readonly mirror: Mirror<T>;
+  readonly cache: MutationCache<T>;
   readonly #services: InformerServices;
   readonly #malformed: Counter;
   readonly #progress = new Monitor();
@@ -66,7 +66,7 @@ export class Informer<T extends Meta> {
 
   constructor(kind: Kind<T>, services: InformerServices, onNewHistory: OnNewHistory) {
     this.kind = kind;
-    this.mirror = new Mirror(services.clock, {
+    this.cache = new MutationCache(services.clock, {
       remembersDeleted: kind.remembersDeleted,
       onNewHistory: (evidence) => onNewHistory(kind.resource.plural, evidence),
     });
@@ -79,7 +79,7 @@ export class Informer<T extends Meta> {
     );
   }
 
-  /** Why the mirror cannot be kept current, if it cannot. */
+  /** Why the cache cannot be kept current, if it cannot. */
   get problem(): string | undefined {
     return this.#problem;
   }
@@ -108,7 +108,7 @@ export class Informer<T extends Meta> {
   }
 
   /**
-   * Resolves once the mirror holds every change that was made before this call. It lists again, because a watch
+   * Resolves once the cache holds every change that was made before this call. It lists again, because a watch
    * cannot tell a quiet resource from a late one.
    */
   catchUp(signal: AbortSignal): Promise<void> {
@@ -168,7 +168,7 @@ export class Informer<T extends Meta> {
     while (this.#listed < this.#wanted) {
       const number = ++this.#begun;
       this.#begunAt = this.#services.clock.monotonic();
-      served = await this.mirror.during((baseline) => this.#list(client, baseline));
+      served = await this.cache.during((baseline) => this.#list(client, baseline));
       this.#listed = number;
       this.#interrupted = false;
       this.#lastWatch = undefined;
@@ -180,7 +180,7 @@ export class Informer<T extends Meta> {
       this.#wanted = this.#begun + 1;
       return;
     }
-    const ending = await client.watch(this.kind.resource, this.kind, this.mirror.position, {
+    const ending = await client.watch(this.kind.resource, this.kind, this.cache.lastSyncVersion, {
       open: (connection) => this.#opened(connection),
       event: (event) => this.#apply(event),
     });
@@ -201,17 +201,17 @@ export class Informer<T extends Meta> {
 
   /** False if the server does not have this optional API. */
   async #list(client: Client, baseline: Baseline): Promise<boolean> {
-    const { mirror } = this;
+    const { cache } = this;
     const begin = (version: string) => {
-      mirror.checkListVersion(baseline, version);
-      return mirror.beginList(version);
+      cache.checkListVersion(baseline, version);
+      return cache.beginList(version);
     };
     let list: ReturnType<typeof begin> | undefined;
     try {
       const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
         list ??= begin(resourceVersion);
         const item = this.#projectOrReport(wire);
-        if (item) mirror.checkItem(baseline, item);
+        if (item) cache.checkItem(baseline, item);
         list.item(metaOf(wire), item);
       });
       (list ?? begin(version)).end();
@@ -221,18 +221,18 @@ export class Informer<T extends Meta> {
         this.#services.log.info('the server does not have this API; doing without', {
           resource: this.kind.resource.plural,
         });
-      mirror.clear();
+      cache.clear();
       return false;
     }
     return true;
   }
 
   #apply({ type, object }: WatchEvent): void {
-    const isNews = type === 'DELETED' || (type !== 'BOOKMARK' && !this.mirror.has(object));
+    const isNews = type === 'DELETED' || (type !== 'BOOKMARK' && !this.cache.has(object));
     const item = isNews ? this.#projectOrReport(object) : undefined;
-    if (type === 'DELETED') this.mirror.observeDeletion(metaOf(object), item);
-    else if (item) this.mirror.observe(item);
-    if (object.metadata?.resourceVersion) this.mirror.advance(object.metadata.resourceVersion);
+    if (type === 'DELETED') this.cache.observeDeletion(metaOf(object), item);
+    else if (item) this.cache.observe(item);
+    if (object.metadata?.resourceVersion) this.cache.advance(object.metadata.resourceVersion);
   }
 
   /** A malformed object leaves its last good version in the store. */

@@ -1,4 +1,4 @@
-import { NONE } from '../model/share.ts';
+import { NONE } from '../model/intern.ts';
 
 /** Sets of strings by key. Most keys have one member, which is stored bare because a Set costs 200 bytes. */
 export class MultiMap {

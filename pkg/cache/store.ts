@@ -1,13 +1,13 @@
 import { keyOf, sameList, type Meta } from '../model/meta.ts';
-import type { Departed, Index, Reader } from '../model/reader.ts';
-import { NONE } from '../model/share.ts';
+import type { DeletedObject, Index, Reader } from '../model/reader.ts';
+import { NONE } from '../model/intern.ts';
 import type { Cancel } from '../time/clock.ts';
 import { MultiMap } from './multimap.ts';
 
 /** Called after the store has changed. A new object has no `before`; a deleted one has no `after`. */
 export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
 
-const MAX_DEPARTED = 2000;
+const MAX_RECENTLY_DELETED = 2000;
 
 function filedUnder<T>(index: Index<T>, item: T | undefined): readonly string[] {
   const values = item === undefined ? undefined : index(item);
@@ -19,7 +19,7 @@ export class Store<T extends Meta> implements Reader<T> {
   readonly #items = new Map<string, T>();
   readonly #indexes = new Map<Index<T>, MultiMap>();
   readonly #listeners = new Set<Listener<T>>();
-  readonly #departed = new Map<string, Departed<T>>();
+  readonly #recentlyDeleted = new Map<string, DeletedObject<T>>();
 
   constructor(items: Iterable<T> = []) {
     for (const item of items) this.put(item);
@@ -29,8 +29,8 @@ export class Store<T extends Meta> implements Reader<T> {
     return this.#items.size;
   }
 
-  get departed(): ReadonlyMap<string, Departed<T>> {
-    return this.#departed;
+  get recentlyDeleted(): ReadonlyMap<string, DeletedObject<T>> {
+    return this.#recentlyDeleted;
   }
 
   get(key: string): T | undefined {
@@ -60,7 +60,7 @@ export class Store<T extends Meta> implements Reader<T> {
     const key = keyOf(item);
     const before = this.#items.get(key);
     this.#items.set(key, item);
-    this.#departed.delete(key);
+    this.#recentlyDeleted.delete(key);
     this.#changed(key, before, item);
   }
 
@@ -72,12 +72,12 @@ export class Store<T extends Meta> implements Reader<T> {
   }
 
   /** Removes an object and remembers how it ended. Listeners hear of it even if it was removed before. */
-  depart(key: string, departure: Departed<T>): void {
-    this.#departed.set(key, departure);
-    const [oldest] = this.#departed.keys();
-    if (oldest !== undefined && this.#departed.size > MAX_DEPARTED) this.#departed.delete(oldest);
+  removeAndRemember(key: string, deletion: DeletedObject<T>): void {
+    this.#recentlyDeleted.set(key, deletion);
+    const [oldest] = this.#recentlyDeleted.keys();
+    if (oldest !== undefined && this.#recentlyDeleted.size > MAX_RECENTLY_DELETED) this.#recentlyDeleted.delete(oldest);
     if (this.#items.has(key)) this.remove(key);
-    else for (const listener of this.#listeners) listener(departure.last, undefined);
+    else for (const listener of this.#listeners) listener(deletion.last, undefined);
   }
 
   #table(index: Index<T>): MultiMap {

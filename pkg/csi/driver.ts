@@ -48,7 +48,7 @@ export class Driver {
   #socket: Socket | undefined;
   #name = '';
   #capabilities: Capabilities = { controller: new Set(), node: new Set() };
-  #trouble = 'it has not answered yet';
+  #why = 'it has not answered yet';
 
   constructor(options: DriverOptions) {
     this.#options = options;
@@ -74,7 +74,7 @@ export class Driver {
   }
 
   get problem(): string | undefined {
-    return this.#socket ? undefined : `waiting for the CSI driver at ${this.#options.path}: ${this.#trouble}`;
+    return this.#socket ? undefined : `waiting for the CSI driver at ${this.#options.path}: ${this.#why}`;
   }
 
   /** Resolves when the driver is ready or the signal is aborted. */
@@ -146,10 +146,10 @@ export class Driver {
     };
   }
 
-  #report(trouble: string, signal: AbortSignal): void {
-    if (trouble !== this.#trouble && !signal.aborted)
-      this.#options.log.warn('waiting for the CSI driver', { address: this.#options.path, why: trouble });
-    this.#trouble = trouble;
+  #report(why: string, signal: AbortSignal): void {
+    if (why !== this.#why && !signal.aborted)
+      this.#options.log.warn('waiting for the CSI driver', { address: this.#options.path, why: why });
+    this.#why = why;
   }
 
   async #handshake(socket: Socket, signal: AbortSignal): Promise<void> {
@@ -179,6 +179,6 @@ export class Driver {
     else if (expand && !controller.has('EXPAND_VOLUME')) node = await ask('NodeGetCapabilities').catch(unlessUnserved);
     this.#capabilities = { controller, node: typesOf(node) };
     this.#name = name;
-    this.#trouble = '';
+    this.#why = '';
   }
 }

@@ -1,6 +1,7 @@
-import type { Collection, Patch } from '../cache/collection.ts';
+import type { CachedClient } from '../cache/cached-client.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
-import { keyOf, type Meta } from '../model/meta.ts';
+import { keyOf, type Meta, type WireOf } from '../model/meta.ts';
+import type { Checked, Patch } from '../model/patch.ts';
 
 const ATTEMPTS = 8;
 
@@ -8,18 +9,18 @@ const ATTEMPTS = 8;
  * Writes the outcome of a CSI call to the newest version of an object, which may have changed during the call, so
  * that a conflict does not cost a second call. False if the object is gone or `patchFor` has nothing to write.
  */
-export async function writeOutcome<T extends Meta>(
-  collection: Collection<T>,
+export async function writeOutcome<T extends Meta, P extends Patch<WireOf<T>>>(
+  cachedClient: CachedClient<T>,
   item: T,
-  patchFor: (current: T) => Patch | undefined,
+  patchFor: (current: T) => (P & Checked<P, WireOf<T>>) | undefined,
   subresource?: 'status',
 ): Promise<boolean> {
   for (let attempt = 1; ; attempt++) {
-    const current = collection.get(keyOf(item));
+    const current = cachedClient.get(keyOf(item));
     const patch = current?.uid === item.uid ? patchFor(current) : undefined;
     if (!current || !patch) return false;
     try {
-      await collection.patch(current, patch, subresource);
+      await cachedClient.patch<P>(current, patch, subresource);
       return true;
     } catch (error) {
       if (attempt === ATTEMPTS || !(isConflict(error) || isNotFound(error))) throw error;

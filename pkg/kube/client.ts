@@ -2,7 +2,7 @@ import { messageOf } from '../model/error-text.ts';
 import { keyOf, type Named } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
 import { LEASES, type Resource } from '../model/resources.ts';
-import { isFields, parseJson, type WireObject } from '../model/wire.ts';
+import { isJsonObject, parseJson, type WireObject } from '../model/wire.ts';
 import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
@@ -43,7 +43,7 @@ export interface ClientOptions {
 }
 
 /** How one user of the shared connection sends its requests. */
-export interface Manner {
+export interface RequestOptions {
   readonly signal?: AbortSignal;
   readonly priority?: Priority;
   readonly timeoutMs?: number;
@@ -94,11 +94,11 @@ function describe({ verb, resource, subresource, target: { namespace, name } }: 
 /** Requests to the Kubernetes API in plain JSON. Every failure is an ApiError. */
 export class Client {
   readonly #shared: Shared;
-  readonly #manner: Manner;
+  readonly #requestOptions: RequestOptions;
 
-  private constructor(shared: Shared, manner: Manner) {
+  private constructor(shared: Shared, requestOptions: RequestOptions) {
     this.#shared = shared;
-    this.#manner = manner;
+    this.#requestOptions = requestOptions;
   }
 
   static create(options: ClientOptions): Client {
@@ -128,8 +128,8 @@ export class Client {
   }
 
   /** A client on the same connection and rate limit. */
-  with(manner: Manner): Client {
-    return new Client(this.#shared, { ...this.#manner, ...manner });
+  with(requestOptions: RequestOptions): Client {
+    return new Client(this.#shared, { ...this.#requestOptions, ...requestOptions });
   }
 
   /** Whether a request that is made now would wait behind others. */
@@ -272,7 +272,7 @@ export class Client {
 
   async #json<T>(call: Call): Promise<T> {
     const body = parseJson((await this.#call(call)).body);
-    if (isFields(body)) return body as T;
+    if (isJsonObject(body)) return body as T;
     throw new ApiError(`${describe(call)}: the reply is not a JSON object`, { status: 0, uncertain: true });
   }
 
@@ -288,17 +288,18 @@ export class Client {
       await sleep(
         clock,
         Math.min(error.retryAfterMs ?? 1000, MAX_RETRY_AFTER_MS) * (1 + clock.random() / 4),
-        this.#manner.signal,
+        this.#requestOptions.signal,
       );
     }
   }
 
   async #send(call: Call, isControl: boolean): Promise<Reply> {
     const { transport, throttle, clock, host, requests, latency, throttled } = this.#shared;
-    const { signal, guard, priority = 'normal' } = this.#manner;
+    const { signal, guard, priority = 'normal' } = this.#requestOptions;
     const { method, stream, body } = call;
     const isWrite = method !== 'GET';
-    const timeoutMs = call.timeoutMs ?? this.#manner.timeoutMs ?? (isWrite ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS);
+    const timeoutMs =
+      call.timeoutMs ?? this.#requestOptions.timeoutMs ?? (isWrite ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS);
     const isWatch = call.verb === 'watch';
     // A watch counts when it opens: it may not end for ten minutes.
     const open = (connection: unknown): void => {

@@ -5,7 +5,7 @@ import { createSecureContext, type SecureContextOptions } from 'node:tls';
 // The package's index would bring in every generated client, which costs 60 MiB.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf } from '../model/error-text.ts';
-import { isFields, type Fields } from '../model/wire.ts';
+import { isJsonObject, type JsonObject } from '../model/wire.ts';
 import type { Clock } from '../time/clock.ts';
 import { finishesWithin } from '../time/waiting.ts';
 import { ConfigError } from './errors.ts';
@@ -70,7 +70,7 @@ export class Credentials {
 const textOf = (value: unknown): string | undefined => (typeof value === 'string' && value ? value : undefined);
 
 /** Gives an exec plugin the KUBERNETES_EXEC_INFO variable, which the library leaves out. */
-function withExecInfo(exec: Fields, cluster: Fields): Fields {
+function withExecInfo(exec: JsonObject, cluster: JsonObject): JsonObject {
   if (exec.interactiveMode === 'Always')
     throw new Error(`credential plugin ${String(exec.command)} needs a terminal (interactiveMode: Always)`);
   const caFile = textOf(cluster['certificate-authority']);
@@ -78,7 +78,7 @@ function withExecInfo(exec: Fields, cluster: Fields): Fields {
   const authority = caFile ? readFileSync(caFile, 'base64') : cluster['certificate-authority-data'];
   const extensions: unknown[] = Array.isArray(cluster.extensions) ? cluster.extensions : [];
   const config = extensions
-    .filter(isFields)
+    .filter(isJsonObject)
     .find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
   const about = {
     server,
@@ -116,7 +116,7 @@ function libraryConfig(selected: SelectedContext | 'in-cluster'): KubeConfig {
       users: [
         {
           name: 'selected',
-          user: { ...user, exec: isFields(user.exec) ? withExecInfo(user.exec, cluster) : undefined },
+          user: { ...user, exec: isJsonObject(user.exec) ? withExecInfo(user.exec, cluster) : undefined },
         },
       ],
     }),
@@ -130,15 +130,15 @@ function readToken(file: string): string {
   return token;
 }
 
-function headersFor(user: Fields, options: RequestOptions): Identity['headers'] {
+function headersFor(user: JsonObject, options: RequestOptions): Identity['headers'] {
   const tokenFile = textOf(user.tokenFile);
-  const fromLibrary = isFields(options.headers) ? textOf(options.headers.Authorization) : undefined;
+  const fromLibrary = isJsonObject(options.headers) ? textOf(options.headers.Authorization) : undefined;
   const basic = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : undefined;
   const authorization = (tokenFile ? `Bearer ${readToken(tokenFile)}` : (fromLibrary ?? basic))?.trim();
   if (authorization && /[^\x20-\x7e]/.test(authorization))
     throw new Error('the token holds a line break or another character that a header cannot carry');
   const headers = { authorization, 'impersonate-user': textOf(user.as), 'impersonate-uid': textOf(user['as-uid']) };
-  const extras = Object.entries(isFields(user['as-user-extra']) ? user['as-user-extra'] : {});
+  const extras = Object.entries(isJsonObject(user['as-user-extra']) ? user['as-user-extra'] : {});
   const lists = [
     ['impersonate-group', user['as-groups']] as const,
     ...extras.map(([key, values]) => [`impersonate-extra-${encodeURIComponent(key)}`, values] as const),
@@ -149,16 +149,16 @@ function headersFor(user: Fields, options: RequestOptions): Identity['headers'] 
   };
 }
 
-async function identityFrom(config: KubeConfig, user: Fields, clock: Clock): Promise<Identity> {
+async function identityFrom(config: KubeConfig, user: JsonObject, clock: Clock): Promise<Identity> {
   const options: RequestOptions = {};
   const applied = config.applyToHTTPSOptions(options).catch((error: unknown) => {
-    if (!isFields(user.exec)) throw error;
+    if (!isJsonObject(user.exec)) throw error;
     // A JSON parser's message quotes its input, which here may be a token.
     const why =
       error instanceof SyntaxError || error instanceof TypeError
         ? 'its output is not an ExecCredential'
         : messageOf(error).trim();
-    const hint = isFields(error) && error.code === 'ENOENT' ? textOf(user.exec.installHint) : undefined;
+    const hint = isJsonObject(error) && error.code === 'ENOENT' ? textOf(user.exec.installHint) : undefined;
     throw new Error(
       `credential plugin ${String(user.exec.command)} failed: ${why || 'it exited with an error'}${hint ? `. ${hint.trim()}` : ''}`,
     );
@@ -178,7 +178,7 @@ async function identityFrom(config: KubeConfig, user: Fields, clock: Clock): Pro
     throw new Error(`the client certificate or key is unusable: ${messageOf(cause)}`, { cause });
   }
   const headers = headersFor(user, options);
-  if ((user.exec ?? user['auth-provider']) && !headers.authorization && !tls.cert)
+  if ((user.exec || user['auth-provider']) && !headers.authorization && !tls.cert)
     throw new Error(`${user.exec ? 'the credential plugin' : 'the auth-provider'} gave no token and no certificate`);
   return { tls, headers };
 }

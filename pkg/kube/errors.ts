@@ -47,12 +47,12 @@ export const isFromWebhook = (message: string): boolean => /admission webhook|fa
 
 /** The error for a Status object, or whatever else a server or proxy sent in its place. */
 export function errorFromStatus(what: string, status: number, body: unknown, retryAfter?: string): ApiError {
-  const told =
+  const message =
     typeof body === 'object' && body !== null && 'message' in body
       ? String(body.message)
       : 'the reply is not a Kubernetes Status';
-  const isTooLarge = /request is too large|message larger than max/.test(told);
-  const uncertain = status >= 500 && !isFromWebhook(told) && !isTooLarge;
+  const isTooLarge = /request is too large|message larger than max/.test(message);
+  const uncertain = status >= 500 && !isFromWebhook(message) && !isTooLarge;
   const retryAfterMs = retryAfter && /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : undefined;
-  return new ApiError(`${what}: ${status} ${told.slice(0, 1000)}`, { status, uncertain, retryAfterMs });
+  return new ApiError(`${what}: ${status} ${message.slice(0, 1000)}`, { status, uncertain, retryAfterMs });
 }

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { messageOf } from '../model/error-text.ts';
-import { isFields, type Fields } from '../model/wire.ts';
+import { isJsonObject, type JsonObject } from '../model/wire.ts';
 import { ConfigError } from './errors.ts';
 import { readYamlFile } from './user-files.ts';
 
@@ -10,8 +10,8 @@ import { readYamlFile } from './user-files.ts';
 export interface SelectedContext {
   /** Names the context and its file, for error messages. */
   readonly origin: string;
-  readonly cluster: Fields;
-  readonly user: Fields;
+  readonly cluster: JsonObject;
+  readonly user: JsonObject;
   readonly namespace: string | undefined;
 }
 
@@ -23,7 +23,7 @@ export interface KubeconfigChoice {
 export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
-function readDocument(file: string): Fields {
+function readDocument(file: string): JsonObject {
   let document: unknown;
   try {
     document = readYamlFile(file);
@@ -31,19 +31,19 @@ function readDocument(file: string): Fields {
     throw new ConfigError(`cannot read kubeconfig ${file}: ${messageOf(cause)}`, { cause });
   }
   if (document === undefined) return {};
-  if (!isFields(document))
+  if (!isJsonObject(document))
     throw new ConfigError(`${file} is not a kubeconfig: expected a mapping with clusters, users and contexts`);
   return document;
 }
 
-function withAbsolutePaths(fields: Fields, folder: string): Fields {
+function withAbsolutePaths(fields: JsonObject, folder: string): JsonObject {
   const result = { ...fields };
   for (const key of PATH_FIELDS) {
     const path = result[key];
     if (typeof path === 'string' && path) result[key] = resolve(folder, path);
   }
   const { exec } = result;
-  if (isFields(exec) && typeof exec.command === 'string' && exec.command.includes('/'))
+  if (isJsonObject(exec) && typeof exec.command === 'string' && exec.command.includes('/'))
     result.exec = { ...exec, command: resolve(folder, exec.command) };
   return result;
 }
@@ -55,13 +55,14 @@ const nameOf = (value: unknown): string =>
 function selectFrom(files: readonly string[], contextName: string | undefined): SelectedContext {
   const documents = files.map((file) => ({ file, document: readDocument(file) }));
   const where = `kubeconfig ${files.join(delimiter)}`;
-  const find = (section: 'context' | 'cluster' | 'user', name: string): Fields => {
+  const find = (section: 'context' | 'cluster' | 'user', name: string): JsonObject => {
     for (const { file, document } of documents) {
       const entries = document[`${section}s`];
       const entry: unknown =
-        Array.isArray(entries) && entries.find((candidate) => isFields(candidate) && nameOf(candidate.name) === name);
-      if (isFields(entry))
-        return isFields(entry[section]) ? withAbsolutePaths(entry[section], dirname(resolve(file))) : {};
+        Array.isArray(entries) &&
+        entries.find((candidate) => isJsonObject(candidate) && nameOf(candidate.name) === name);
+      if (isJsonObject(entry))
+        return isJsonObject(entry[section]) ? withAbsolutePaths(entry[section], dirname(resolve(file))) : {};
     }
     throw new ConfigError(`${where} has no ${section} named ${JSON.stringify(name)}`);
   };

@@ -1,4 +1,4 @@
-import { isFields, parseJson, type WireObject } from '../model/wire.ts';
+import { isJsonObject, parseJson, type WireObject } from '../model/wire.ts';
 import { MAX_WATCH_LINE_BYTES } from './watch-stream.ts';
 
 export interface ListMeta {
@@ -15,7 +15,7 @@ const CLOSE_BRACE = 0x7d;
 
 function metaIn(envelope: string): ListMeta | undefined {
   const list = parseJson(envelope);
-  return isFields(list) && isFields(list.metadata) && typeof list.metadata.resourceVersion === 'string'
+  return isJsonObject(list) && isJsonObject(list.metadata) && typeof list.metadata.resourceVersion === 'string'
     ? (list.metadata as unknown as ListMeta)
     : undefined;
 }
@@ -95,14 +95,12 @@ export class ListParser {
   }
 
   #finishItem(chunk: Buffer, start: number, end: number): void {
-    const bytes = this.#item.length
-      ? Buffer.concat([...this.#item, chunk.subarray(start, end)])
-      : chunk.subarray(start, end);
+    const bytes = Buffer.concat([...this.#item, chunk.subarray(start, end)]);
     this.#item = [];
     this.#pendingBytes = 0;
     if (this.#mentioning && !bytes.includes(this.#mentioning)) return;
     const item = parseJson(bytes.toString());
-    if (!isFields(item)) throw new Error('an item of the list is not a JSON object');
+    if (!isJsonObject(item)) throw new Error('an item of the list is not a JSON object');
     if (this.#meta) this.#onItem(item, this.#meta);
     else this.#early.push(item);
   }

@@ -1,4 +1,4 @@
-import { isFields } from '../model/wire.ts';
+import { isJsonObject } from '../model/wire.ts';
 
 /** A list that Kubernetes declares no merge strategy for. */
 const REPLACED_WHOLE = 'accessModes';
@@ -7,7 +7,7 @@ const REPLACED_WHOLE = 'accessModes';
 function meansTheSameEitherWay(patch: object): boolean {
   return Object.entries(patch).every(([key, value]) => {
     if (key.startsWith('$')) return false;
-    return Array.isArray(value) ? key === REPLACED_WHOLE : !isFields(value) || meansTheSameEitherWay(value);
+    return Array.isArray(value) ? key === REPLACED_WHOLE : !isJsonObject(value) || meansTheSameEitherWay(value);
   });
 }
 

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import yaml from 'js-yaml';
 
 // The library's typings leave out this export.
@@ -18,12 +19,8 @@ const KUBERNETES_SCHEMA = yaml.FAILSAFE_SCHEMA.extend({
   ],
 });
 
-/** Reads a file that a person saved: UTF-8, or UTF-16 as Windows PowerShell writes it, with or without a BOM. */
-export function readTextFile(path: string): string {
-  const bytes = readFileSync(path);
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) bytes.swap16();
-  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
-}
+/** Reads a file that a person saved. It is UTF-8 unless a byte-order mark says otherwise, as Windows PowerShell's does. */
+export const readTextFile = (path: string): string => legacyHookDecode(readFileSync(path));
 
 /** The first document of a YAML or JSON file that is not empty. A syntax error gives its line and never quotes the file. */
 export function readYamlFile(path: string): unknown {

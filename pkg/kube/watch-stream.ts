@@ -1,4 +1,4 @@
-import { isFields, parseJson, type WireObject } from '../model/wire.ts';
+import { isJsonObject, parseJson, type WireObject } from '../model/wire.ts';
 
 export interface WatchEvent {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
@@ -16,7 +16,7 @@ export class WatchStreamError extends Error {}
 
 function parseEvent(line: string): WatchEvent {
   const event = parseJson(line);
-  if (!isFields(event) || !TYPES.has(event.type) || !isFields(event.object))
+  if (!isJsonObject(event) || !TYPES.has(event.type) || !isJsonObject(event.object))
     throw new WatchStreamError('a line of the watch is not a watch event');
   return event as unknown as WatchEvent;
 }
@@ -38,9 +38,7 @@ export function watchParser(
         pieces.push(chunk.subarray(start));
         return;
       }
-      const line = pieces.length
-        ? Buffer.concat([...pieces, chunk.subarray(start, newline)]).toString()
-        : chunk.toString('utf8', start, newline);
+      const line = Buffer.concat([...pieces, chunk.subarray(start, newline)]).toString();
       pieces = [];
       length = 0;
       start = newline + 1;

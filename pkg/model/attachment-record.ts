@@ -1,7 +1,7 @@
 import type { DiskName } from './disk.ts';
 import { timeOf } from './meta.ts';
-import { NONE, shareText } from './share.ts';
-import { isFields, parseJson } from './wire.ts';
+import { NONE, internText } from './intern.ts';
+import { isJsonObject, parseJson } from './wire.ts';
 
 /** How a deleted Node was last seen. */
 export type LastSeen = 'fenced' | 'unused' | 'in-use';
@@ -33,13 +33,13 @@ const iso = (time: number | undefined): string | undefined =>
   time === undefined ? undefined : new Date(time).toISOString();
 
 function read(stored: unknown): AttachmentRecord | undefined {
-  if (!isFields(stored) || typeof stored.volume !== 'string') return undefined;
+  if (!isJsonObject(stored) || typeof stored.volume !== 'string') return undefined;
   return {
     disk: stored.volume,
     manyNodes: stored.manyNodes === true,
     claims: texts(stored.claims),
     pods: texts(stored.pods),
-    className: shareText(text(stored.class) ?? ''),
+    className: internText(text(stored.class) ?? ''),
     forceDetachAfter: text(stored.forceDetachAfter),
     strandedSince: timeOf(text(stored.strandedSince)),
     nodeDeletedAt: timeOf(text(stored.nodeDeletedAt)),

@@ -1,13 +1,13 @@
 import { parseRecord, type AttachmentRecord } from './attachment-record.ts';
 import { ATTACHMENT_FIELDS, setByUpstream } from './authorship.ts';
 import { attachmentName, csiDiskName, parseCsiDisk, type DiskName } from './disk.ts';
-import { metaOf, timeOf, type Meta } from './meta.ts';
+import { internList, internText } from './intern.ts';
+import { metaOf, timeOf, type ProjectionOf } from './meta.ts';
 import { ATTACHMENT_RECORD, SAFE_TO_DETACH } from './names.ts';
-import { shareList, shareText } from './share.ts';
 import type { WireAttachment } from './wire.ts';
 
 /** A VolumeAttachment. */
-export interface Attachment extends Meta {
+export interface Attachment extends ProjectionOf<WireAttachment> {
   readonly createdAt: number;
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
@@ -51,9 +51,9 @@ export function projectAttachment(wire: WireAttachment): Attachment {
     resourceVersion,
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
     deletedAt: timeOf(metadata.deletionTimestamp),
-    finalizers: shareList(metadata.finalizers),
-    driver: shareText(spec.attacher),
-    nodeName: shareText(spec.nodeName),
+    finalizers: internList(metadata.finalizers),
+    driver: internText(spec.attacher),
+    nodeName: internText(spec.nodeName),
     volumeName: spec.source.persistentVolumeName ?? '',
     disk: record?.disk ?? (inline && csiDiskName(inline.driver, inline.volumeHandle)),
     record,

@@ -1,9 +1,9 @@
-import { metaOf, timeOf, type Meta } from './meta.ts';
-import { shareList, shareMap } from './share.ts';
+import { internList, internMap } from './intern.ts';
+import { metaOf, timeOf, type ProjectionOf } from './meta.ts';
 import type { StringMap, WireObject } from './wire.ts';
 
 /** A VolumeAttributesClass. */
-export interface AttributesClass extends Meta {
+export interface AttributesClass extends ProjectionOf<WireObject> {
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
   readonly driver: string;
@@ -16,8 +16,8 @@ export function projectAttributesClass(
   return {
     ...metaOf(wire),
     deletedAt: timeOf(wire.metadata?.deletionTimestamp),
-    finalizers: shareList(wire.metadata?.finalizers),
+    finalizers: internList(wire.metadata?.finalizers),
     driver: wire.driverName,
-    parameters: shareMap(wire.parameters),
+    parameters: internMap(wire.parameters),
   };
 }

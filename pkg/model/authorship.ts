@@ -1,5 +1,5 @@
 import { timeOf } from './meta.ts';
-import { isFields, type WireObject } from './wire.ts';
+import { isJsonObject, type WireObject } from './wire.ts';
 
 /** The field manager of every controller in kube-controller-manager, not only of its volume controllers. */
 export const UPSTREAM_MANAGER = 'kube-controller-manager';
@@ -23,7 +23,7 @@ export const ATTACHMENT_FIELDS = { attacher: field(0, 'spec', 'attacher') };
 
 function covers(fieldsV1: unknown, { path }: OwnField): boolean {
   let level = fieldsV1;
-  for (const step of path) level = isFields(level) ? level[step] : undefined;
+  for (const step of path) level = isJsonObject(level) ? level[step] : undefined;
   return level !== undefined;
 }
 

@@ -1,5 +1,6 @@
 import type { Claim } from './claim.ts';
 import { formatTime, timeOf } from './meta.ts';
+import type { ClaimStatusPatch } from './patch.ts';
 import type { Quantity } from './quantity.ts';
 import type { WireClaimCondition } from './wire.ts';
 
@@ -35,7 +36,7 @@ export function withConditions(
 }
 
 /** The status patch that ends an expansion, at this capacity unless the claim already shows more. */
-export function resizeFinished(claim: Claim, capacity: Quantity | undefined, now: number): object {
+export function resizeFinished(claim: Claim, capacity: Quantity | undefined, now: number): ClaimStatusPatch {
   const grows = capacity && capacity.nanos > (claim.capacity?.nanos ?? 0n);
   return {
     capacity: grows ? { storage: capacity.text } : undefined,

@@ -1,12 +1,12 @@
-import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
+import { internList, internText, internValue, NONE } from './intern.ts';
+import { metaOf, timeOf, volumeAnnotations, type ProjectionOf } from './meta.ts';
 import { BETA_STORAGE_CLASS } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
-import { NONE, shareList, shareText, shareValue } from './share.ts';
 import type { Volume } from './volume.ts';
 import type { LabelSelector, StringMap, WireClaim, WireClaimCondition } from './wire.ts';
 
 /** A PersistentVolumeClaim. */
-export interface Claim extends Meta {
+export interface Claim extends ProjectionOf<WireClaim> {
   readonly createdAt: number;
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
@@ -52,25 +52,25 @@ export function projectClaim(wire: WireClaim): Claim {
   const modify = status.modifyVolumeStatus;
   return {
     name,
-    namespace: shareText(namespace),
+    namespace: internText(namespace),
     uid,
     resourceVersion,
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
     deletedAt: timeOf(metadata.deletionTimestamp),
-    finalizers: shareList(metadata.finalizers),
+    finalizers: internList(metadata.finalizers),
     annotations: volumeAnnotations(wire),
     ownerUid: metadata.ownerReferences?.find((owner) => owner.controller)?.uid,
     request: storageOf(spec.resources?.requests) ?? ZERO,
-    accessModes: shareList(spec.accessModes),
-    className: className && shareText(className),
-    attributesClass: shareText(spec.volumeAttributesClassName ?? ''),
+    accessModes: internList(spec.accessModes),
+    className: className && internText(className),
+    attributesClass: internText(spec.volumeAttributesClassName ?? ''),
     volumeMode: spec.volumeMode ?? 'Filesystem',
-    selector: spec.selector && shareValue(checkedSelector(spec.selector)),
+    selector: spec.selector && internValue(checkedSelector(spec.selector)),
     volumeName: spec.volumeName ?? '',
     phase: status.phase ?? 'Pending',
     capacity: storageOf(status.capacity),
-    boundModes: shareList(status.accessModes),
-    currentAttributesClass: shareText(status.currentVolumeAttributesClassName ?? ''),
+    boundModes: internList(status.accessModes),
+    currentAttributesClass: internText(status.currentVolumeAttributesClassName ?? ''),
     allocated: storageOf(status.allocatedResources),
     resizeStatus: status.allocatedResourceStatuses?.storage,
     modifyStatus: modify && { target: modify.targetVolumeAttributesClassName ?? '', status: modify.status },

@@ -32,18 +32,18 @@ export function sanitizeName(name: string): string {
 }
 
 /** The one CSI mode for a volume's access modes. Throws if there is none. */
-export function accessModeOf(modes: readonly string[], tellsWritersApart: boolean): AccessMode {
+export function accessModeOf(modes: readonly string[], hasMultiWriterModes: boolean): AccessMode {
   const has = (mode: string): boolean => modes.includes(mode);
   if (has('ReadWriteOncePod')) {
     if (new Set(modes).size > 1) throw new Error('ReadWriteOncePod cannot be combined with other access modes');
-    return tellsWritersApart ? 'SINGLE_NODE_SINGLE_WRITER' : 'SINGLE_NODE_WRITER';
+    return hasMultiWriterModes ? 'SINGLE_NODE_SINGLE_WRITER' : 'SINGLE_NODE_WRITER';
   }
   if (has('ReadWriteMany')) return 'MULTI_NODE_MULTI_WRITER';
   if (has('ReadOnlyMany') && has('ReadWriteOnce'))
     throw new Error('CSI does not support ReadOnlyMany and ReadWriteOnce on the same PersistentVolume');
   if (has('ReadOnlyMany')) return 'MULTI_NODE_READER_ONLY';
   if (!has('ReadWriteOnce')) throw new Error(`no CSI mode fits the access modes [${modes.join(', ')}]`);
-  return tellsWritersApart ? 'SINGLE_NODE_MULTI_WRITER' : 'SINGLE_NODE_WRITER';
+  return hasMultiWriterModes ? 'SINGLE_NODE_MULTI_WRITER' : 'SINGLE_NODE_WRITER';
 }
 
 export function capabilityOf(spec: CsiSpec, mode: AccessMode, defaultFsType = ''): VolumeCapability {

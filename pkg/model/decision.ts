@@ -1,4 +1,5 @@
 import type { Meta } from './meta.ts';
+import type { WaitReason } from './reasons.ts';
 import type { Resource } from './resources.ts';
 
 /** One step that changes something. After each step the key is decided afresh. */
@@ -11,7 +12,7 @@ export interface Action {
 }
 
 /** Why nothing can be done now. */
-export interface Wait<Reason extends string = string> {
+export interface Wait<Reason extends WaitReason = WaitReason> {
   readonly reason: Reason;
   readonly message: string;
   /** When the wait began, if the objects tell. */
@@ -25,7 +26,7 @@ export interface Wait<Reason extends string = string> {
 }
 
 /** A Kubernetes event. */
-export interface Notice {
+export interface Event {
   readonly resource: Resource;
   readonly about: Pick<Meta, 'namespace' | 'name' | 'uid'>;
   readonly type: 'Normal' | 'Warning';
@@ -33,19 +34,24 @@ export interface Notice {
   readonly message: string;
 }
 
+export interface Recorder {
+  /** Returns at once and never throws. */
+  readonly event: (event: Event) => void;
+}
+
 /** With neither an action nor a wait, the key is settled. */
-export interface Decision<A extends Action, Reason extends string = string> {
+export interface Decision<A extends Action, Reason extends WaitReason = WaitReason> {
   readonly action?: A;
   readonly wait?: Wait<Reason>;
   /** Events that describe the present state. Each is written once, when it first appears. */
-  readonly notices?: readonly Notice[];
+  readonly events?: readonly Event[];
 }
 
 export const SETTLED: Decision<never, never> = Object.freeze({});
 
-const notice =
-  (type: Notice['type']) =>
-  (resource: Resource, { namespace, name, uid }: Notice['about'], reason: string, message: string): Notice => ({
+const eventOfType =
+  (type: Event['type']) =>
+  (resource: Resource, { namespace, name, uid }: Event['about'], reason: string, message: string): Event => ({
     resource,
     about: { namespace, name, uid },
     type,
@@ -53,5 +59,5 @@ const notice =
     message,
   });
 
-export const normal = notice('Normal');
-export const warning = notice('Warning');
+export const normal = eventOfType('Normal');
+export const warning = eventOfType('Warning');

@@ -30,13 +30,13 @@ export function parseCsiDisk(disk: DiskName): CsiIdentity | undefined {
 }
 
 /** The name of an iSCSI or Fibre Channel disk. These need no attacher and have no VolumeAttachment. */
-export function directDiskName({ iscsi, fc }: Pick<WireVolumeSpec, 'iscsi' | 'fc'>): DiskName | undefined {
+export function inTreeAttachableName({ iscsi, fc }: Pick<WireVolumeSpec, 'iscsi' | 'fc'>): DiskName | undefined {
   if (iscsi) return `${ISCSI_PLUGIN}/${iscsi.targetPortal}:${iscsi.iqn}:${iscsi.lun}`;
   if (fc?.targetWWNs?.length && fc.lun !== undefined) return `${FC_PLUGIN}/[${fc.targetWWNs.join(' ')}]:${fc.lun}`;
   return fc?.wwids?.length ? `${FC_PLUGIN}/[${fc.wwids.join(' ')}]` : undefined;
 }
 
-export function isDirectDisk(disk: DiskName): boolean {
+export function isInTreeAttachable(disk: DiskName): boolean {
   return disk.startsWith(`${ISCSI_PLUGIN}/`) || disk.startsWith(`${FC_PLUGIN}/`);
 }
 

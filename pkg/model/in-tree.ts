@@ -140,6 +140,7 @@ export function inlineCsiSpecOf(
   const csi = translate(volume, { name: volume.name, labels: {}, annotations: {}, namespace });
   if (!csi) return undefined;
   const readOnlyMany = volume.gcePersistentDisk?.readOnly ?? volume.portworxVolume?.readOnly;
-  const mode = volume.azureFile ? 'ReadWriteMany' : readOnlyMany ? 'ReadOnlyMany' : 'ReadWriteOnce';
+  const diskMode = readOnlyMany ? 'ReadOnlyMany' : 'ReadWriteOnce';
+  const mode = volume.azureFile ? 'ReadWriteMany' : diskMode;
   return { csi, accessModes: [mode], volumeMode: 'Filesystem' };
 }

@@ -21,7 +21,7 @@ export interface Kind<T extends Meta> {
   readonly fieldSelector?: string;
   /** A server that lacks this API is treated as having no such objects. */
   readonly optional?: boolean;
-  /** Keep the final state of recently deleted objects; see `Reader.departed`. */
+  /** Keep the final state of recently deleted objects; see `Reader.recentlyDeleted`. */
   readonly remembersDeleted?: boolean;
 }
 

@@ -1,4 +1,4 @@
-import { shareMap } from './share.ts';
+import { internMap } from './intern.ts';
 import type { StringMap, WireObject } from './wire.ts';
 
 /** What every projection knows about its object. `namespace` is empty for cluster-scoped kinds. */
@@ -8,6 +8,14 @@ export interface Meta {
   readonly uid: string;
   readonly resourceVersion: string;
 }
+
+declare const WIRE_TYPE: unique symbol;
+
+/** Ties a projection to its API type, for the compiler alone, so that patches of it can be checked. */
+export interface ProjectionOf<W> extends Meta {
+  readonly [WIRE_TYPE]?: W;
+}
+export type WireOf<T> = T extends ProjectionOf<infer W> ? W : never;
 
 export interface Named {
   readonly name: string;
@@ -50,7 +58,7 @@ const VOLUME_ANNOTATION = /^(pv|volume(\.alpha|\.beta)?)\.kubernetes\.io\//;
 /** The annotations of Kubernetes' volume machinery. Others, which can be large, are not cached. */
 export function volumeAnnotations({ metadata }: WireObject): StringMap {
   const all = metadata?.annotations;
-  return shareMap(all && Object.fromEntries(Object.entries(all).filter(([key]) => VOLUME_ANNOTATION.test(key))));
+  return internMap(all && Object.fromEntries(Object.entries(all).filter(([key]) => VOLUME_ANNOTATION.test(key))));
 }
 
 export function sameList(a: readonly string[], b: readonly string[]): boolean {

@@ -1,12 +1,12 @@
 import { parseRecords, type AttachmentRecord } from './attachment-record.ts';
 import { NODE_FIELDS, setByUpstream } from './authorship.ts';
-import { isDirectDisk, type DiskName } from './disk.ts';
-import { metaOf, timeOf, type Meta } from './meta.ts';
+import { isInTreeAttachable, type DiskName } from './disk.ts';
+import { NONE } from './intern.ts';
+import { metaOf, timeOf, type ProjectionOf } from './meta.ts';
 import { CONTROLLER_MANAGED, NODE_RECORDS, OUT_OF_SERVICE } from './names.ts';
-import { NONE } from './share.ts';
 import type { WireNode } from './wire.ts';
 
-export interface Node extends Meta {
+export interface Node extends ProjectionOf<WireNode> {
   readonly createdAt: number;
   /** Its kubelet leaves attaching to the controller. */
   readonly managed: boolean;
@@ -37,7 +37,7 @@ const NO_RECORDS: Node['records'] = new Map();
 const setOf = (disks: readonly DiskName[]): ReadonlySet<DiskName> => (disks.length ? new Set(disks) : NO_DISKS);
 
 function recordsOf(annotation: string | undefined): Node['records'] {
-  const records = parseRecords(annotation).filter(({ disk }) => isDirectDisk(disk));
+  const records = parseRecords(annotation).filter(({ disk }) => isInTreeAttachable(disk));
   return records.length ? new Map(records.map((record) => [record.disk, record])) : NO_RECORDS;
 }
 

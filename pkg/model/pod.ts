@@ -1,9 +1,9 @@
-import { allowsManyNodes, csiDiskName, directDiskName, recyclablePathOf, type DiskName } from './disk.ts';
+import { allowsManyNodes, csiDiskName, inTreeAttachableName, recyclablePathOf, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
 import { inlineCsiSpecOf } from './in-tree.ts';
-import { keyOf, metaOf, timeOf, type Meta } from './meta.ts';
+import { internText, trimmed } from './intern.ts';
+import { keyOf, metaOf, timeOf, type ProjectionOf } from './meta.ts';
 import { RECYCLES } from './names.ts';
-import { shareText, trimmed } from './share.ts';
 import type { WirePod, WirePodVolume, WireVolumeSpec } from './wire.ts';
 
 export const RECYCLER_PREFIX = 'recycler-for-';
@@ -13,7 +13,7 @@ export const MAX_INLINE_DISKS = 256;
 export const MAX_INLINE_NAME_LENGTH = 512;
 
 /** What a pod that is named like a recycler claims to be. Anyone who may create pods can make one. */
-export interface RecyclerClaim {
+export interface RecyclerDetails {
   readonly volumeName: string;
   /** `<volume UID>/<claim UID>`; empty on kube-controller-manager's. */
   readonly job: string;
@@ -32,7 +32,7 @@ export interface InlineDisk {
   readonly spec?: WireVolumeSpec;
 }
 
-export interface Pod extends Meta {
+export interface Pod extends ProjectionOf<WirePod> {
   readonly createdAt: number;
   readonly deletedAt: number | undefined;
   /** Deleted with no grace period: only finalizers keep the object. */
@@ -47,7 +47,7 @@ export interface Pod extends Meta {
   readonly ephemeralClaims: readonly string[];
   readonly inline: readonly InlineDisk[];
   readonly unsupported: readonly { readonly name: string; readonly why: string }[];
-  readonly recycler: RecyclerClaim | undefined;
+  readonly recycler: RecyclerDetails | undefined;
 }
 
 export const FLEX_UNSUPPORTED = 'flexVolume is not supported; replace its driver with a CSI driver';
@@ -60,7 +60,7 @@ export function isTerminated({ metadata, status = {} }: WirePod): boolean {
     status.containerStatuses,
     status.ephemeralContainerStatuses,
   ].flatMap((list) => list ?? []);
-  return containers.every(({ state }) => state?.waiting ?? state?.terminated);
+  return containers.every(({ state }) => state?.waiting !== undefined || state?.terminated !== undefined);
 }
 
 /** The name of the claim behind a pod's volume, if it has one. */
@@ -70,7 +70,7 @@ export function claimNameOf(podName: string, volume: WirePodVolume): string | un
 
 function inlineDiskOf(volume: WirePodVolume, namespace: string): InlineDisk | undefined {
   if (volume.flexVolume) throw new Error(FLEX_UNSUPPORTED);
-  const direct = directDiskName(volume);
+  const direct = inTreeAttachableName(volume);
   if (direct) return { name: volume.name, disk: direct, manyNodes: true };
   const spec = inlineCsiSpecOf(volume, namespace);
   return (
@@ -95,7 +95,7 @@ export function commandOf({ spec }: WirePod): string {
   return JSON.stringify([...command, ...args]);
 }
 
-function recyclerClaimOf(wire: WirePod): RecyclerClaim | undefined {
+function recyclerDetailsOf(wire: WirePod): RecyclerDetails | undefined {
   const { metadata, spec, status } = wire;
   if (!metadata?.name?.startsWith(RECYCLER_PREFIX)) return undefined;
   const name = metadata.generateName?.replace(/-$/, '') ?? metadata.name;
@@ -133,17 +133,17 @@ export function projectPod(wire: WirePod): Pod | undefined {
       if (unsupported.length < MAX_INLINE_DISKS) unsupported.push({ name: volume.name, why: messageOf(error) });
     }
   }
-  const recycler = recyclerClaimOf(wire);
+  const recycler = recyclerDetailsOf(wire);
   if (!recycler && claims.size + inline.length + unsupported.length === 0) return undefined;
   return {
     name,
-    namespace: shareText(namespace),
+    namespace: internText(namespace),
     uid,
     resourceVersion,
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
     deletedAt: timeOf(metadata.deletionTimestamp),
     shutDown: metadata.deletionTimestamp !== undefined && metadata.deletionGracePeriodSeconds === 0,
-    nodeName: shareText(spec?.nodeName ?? ''),
+    nodeName: internText(spec?.nodeName ?? ''),
     phase: status?.phase ?? 'Pending',
     terminated: isTerminated(wire),
     claims: trimmed([...claims]),

@@ -1,4 +1,4 @@
-import { memoize } from './share.ts';
+import { memoize } from './intern.ts';
 
 /** An exact resource quantity. As in Kubernetes, anything finer than 10^-9 is rounded up. */
 export interface Quantity {

@@ -3,7 +3,7 @@ import type { Meta } from './meta.ts';
 /** The values under which an object is filed. The function itself identifies the index, so define it once. */
 export type Index<T> = (item: T) => string | readonly string[] | undefined;
 
-export interface Departed<T> {
+export interface DeletedObject<T> {
   readonly last: T;
   /** When this process learned of the deletion. */
   readonly at: number;
@@ -18,5 +18,5 @@ export interface Reader<T extends Meta> {
   by(index: Index<T>, value: string, limit?: number): readonly T[];
   values(): Iterable<T>;
   /** Recently deleted objects by key, for a kind that remembers them. */
-  readonly departed: ReadonlyMap<string, Departed<T>>;
+  readonly recentlyDeleted: ReadonlyMap<string, DeletedObject<T>>;
 }

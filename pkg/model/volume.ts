@@ -1,11 +1,11 @@
 import { setByUpstream, VOLUME_FIELDS } from './authorship.ts';
-import { allowsManyNodes, csiDiskName, directDiskName, recyclablePathOf, type DiskName } from './disk.ts';
+import { allowsManyNodes, csiDiskName, inTreeAttachableName, recyclablePathOf, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
 import { csiSpecOf, MIGRATED_TYPES } from './in-tree.ts';
-import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
+import { internList, internMap, internText, internValue } from './intern.ts';
+import { metaOf, timeOf, volumeAnnotations, type ProjectionOf } from './meta.ts';
 import { BETA_STORAGE_CLASS } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
-import { shareList, shareMap, shareText, shareValue } from './share.ts';
 import type { NodeSelector, StringMap, WireVolume } from './wire.ts';
 
 export interface ClaimRef {
@@ -26,7 +26,7 @@ export interface VolumeSource {
 }
 
 /** A PersistentVolume. */
-export interface Volume extends Meta {
+export interface Volume extends ProjectionOf<WireVolume> {
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
   readonly labels: StringMap;
@@ -67,7 +67,7 @@ function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName }
     };
     return {
       source,
-      disk: translated ? csiDiskName(translated.csi.driver, translated.csi.volumeHandle) : directDiskName(spec),
+      disk: translated ? csiDiskName(translated.csi.driver, translated.csi.volumeHandle) : inTreeAttachableName(spec),
     };
   } catch (error) {
     return { source: { type, manyNodes: false, error: messageOf(error) } };
@@ -85,22 +85,22 @@ export function projectVolume(wire: WireVolume): Volume {
     uid,
     resourceVersion,
     deletedAt: timeOf(metadata.deletionTimestamp),
-    finalizers: shareList(metadata.finalizers),
-    labels: shareMap(metadata.labels),
+    finalizers: internList(metadata.finalizers),
+    labels: internMap(metadata.labels),
     annotations: volumeAnnotations(wire),
     capacity: storageOf(spec.capacity) ?? ZERO,
-    accessModes: shareList(spec.accessModes),
-    className: shareText(metadata.annotations?.[BETA_STORAGE_CLASS] ?? spec.storageClassName ?? ''),
-    attributesClass: shareText(spec.volumeAttributesClassName ?? ''),
+    accessModes: internList(spec.accessModes),
+    className: internText(metadata.annotations?.[BETA_STORAGE_CLASS] ?? spec.storageClassName ?? ''),
+    attributesClass: internText(spec.volumeAttributesClassName ?? ''),
     volumeMode: spec.volumeMode ?? 'Filesystem',
     reclaimPolicy: spec.persistentVolumeReclaimPolicy ?? 'Retain',
-    nodeAffinity: spec.nodeAffinity?.required && shareValue(spec.nodeAffinity.required),
+    nodeAffinity: spec.nodeAffinity?.required && internValue(spec.nodeAffinity.required),
     claimRef: claimRef && {
-      namespace: shareText(claimRef.namespace ?? ''),
+      namespace: internText(claimRef.namespace ?? ''),
       name: claimRef.name ?? '',
       uid: claimRef.uid ?? '',
     },
-    source: shareValue(source),
+    source: internValue(source),
     disk,
     recyclablePath: recyclablePathOf(spec),
     phase: status.phase ?? 'Pending',

@@ -29,9 +29,9 @@ export type NodeSelector = Wire<k8s.V1NodeSelector>;
 export type StringMap = Readonly<Record<string, string>>;
 
 /** A JSON object that nothing has validated. */
-export type Fields = Record<string, unknown>;
+export type JsonObject = Record<string, unknown>;
 
-export const isFields = (value: unknown): value is Fields =>
+export const isJsonObject = (value: unknown): value is JsonObject =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** Undefined for anything that is not JSON. The parser's own error is dropped because it quotes the input. */

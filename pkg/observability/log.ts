@@ -56,6 +56,6 @@ export function createLogger({ level, format, stream = process.stderr, onDrop }:
     // The transport's format runs only for lines that pass the level.
     format: combine(),
     // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types this class as an interface
-transports: [new winston.transports.Stream({ stream, format: line })],
+    transports: [new winston.transports.Stream({ stream, format: line })],
   });
 }

@@ -27,7 +27,7 @@ export class Caches {
       'volume_controllers_cached_objects',
       'Objects in the cache.',
       ['resource'],
-      () => this.all.map(({ kind, mirror }) => [{ resource: kind.resource.plural }, mirror.store.size]),
+      () => this.all.map(({ kind, cache }) => [{ resource: kind.resource.plural }, cache.store.size]),
       signal,
     );
     await Promise.all(this.all.map((informer) => informer.run(signal)));

@@ -1,6 +1,6 @@
-import type { Collection } from '../cache/collection.ts';
+import type { CachedClient } from '../cache/cached-client.ts';
 import type { Client } from '../kube/client.ts';
-import type { Action, Decision, Notice } from '../model/decision.ts';
+import type { Action, Decision, Recorder } from '../model/decision.ts';
 import type { Kind } from '../model/kinds.ts';
 import type { Meta } from '../model/meta.ts';
 import type { Logger } from '../observability/log.ts';
@@ -20,16 +20,16 @@ export interface Context {
   readonly dryRun: boolean;
   /** Throws unless this process may write now. Call it just before any effect outside the API, such as a CSI call. */
   readonly assertLeading: () => void;
-  readonly record: (notice: Notice) => void;
+  readonly recorder: Recorder;
   /** The cache of one of the controller's `watches`. */
-  collection<T extends Meta>(kind: Kind<T>): Collection<T>;
+  cachedClient<T extends Meta>(kind: Kind<T>): CachedClient<T>;
   /**
-   * The same cache, for one write that must not take effect out of turn. `check` runs each time the write is about to
+   * The same cache, for one write that must not land after another process has become the leader. `check` runs each time the write is about to
    * leave the process, and stops it by throwing. The server is given a deadline that ends before the Lease can pass on.
    */
-  fenced<T extends Meta>(kind: Kind<T>, check: () => void): Collection<T>;
-  /** If this holds when the term ends, the Lease is left to expire, which outlasts every fenced write. */
-  keepLeaseWhile(writesInDoubt: () => boolean): void;
+  withLeaseDeadline<T extends Meta>(kind: Kind<T>, check: () => void): CachedClient<T>;
+  /** If this holds when the term ends, the Lease is left to expire, which outlasts the deadline of every such write. */
+  keepLeaseWhile(hasUncertainWrites: () => boolean): void;
   loop<A extends Action, D extends Decision<A> = Decision<A>>(spec: LoopSpec<A, D>): Loop<A>;
 }
 

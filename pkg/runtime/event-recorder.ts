@@ -1,6 +1,6 @@
 import type { Client } from '../kube/client.ts';
 import { isConflict, isNotFound, isTransient } from '../kube/errors.ts';
-import type { Notice } from '../model/decision.ts';
+import type { Event } from '../model/decision.ts';
 import { excerpt, messageOf } from '../model/error-text.ts';
 import { formatTime, type Named } from '../model/meta.ts';
 import { EVENTS } from '../model/resources.ts';
@@ -18,7 +18,7 @@ const WRITERS = 4;
 /** client-go's spam filter: each object may have a burst of events of one type, then one every five minutes. */
 const BURST = 25;
 const REFILL_MS = 300_000;
-const RETRIES = { attempts: 8, backoff: { initialMs: 1000, maxMs: 20_000 } };
+const RETRIES = { retries: 7, backoff: { initialMs: 1000, maxMs: 20_000 }, timeoutMs: 300_000 };
 
 /** Sets a key as the most recently used, and drops the least recently used beyond the limit. */
 function remember<T>(table: Map<string, T>, key: string, value: T): void {
@@ -36,7 +36,7 @@ export class EventRecorder {
   readonly #log: Logger;
   readonly #signal: AbortSignal;
   readonly #dropped: Counter;
-  readonly #queued = new Map<string, { notice: Notice; at: number; count: number }>();
+  readonly #queued = new Map<string, { event: Event; at: number; count: number }>();
   readonly #written = new Map<string, Named & { count: number }>();
   readonly #allowances = new Map<string, { tokens: number; at: number }>();
   readonly #progress = new Monitor();
@@ -59,17 +59,17 @@ export class EventRecorder {
   }
 
   /** Returns at once and never throws. */
-  record(whole: Notice): void {
-    const notice = { ...whole, message: excerpt(whole.message, MAX_MESSAGE_BYTES) };
-    const id = [notice.about.uid, notice.type, notice.reason, notice.message].join(' ');
+  event(whole: Event): void {
+    const event = { ...whole, message: excerpt(whole.message, MAX_MESSAGE_BYTES) };
+    const id = [event.about.uid, event.type, event.reason, event.message].join(' ');
     const queued = this.#queued.get(id);
     if (queued) {
       queued.count++;
       return;
     }
-    if (!this.#allows(notice)) return this.#dropped.inc({ cause: 'spam' });
+    if (!this.#allows(event)) return this.#dropped.inc({ cause: 'spam' });
     if (this.#queued.size >= MAX_QUEUED) return this.#dropped.inc({ cause: 'overflow' });
-    this.#queued.set(id, { notice, at: this.#clock.now(), count: 1 });
+    this.#queued.set(id, { event, at: this.#clock.now(), count: 1 });
     if (this.#writers < WRITERS) void this.#drain();
   }
 
@@ -77,7 +77,7 @@ export class EventRecorder {
     return this.#progress.until(() => this.#writers === 0);
   }
 
-  #allows({ about, type }: Notice): boolean {
+  #allows({ about, type }: Event): boolean {
     const key = about.uid + type;
     const at = this.#clock.monotonic();
     const last = this.#allowances.get(key) ?? { tokens: BURST, at };
@@ -88,23 +88,21 @@ export class EventRecorder {
 
   async #drain(): Promise<void> {
     this.#writers++;
-    for (const [id, { notice, at, count }] of this.#queued) {
+    for (const [id, { event, at, count }] of this.#queued) {
       if (this.#signal.aborted) break;
       this.#queued.delete(id);
       // The name is chosen once, so that repeating a create whose reply was lost makes no second event.
-      const name = this.#nameFor(notice, at);
+      const name = this.#nameFor(event, at);
       try {
-        await retry(() => this.#write(id, name, notice, at, count), {
+        await retry(() => this.#write(id, name, event, at, count), {
           ...RETRIES,
-          clock: this.#clock,
-          signal: this.#signal,
-          retryIf: isTransient,
+          retryIf: (error) => isTransient(error) && !this.#signal.aborted,
         });
       } catch (error) {
         this.#dropped.inc({ cause: 'error' });
         this.#log.warn('cannot write an event', {
-          reason: notice.reason,
-          about: notice.about.name,
+          reason: event.reason,
+          about: event.about.name,
           error: messageOf(error),
         });
       }
@@ -113,7 +111,7 @@ export class EventRecorder {
     this.#progress.changed();
   }
 
-  #nameFor({ about }: Notice, at: number): string {
+  #nameFor({ about }: Event, at: number): string {
     const nanoseconds = BigInt(Math.floor(at)) * 1_000_000n + BigInt(Math.floor(this.#clock.random() * 1e6));
     return `${about.name
       .toLowerCase()
@@ -125,7 +123,7 @@ export class EventRecorder {
   async #write(
     id: string,
     name: string,
-    { resource, about, type, reason, message }: Notice,
+    { resource, about, type, reason, message }: Event,
     at: number,
     times: number,
   ): Promise<void> {
@@ -141,7 +139,7 @@ export class EventRecorder {
       }
     }
     const metadata = { name, namespace: about.namespace || 'default' };
-    const event: WireEvent = {
+    const wire: WireEvent = {
       metadata,
       involvedObject: {
         apiVersion: resource.apiVersion,
@@ -159,7 +157,7 @@ export class EventRecorder {
       source: { component: this.#source },
       reportingComponent: this.#source,
     };
-    await this.#client.create(EVENTS, event).catch((error: unknown) => {
+    await this.#client.create(EVENTS, wire).catch((error: unknown) => {
       if (!isConflict(error)) throw error;
     });
     remember(this.#written, id, { ...metadata, count });

@@ -1,4 +1,4 @@
-import { Collection } from '../cache/collection.ts';
+import { CachedClient } from '../cache/cached-client.ts';
 import { Informer, type InformerServices, type OnNewHistory } from '../cache/informer.ts';
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
 import { isConflict } from '../kube/errors.ts';
@@ -25,7 +25,7 @@ export interface Term {
   readonly assertHeld: () => void;
   readonly lease?: Meta;
   /** A timeout for one write, and a check that it would run out before another process can hold the Lease. */
-  readonly fence?: () => { timeoutMs: number; assertFits: () => void };
+  readonly withLeaseDeadline?: () => { timeoutMs: number; assertFits: () => void };
 }
 
 interface Lease extends Meta {
@@ -74,7 +74,7 @@ export class Elector {
       this.#services,
       onNewHistory,
     );
-    this.#informer.mirror.store.subscribe((before, lease) => {
+    this.#informer.cache.store.subscribe((before, lease) => {
       if (!lease) return;
       const unchanged =
         this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
@@ -136,13 +136,18 @@ export class Elector {
       };
       const renewing = this.#keep(term);
       try {
-        const fence = () => this.#fence(assertHeld);
-        const quiet = await lead({ signal: term.signal, assertHeld, fence, lease: this.#seen?.lease });
-        const mayRelease = quiet && !term.signal.aborted;
+        const withLeaseDeadline = () => this.#withLeaseDeadline(assertHeld);
+        const writesEnded = await lead({
+          signal: term.signal,
+          assertHeld,
+          withLeaseDeadline,
+          lease: this.#seen?.lease,
+        });
+        const mayRelease = writesEnded && !term.signal.aborted;
         term.abort();
         await renewing;
         if (mayRelease) await this.#release();
-        else await this.#standDown(quiet, stopping);
+        else await this.#standDown(writesEnded, stopping);
       } finally {
         term.abort();
         this.#heldUntil = undefined;
@@ -156,7 +161,7 @@ export class Elector {
     return (this.#heldUntil ?? -Infinity) + leaseDurationMs - renewDeadlineMs - this.#services.clock.monotonic();
   }
 
-  #fence(assertHeld: () => void): ReturnType<Required<Term>['fence']> {
+  #withLeaseDeadline(assertHeld: () => void): ReturnType<Required<Term>['withLeaseDeadline']> {
     const { leaseDurationMs, renewDeadlineMs, retryPeriodMs } = this.#settings;
     // With this margin, a write that waits in the client still fits for as long as renewals come on time.
     const marginMs = Math.min(retryPeriodMs, (leaseDurationMs - renewDeadlineMs) / 2);
@@ -169,12 +174,12 @@ export class Elector {
     return { timeoutMs, assertFits };
   }
 
-  /** Before it tries for another term, a process outwaits its own unanswered writes and reads who leads now. */
-  async #standDown(quiet: boolean, stopping: AbortSignal): Promise<void> {
+  /** Before it tries for another term, a process waits out its own unanswered writes and reads who leads now. */
+  async #standDown(writesEnded: boolean, stopping: AbortSignal): Promise<void> {
     const { clock, client } = this.#services;
     const pauseMs = this.#exclusiveMs();
     this.#heldUntil = undefined;
-    if (!quiet) await sleep(clock, pauseMs, stopping);
+    if (!writesEnded) await sleep(clock, pauseMs, stopping);
     if (stopping.aborted) return;
     // If the read fails, the version on the next write still keeps it from displacing a successor.
     await this.#leases(client.with({ signal: stopping, timeoutMs: this.#settings.retryPeriodMs }))
@@ -182,8 +187,8 @@ export class Elector {
       .catch(() => undefined);
   }
 
-  #leases(client: Client): Collection<Lease> {
-    return new Collection(this.#informer, client, AbortSignal.abort());
+  #leases(client: Client): CachedClient<Lease> {
+    return new CachedClient(this.#informer, client, AbortSignal.abort());
   }
 
   #holds(): boolean {
@@ -218,7 +223,7 @@ export class Elector {
       const changed = childController(stopping);
       onAbort(
         changed.signal,
-        this.#informer.mirror.store.subscribe(() => changed.abort()),
+        this.#informer.cache.store.subscribe(() => changed.abort()),
       );
       await sleep(clock, pauseMs, changed.signal);
       changed.abort();
@@ -246,7 +251,7 @@ export class Elector {
     const checkHolder = (): void => {
       if (this.#seen?.lease.holder !== this.#settings.identity) lose('it has another holder');
     };
-    onAbort(term.signal, this.#informer.mirror.store.subscribe(checkHolder));
+    onAbort(term.signal, this.#informer.cache.store.subscribe(checkHolder));
     checkHolder();
     void (async () => {
       while (leftMs() > 0 && !term.signal.aborted) await sleep(clock, leftMs(), term.signal);
@@ -268,7 +273,7 @@ export class Elector {
     const { identity, leaseDurationMs, renewDeadlineMs } = this.#settings;
     const sentAt = clock.monotonic();
     const now = microTime(clock.now());
-    const current = this.#informer.mirror.store.get(keyOf(this.#target));
+    const current = this.#informer.cache.store.get(keyOf(this.#target));
     const transitions = current ? (current.wire.spec?.leaseTransitions ?? 0) + 1 : 0;
     const takeover =
       current?.holder === identity ? {} : { holderIdentity: identity, acquireTime: now, leaseTransitions: transitions };
@@ -284,7 +289,7 @@ export class Elector {
   async #release(): Promise<void> {
     const { clock, log } = this.#services;
     // The resourceVersion of this reading guards the write, so a successor's Lease is never cleared.
-    const current = this.#informer.mirror.store.get(keyOf(this.#target));
+    const current = this.#informer.cache.store.get(keyOf(this.#target));
     if (current?.holder !== this.#settings.identity) return;
     const now = microTime(clock.now());
     this.#heldUntil = undefined;

@@ -1,6 +1,7 @@
 import { ApiError, isConflict, isNotFound } from '../kube/errors.ts';
-import type { Action, Decision, Notice } from '../model/decision.ts';
+import type { Action, Decision, Event, Recorder } from '../model/decision.ts';
 import { messageOf } from '../model/error-text.ts';
+import type { WaitReason } from '../model/reasons.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
 import { backoffDelay, type BackoffPolicy } from '../time/backoff.ts';
@@ -23,6 +24,8 @@ export interface LoopSpec<A extends Action, D extends Decision<A> = Decision<A>>
    * After a live read it calls `decideAgain`, and goes on only if the answer still allows the step.
    */
   apply(action: A, decideAgain: () => A | undefined): Promise<unknown>;
+  /** The reason under which a key waits after this action has failed, if `RetryingAfterError` would mislead. */
+  failureReason?(action: A): WaitReason | undefined;
 }
 
 export interface LoopServices {
@@ -32,7 +35,7 @@ export interface LoopServices {
   readonly metrics: Metrics;
   readonly signal: AbortSignal;
   readonly backoff: BackoffPolicy;
-  readonly record: (notice: Notice) => void;
+  readonly recorder: Recorder;
   readonly congested: () => boolean;
   /** While a cache may be from before an etcd restore: a promise for the moment at which that is settled. */
   readonly cachesVerified?: () => Promise<void> | undefined;
@@ -56,7 +59,7 @@ const MAX_REPEATS = 8;
 const ANY_ACTION = '*';
 
 const idOf = ({ kind, intent = '' }: Action): string => `${kind} ${intent}`;
-const noticeId = ({ about, reason, message }: Notice): string => `${about.uid} ${reason} ${message}`;
+const eventId = ({ about, reason, message }: Event): string => `${about.uid} ${reason} ${message}`;
 
 /** Drives keys to their settled state: decide, apply one action, and decide again. */
 export class Loop<A extends Action> {
@@ -149,9 +152,9 @@ export class Loop<A extends Action> {
     const { clock } = this.#services;
     const now = clock.now();
     this.#queue.rereading(key);
-    const { action, wait, notices } = this.#decide(key, now);
+    const { action, wait, events } = this.#decide(key, now);
     const untilMs = wait?.until === undefined ? undefined : wait.until - now;
-    this.#announce(key, notices, action !== undefined);
+    this.#announce(key, events, action !== undefined);
     const graceMs = this.#divergences?.note(key, action);
     if (!action || this.#divergences) {
       this.#failures.delete(key);
@@ -166,10 +169,8 @@ export class Loop<A extends Action> {
       if (wait || !failure) this.#waits.set(key, wait);
       return action;
     }
-    this.#waits.set(
-      key,
-      wait ?? { reason: 'RetryingAfterError', message: failure.error, since: failure.since, routine: true },
-    );
+    const reason = this.#spec.failureReason?.(action) ?? 'RetryingAfterError';
+    this.#waits.set(key, wait ?? { reason, message: failure.error, since: failure.since, routine: true });
     this.#queue.addAfter(key, Math.min(pauseMs, untilMs ?? Infinity));
     return undefined;
   }
@@ -191,15 +192,15 @@ export class Loop<A extends Action> {
     }
   }
 
-  /** Writes each notice once for as long as decisions keep repeating it. A step in between does not reset that. */
-  #announce(key: string, notices: readonly Notice[] | undefined, inPassing: boolean): void {
-    if (!notices?.length) {
+  /** Writes each event once for as long as decisions keep repeating it. A step in between does not reset that. */
+  #announce(key: string, events: readonly Event[] | undefined, inPassing: boolean): void {
+    if (!events?.length) {
       if (!inPassing) this.#announced.delete(key);
       return;
     }
     const before = new Set(this.#announced.get(key));
-    for (const notice of notices) if (!before.has(noticeId(notice))) this.#services.record(notice);
-    this.#announced.set(key, notices.map(noticeId));
+    for (const event of events) if (!before.has(eventId(event))) this.#services.recorder.event(event);
+    this.#announced.set(key, events.map(eventId));
   }
 
   #fail(key: string, id: string, error: unknown): void {

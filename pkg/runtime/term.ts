@@ -1,6 +1,6 @@
-import { Collection } from '../cache/collection.ts';
+import { CachedClient } from '../cache/cached-client.ts';
 import type { InformerServices } from '../cache/informer.ts';
-import { normal, type Notice } from '../model/decision.ts';
+import { normal, type Recorder } from '../model/decision.ts';
 import { LEASES } from '../model/resources.ts';
 import type { BackoffPolicy } from '../time/backoff.ts';
 import { aborted, childController, finishesWithin, onAbort, sleep } from '../time/waiting.ts';
@@ -59,7 +59,7 @@ function start(controller: Controller, term: Term, services: TermServices, signa
   const interruptedCache = () => informers.find(({ interrupted }) => interrupted);
   const client = services.client.with({ signal: term.signal, guard: assertLeading });
   const events = new EventRecorder(controller.eventSource, { client, clock, log, metrics, signal: term.signal });
-  const record = (notice: Notice): void => (dryRun ? undefined : events.record(notice));
+  const recorder: Recorder = { event: (event) => (dryRun ? undefined : events.event(event)) };
   const running: Running = { loops: [], uncertainWrites: [], events };
   const context: Context = {
     clock,
@@ -68,18 +68,18 @@ function start(controller: Controller, term: Term, services: TermServices, signa
     signal,
     client,
     dryRun,
-    record,
+    recorder,
     assertLeading,
-    collection: (kind) => new Collection(caches.of(kind), client, signal),
-    fenced(kind, check) {
-      const { timeoutMs, assertFits } = term.fence?.() ?? {};
+    cachedClient: (kind) => new CachedClient(caches.of(kind), client, signal),
+    withLeaseDeadline(kind, check) {
+      const { timeoutMs, assertFits } = term.withLeaseDeadline?.() ?? {};
       const guard = (): void => {
         assertLeading();
         assertFits?.();
         if (interruptedCache()) throw new Error('a watch has broken since this step was decided');
         check();
       };
-      return new Collection(caches.of(kind), client.with({ timeoutMs, guard }), signal);
+      return new CachedClient(caches.of(kind), client.with({ timeoutMs, guard }), signal);
     },
     keepLeaseWhile: (hasUncertainWrites) => void running.uncertainWrites.push(hasUncertainWrites),
     loop(spec) {
@@ -87,7 +87,7 @@ function start(controller: Controller, term: Term, services: TermServices, signa
         ...services,
         controller: controller.name,
         signal,
-        record,
+        recorder,
         dryRunGraceMs,
         congested: () => client.congested,
         cachesVerified: () => interruptedCache()?.verified(signal),
@@ -97,7 +97,8 @@ function start(controller: Controller, term: Term, services: TermServices, signa
       return loop;
     },
   };
-  if (term.lease) record(normal(LEASES, term.lease, 'LeaderElection', `${services.election.identity} became leader`));
+  if (term.lease)
+    recorder.event(normal(LEASES, term.lease, 'LeaderElection', `${services.election.identity} became leader`));
   controller.start(context);
   log.info('started', { dryRun: dryRun || undefined });
   return running;

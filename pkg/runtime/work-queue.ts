@@ -22,7 +22,7 @@ export interface QueueOptions {
 const KEYS_PER_TICK = 256;
 /** Backlog keeps this many workers under congestion, so that it is slowed and never starved. */
 const CONGESTED_BACKLOG = 2;
-/** Those may hang, so the end of the congestion is looked for as well. */
+/** Those workers may hang on a request, so the end of the congestion is also checked on a timer. */
 const RECHECK_CONGESTION_MS = 100;
 const DURATION_BUCKETS = [1e-5, 1e-4, 1e-3, 0.01, 0.1, 1, 10, 100];
 

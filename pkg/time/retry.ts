@@ -1,36 +1,30 @@
-import { retry as retryPromise } from 'ts-retry-promise';
+import { retry as retryPromise, type RetryError } from 'ts-retry-promise';
 import { backoffDelay, type BackoffPolicy } from './backoff.ts';
-import type { Clock } from './clock.ts';
-import { sleep } from './waiting.ts';
 
 export interface RetryOptions {
-  readonly clock: Clock;
-  readonly attempts: number;
+  readonly retries: number;
   readonly backoff: BackoffPolicy;
-  readonly retryIf?: (error: unknown) => boolean;
-  readonly signal?: AbortSignal;
+  /** For all attempts together. */
+  readonly timeoutMs: number;
+  readonly retryIf: (error: unknown) => boolean;
 }
 
 /**
  * Repeats a short, idempotent call, and rejects with the last attempt's own error. Reconciles do not use this:
- * they back off in their work queue, where a change of intent can cut the pause short.
- *
- * The library has no jitter or abort signal, and its timeout does not stop the work, so the pauses are taken here.
+ * they back off in their work queue, on the injected clock, where a change of intent can cut the pause short.
  */
-export function retry<T>(
-  call: () => Promise<T>,
-  { clock, attempts, backoff, retryIf, signal }: RetryOptions,
-): Promise<T> {
-  let failures = 0;
-  const attempt = async (): Promise<T> => {
-    if (failures > 0) await sleep(clock, backoffDelay(backoff, failures, clock.random()), signal);
-    signal?.throwIfAborted();
-    return call();
-  };
-  return retryPromise(attempt, {
-    retries: 'INFINITELY',
-    timeout: 'INFINITELY',
-    delay: 0,
-    retryIf: (error: unknown) => ++failures < attempts && !signal?.aborted && (retryIf?.(error) ?? true),
-  });
+export async function retry<T>(call: () => Promise<T>, { retries, backoff, timeoutMs, retryIf }: RetryOptions) {
+  try {
+    return await retryPromise(call, {
+      retries,
+      retryIf,
+      timeout: timeoutMs,
+      delay: backoff.initialMs,
+      maxBackOff: backoff.maxMs,
+      backoff: (failures) => backoffDelay(backoff, failures, Math.random()),
+    });
+  } catch (error) {
+    // The library is compiled to ES5, where `instanceof` does not work on a subclass of Error.
+    throw (error as Partial<RetryError>).lastError ?? error;
+  }
 }

@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util';
-import { startTestDriver } from '../../pkg/test-driver/server.ts';
+import { startTestDriver } from '../../pkg/sandbox/csi-driver/server.ts';
 import { startCluster } from '../support/cluster.ts';
 import { startKubelet } from '../support/kubelet.ts';
 import { eventually, range, sleep } from '../support/wait.ts';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect } from '@jest/globals';
-import { startTestDriver } from '../../pkg/test-driver/server.ts';
+import { startTestDriver } from '../../pkg/sandbox/csi-driver/server.ts';
 import { createWorld } from '../support/world.ts';
 import { eventually } from '../support/wait.ts';
 

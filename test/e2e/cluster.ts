@@ -1,8 +1,8 @@
 import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { launch } from '../../pkg/control-plane/child.ts';
-import { ControlPlane } from '../../pkg/control-plane/control-plane.ts';
-import { Backend } from '../../pkg/test-driver/backend.ts';
+import { launch } from '../../pkg/sandbox/control-plane/child.ts';
+import { ControlPlane } from '../../pkg/sandbox/control-plane/control-plane.ts';
+import { Backend } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { apiOf } from '../support/api.ts';
 import { startRelay } from '../support/proxy.ts';
 import { eventually } from '../support/wait.ts';

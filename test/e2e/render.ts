@@ -4,7 +4,7 @@ import { run } from './shell.ts';
 
 const on = { enabled: true };
 export const MONITORING = { metrics: { serviceMonitor: on, prometheusRule: on, dashboard: on } };
-export const NEIGHBOURS = ['pvc-protection', 'pv-protection', 'vac-protection', 'ephemeral-volume'];
+export const PROTECTION_AND_EPHEMERAL = ['pvc-protection', 'pv-protection', 'vac-protection', 'ephemeral-volume'];
 
 /** The chart's objects, hooks included. */
 export async function render(values = {}, { helm = process.env.HELM_4, release = RELEASE } = {}) {

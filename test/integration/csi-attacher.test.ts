@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { sha256 } from '../../pkg/test-driver/backend.ts';
+import { sha256 } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { startRig, useRig } from '../csi/harness.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually, inParallel, range } from '../support/wait.ts';

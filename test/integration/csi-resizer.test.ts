@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { withResizeState } from '../../controllers/expand/view.ts';
+import * as model from '../../pkg/model/resize.ts';
 import { projectClaim } from '../../pkg/model/claim.ts';
-import { sha256 } from '../../pkg/test-driver/backend.ts';
+import { sha256 } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { GI, startRig, useRig } from '../csi/harness.ts';
 import { crashAfterWrite } from '../support/crash-proxy.ts';
 import { useCluster } from '../support/suite.ts';
@@ -38,7 +38,11 @@ const separately = (name, driverOptions, body) =>
 /** From Kubernetes 1.32 a claim keeps its resize status, and its request may be lowered. */
 const recovers = () => suite.cluster.minor >= 32;
 const typesOf = ({ status }) => (status.conditions ?? []).map(({ type }) => type);
-const resizeOf = (claim) => (recovers() ? projectClaim(claim) : withResizeState(projectClaim(claim)));
+function resizeOf(wire) {
+  const claim = projectClaim(wire);
+  const { stage, size } = model.resizeOf(claim);
+  return recovers() || stage === 'None' ? claim : { ...claim, resizeStatus: stage, allocated: size };
+}
 const stateOf = (claim) => resizeOf(claim).resizeStatus;
 const reaches = (w, claim, state, size) =>
   w.until(claim, `is ${state}`, (now) => stateOf(now) === state && resizeOf(now).allocated.text === size);

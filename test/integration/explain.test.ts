@@ -2,7 +2,7 @@ import { exec } from 'node:child_process';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
 import { jest } from '@jest/globals';
-import { findPrograms } from '../../pkg/control-plane/programs.ts';
+import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually } from '../support/wait.ts';
 import { attachingScenarios } from './explain/attaching.ts';

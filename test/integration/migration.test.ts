@@ -13,7 +13,7 @@ const FLAG =
 const DIVERGENCES = 'volume_controllers_dry_run_divergences_total';
 const FOREIGN_WRITES = 'volume_controllers_foreign_writes_total';
 const ELECTION = ['--leader-elect=true', '--leader-elect-lease-duration=120s', '--leader-elect-renew-deadline=100s'];
-const NEIGHBOURS = ['pv-protection', 'pvc-protection'];
+const PROTECTION_AND_EPHEMERAL = ['pv-protection', 'pvc-protection'];
 const UPSTREAM_LEASE = { kind: 'Lease', metadata: { namespace: 'kube-system', name: 'kube-controller-manager' } };
 
 const command = (...args) => cli(args, { KUBECONFIG: suite.cluster.kubeconfig });
@@ -59,7 +59,7 @@ alone('preflight reads the flags of a visible kube-controller-manager, and keeps
 alone(
   'from upstream through a dry run to ours and back, under churn, as docs/migration.md says',
   async (w, run) => {
-    let upstream = await startUpstream([...UPSTREAM_VOLUME_CONTROLLERS, ...NEIGHBOURS]);
+    let upstream = await startUpstream([...UPSTREAM_VOLUME_CONTROLLERS, ...PROTECTION_AND_EPHEMERAL]);
     let churn;
     try {
       // With no volume yet, only the probe can see it.
@@ -96,7 +96,7 @@ alone(
       churn.resume();
       await churn.progress();
       await upstream.stop('SIGTERM');
-      upstream = await startUpstream(NEIGHBOURS);
+      upstream = await startUpstream(PROTECTION_AND_EPHEMERAL);
       expect(await preflight('--probe-timeout=500ms')).toMatchObject({ code: 0 });
 
       // 3. Ours take over.
@@ -108,7 +108,7 @@ alone(
       // And back: ours stop first.
       expect(await ours.stop('SIGTERM')).toBe(0);
       await upstream.stop('SIGTERM');
-      upstream = await startUpstream([...UPSTREAM_VOLUME_CONTROLLERS, ...NEIGHBOURS]);
+      upstream = await startUpstream([...UPSTREAM_VOLUME_CONTROLLERS, ...PROTECTION_AND_EPHEMERAL]);
       await churn.progress();
       await churn.pause();
       await eventually(

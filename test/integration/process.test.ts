@@ -1,7 +1,7 @@
 import { createServer } from 'node:net';
 import { expect, test } from '@jest/globals';
 import manifest from '../../package.json' with { type: 'json' };
-import { freePort } from '../../pkg/control-plane/child.ts';
+import { freePort } from '../../pkg/sandbox/control-plane/child.ts';
 import { cli, sampleOf } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';

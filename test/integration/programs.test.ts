@@ -6,8 +6,8 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from '@jest/globals';
-import { findPrograms } from '../../pkg/control-plane/programs.ts';
-import { ETCD_VERSION } from '../../pkg/control-plane/releases.ts';
+import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
+import { ETCD_VERSION } from '../../pkg/sandbox/control-plane/releases.ts';
 
 const ETCD_FOLDER = `etcd-${ETCD_VERSION}-linux-${process.arch === 'x64' ? 'amd64' : process.arch}`;
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');

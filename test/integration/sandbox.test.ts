@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { loadAll } from 'js-yaml';
-import { launch } from '../../pkg/control-plane/child.ts';
+import { launch } from '../../pkg/sandbox/control-plane/child.ts';
 import { apiOf } from '../support/api.ts';
 import { CLI, cli } from '../support/cluster.ts';
 import { eventually } from '../support/wait.ts';

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect } from '@jest/globals';
-import { freePort } from '../../pkg/control-plane/child.ts';
+import { freePort } from '../../pkg/sandbox/control-plane/child.ts';
 import { CLI } from '../support/cluster.ts';
 import { flagFor, startGateway, startRelay } from '../support/proxy.ts';
 import { useCluster } from '../support/suite.ts';

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { sha256 } from '../../pkg/test-driver/backend.ts';
+import { sha256 } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { GI, startRig } from '../csi/harness.ts';
 import { crashAfterWrite } from '../support/crash-proxy.ts';
 import { useCluster } from '../support/suite.ts';

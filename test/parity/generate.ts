@@ -15,7 +15,7 @@ const THEMES = {
   reclaim: { pair: 4, claim: 3, editVolume: 3, drop: 7, provision: 2, pod: 1, editPod: 1 },
   scrub: { user: 5, dropClaim: 6, scrub: 6, editVolume: 1, drop: 0.5, pod: 1, editPod: 1 },
   attach: { pair: 1, pod: 7, editPod: 6, editNode: 6, drop: 1, editClaim: 1 },
-  neighbours: { pair: 2, volume: 2, pod: 5, editPod: 4, drop: 6, attributes: 3, editClaim: 2, provision: 2 },
+  protection: { pair: 2, volume: 2, pod: 5, editPod: 4, drop: 6, attributes: 3, editClaim: 2, provision: 2 },
   defaultClass: { volume: 2, claim: 6, class: 6, markDefault: 3, drop: 2, provision: 1 },
 };
 
@@ -187,14 +187,14 @@ export function generate(seed, { attributes = true } = {}) {
   const lane = laneOf(seed);
   const theme = SCRUBBED.includes(lane)
     ? 'scrub'
-    : (lane ?? ['binding', 'attach', 'reclaim', 'neighbours', 'binding', 'attach'][seed % 6]);
+    : (lane ?? ['binding', 'attach', 'reclaim', 'protection', 'binding', 'attach'][seed % 6]);
   const move = moves(rng, theme, attributes);
   const nodes = ['n0', 'n1'].flatMap((name) => [
     create(make.node(name, { managed: name === 'n0' || rng.chance(0.9) })),
     create(make.csiNode(name)),
   ]);
   const steps = [[create(make.plainDriver), ...nodes, ...(rng.chance(0.8) ? move.class('a').flat() : [])]];
-  if (theme === 'neighbours' && attributes) steps[0].push(create(make.attributesClass('gold')));
+  if (theme === 'protection' && attributes) steps[0].push(create(make.attributesClass('gold')));
   if (theme === 'scrub') steps.push(...move.scrubbed(lane), ...move.user());
   else if (theme !== 'binding' && theme !== 'defaultClass') {
     const [first, second] = [move.pair(), move.pair()];

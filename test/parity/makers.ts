@@ -92,7 +92,7 @@ export function makers(rng, theme, attributes) {
       [theme === 'attach' ? 4 : 0.5, make.SOURCES[pick(make.INLINE_SOURCES)](pick(['i0', 'i1']))],
       [0.3, { csi: { driver: make.DRIVER } }],
       [
-        theme === 'neighbours' ? 8 : 1,
+        theme === 'protection' ? 8 : 1,
         { ephemeral: { volumeClaimTemplate: { ...template, spec: make.claimSpec(claimSpec()) } } },
       ],
     ]);

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { freePort } from '../../pkg/control-plane/child.ts';
+import { freePort } from '../../pkg/sandbox/control-plane/child.ts';
 import { instantAttacher } from '../support/attacher.ts';
 import { startCluster, UPSTREAM_VOLUME_CONTROLLERS } from '../support/cluster.ts';
 import { eventually } from '../support/wait.ts';
@@ -18,7 +18,11 @@ const KINDS = [
   'StorageClass',
   'Event',
 ];
-const NEIGHBOURS = ['persistentvolumeclaim-protection', 'persistentvolume-protection', 'ephemeral-volume'];
+const PROTECTION_AND_EPHEMERAL = [
+  'persistentvolumeclaim-protection',
+  'persistentvolume-protection',
+  'ephemeral-volume',
+];
 const RATE = ['--kube-api-qps=2000', '--kube-api-burst=2000'];
 
 /** Every name in a sequence holds its ID. */
@@ -101,8 +105,10 @@ export async function startSide(name) {
   };
   try {
     for (const kind of attributes ? [...KINDS, 'VolumeAttributesClass'] : KINDS) await api.watch(kind, onEvent);
-    const neighbours = attributes ? [...NEIGHBOURS, 'volumeattributesclass-protection'] : NEIGHBOURS;
-    const controllers = [...UPSTREAM_VOLUME_CONTROLLERS, ...neighbours.map((each) => `${each}-controller`)];
+    const others = attributes
+      ? [...PROTECTION_AND_EPHEMERAL, 'volumeattributesclass-protection']
+      : PROTECTION_AND_EPHEMERAL;
+    const controllers = [...UPSTREAM_VOLUME_CONTROLLERS, ...others.map((each) => `${each}-controller`)];
     side.controllers =
       name === 'upstream'
         ? await runUpstream(cluster, controllers)

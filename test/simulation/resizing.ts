@@ -1,4 +1,4 @@
-import { csiResizer } from '../../controllers/expand/controller.ts';
+import { csiResizer } from '../../controllers/csi-resizer/controller.ts';
 import { CsiError } from '../../pkg/csi/errors.ts';
 import * as o from './objects.ts';
 import { PVC } from './objects.ts';

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { freePort } from '../../pkg/control-plane/child.ts';
-import { ControlPlane } from '../../pkg/control-plane/control-plane.ts';
-import { findPrograms } from '../../pkg/control-plane/programs.ts';
+import { freePort } from '../../pkg/sandbox/control-plane/child.ts';
+import { ControlPlane } from '../../pkg/sandbox/control-plane/control-plane.ts';
+import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
 import { apiOf } from './api.ts';
 import { eventually } from './wait.ts';
 

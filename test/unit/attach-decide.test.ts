@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { decidePair } from '../../controllers/attach-detach/decide.ts';
+import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 import { inheritedTimers } from '../../controllers/attach-detach/inherited.ts';
 import { Memory } from '../../controllers/attach-detach/memory.ts';
-import { Unsettled } from '../../controllers/attach-detach/unsettled.ts';
+import { Expectations } from '../../controllers/attach-detach/expectations.ts';
 import { Store } from '../../pkg/cache/store.ts';
 import { ApiError } from '../../pkg/kube/errors.ts';
 import { projectAttachment } from '../../pkg/model/attachment.ts';
@@ -94,7 +94,7 @@ function viewOf(here) {
   };
 }
 
-const decide = (view, node = 'a') => decidePair(view, { node, disk: DISK }, NOW);
+const decide = (view, node = 'a') => decideVolumeOnNode(view, { node, disk: DISK }, NOW);
 const summary = ({ action, entry, wait }) =>
   [action?.kind, action?.force, entry?.change, wait?.reason].filter(Boolean).join(' ') || 'settled';
 
@@ -185,7 +185,7 @@ test.each([
 
 test("a record of a Node's taint does not speak for a later Node of that name", () => {
   const view = viewOf({ ...ATTACHED, goneFor: 100, lastSeen: 'fenced' });
-  view.nodes.depart('a', { last: nodeOf('a', { createdAgo: 50, inUse: true }), at: NOW, final: false });
+  view.nodes.removeAndRemember('a', { last: nodeOf('a', { createdAgo: 50, inUse: true }), at: NOW, final: false });
   expect(summary(decide(view))).toBe('NodeUnreachable');
 });
 
@@ -194,38 +194,38 @@ test.each([
   [false, 'NodeUnreachable'],
 ])('a deleted class whose last value was seen (%s) or only inferred', (final, expected) => {
   const view = viewOf({ ...STRANDED, recordedPolicy: 'never', removed: ['class'] });
-  view.classes.depart('class', { last: projectStorageClass(classWith('1s')), at: NOW, final });
+  view.classes.removeAndRemember('class', { last: projectStorageClass(classWith('1s')), at: NOW, final });
   expect(summary(decide(view))).toBe(expected);
 });
 
 test('a create with no answer keeps the disk from other nodes, even after its retry has come and gone', async () => {
-  const unsettled = new Unsettled(virtualClock({ start: NOW }), () => undefined);
-  const view = { ...viewOf({ pod: 'pending' }), unsettled };
-  const create = (send) => unsettled.during('attach', 'b', [DISK], send);
-  const seen = () => unsettled.sawCreated({ node: 'b', disk: DISK });
+  const expectations = new Expectations(virtualClock({ start: NOW }), () => undefined);
+  const view = { ...viewOf({ pod: 'pending' }), expectations };
+  const create = (send) => expectations.during('attach', 'b', [DISK], send);
+  const seen = () => expectations.sawCreated({ node: 'b', disk: DISK });
   await expect(
     create(() => Promise.reject(new ApiError('timeout', { status: 504, uncertain: true }))),
   ).rejects.toThrow();
   await create(async () => seen());
-  expect([summary(decide(view)), summary(decide(view, 'b')), unsettled.inDoubt]).toEqual([
+  expect([summary(decide(view)), summary(decide(view, 'b')), expectations.hasUncertainWrites]).toEqual([
     'AttachedElsewhere',
     'OutcomeUnknown',
     true,
   ]);
   seen();
-  expect([summary(decide(view)), unsettled.inDoubt]).toEqual(['attach', false]);
+  expect([summary(decide(view)), expectations.hasUncertainWrites]).toEqual(['attach', false]);
 });
 
 describe('a running controller', () => {
-  const pair = { node: 'a', disk: DISK };
+  const volumeOnNode = { node: 'a', disk: DISK };
   function start(situation) {
     const clock = virtualClock({ start: NOW });
     const memory = new Memory(clock);
     const view = { ...viewOf(situation), memory };
-    for (const { pair, ...timers } of inheritedTimers(view, NOW)) memory.setTimers(pair, timers);
+    for (const { volumeOnNode, ...timers } of inheritedTimers(view, NOW)) memory.setTimers(volumeOnNode, timers);
     function next() {
-      const decision = decidePair(view, pair, clock.now());
-      memory.setTimers(pair, decision.timers);
+      const decision = decideVolumeOnNode(view, volumeOnNode, clock.now());
+      memory.setTimers(volumeOnNode, decision.timers);
       return decision;
     }
     return { clock, next };

@@ -119,7 +119,7 @@ test('the newest default class wins, and then the lowest name', () => {
 test('a claim waits, without an event, for a named volume that is being given to another', () => {
   const view = viewOf(
     { claims: [wire.claim('c', { volumeName: 'v' })], volumes: [wire.volume('v')] },
-    { promisedTo: () => 'other' },
+    { assumedFor: () => 'other' },
   );
   expect(decideClaim(view, 'ns/c')).toEqual({ wait: expect.objectContaining({ reason: 'VolumeTaken' }) });
 });

@@ -4,8 +4,8 @@ import { findDrift, listedHandle } from '../../controllers/csi-attacher/audit.ts
 import { decideAttachment, decideVolume } from '../../controllers/csi-attacher/decide.ts';
 import { Slots } from '../../controllers/csi-attacher/slots.ts';
 import { CsiAttachments } from '../../controllers/csi-attacher/view.ts';
-import { decideModify } from '../../controllers/expand/decide-modify.ts';
-import { decideResize } from '../../controllers/expand/decide-resize.ts';
+import { decideModify } from '../../controllers/csi-resizer/decide-modify.ts';
+import { decideResize } from '../../controllers/csi-resizer/decide-resize.ts';
 import { isStagingPath, Paths } from '../../controllers/volume-manager/paths.ts';
 import { accessModeOf, CsiVolumes, sanitizeName } from '../../pkg/model/csi-volume.ts';
 import { attachmentName } from '../../pkg/model/disk.ts';

@@ -15,7 +15,7 @@ function setUp(statusOf = () => 200) {
   const client = Client.create({ ...services, transport: { send }, host: 'test', qps: 1000, burst: 1000 });
   const recorder = new EventRecorder('source', { ...services, client });
   const record = async (message, resource = PODS, about = { namespace: 'ns', name: 'p', uid: 'u' }) => {
-    recorder.record(normal(resource, about, 'Reason', message));
+    recorder.event(normal(resource, about, 'Reason', message));
     await services.clock.advance(100);
   };
   return {

@@ -1,13 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { controllersIn, isEnabledBy, upstreamFlag } from '../../cmd/doctor/upstream-flag.ts';
-import { verdictOn } from '../../cmd/doctor/verdict.ts';
-import { worstFirst } from '../../cmd/explain/finding.ts';
-import { gapFindings } from '../../cmd/explain/gaps.ts';
-import { renderJson, renderText } from '../../cmd/explain/report.ts';
-import { Snapshot } from '../../cmd/explain/snapshot.ts';
-import { parseTarget } from '../../cmd/explain/target.ts';
+import { parseTarget } from '../../cmd/explain.ts';
+import { gapFindings } from '../../controllers/diagnosis/gaps.ts';
+import { renderJson, renderText } from '../../controllers/diagnosis/report.ts';
+import { Snapshot } from '../../controllers/diagnosis/snapshot.ts';
+import { controllersIn, isEnabledBy, upstreamFlag } from '../../pkg/kcm/controllers-flag.ts';
+import { verdictOn } from '../../pkg/kcm/verdict.ts';
+import { worstFirst } from '../../pkg/model/finding.ts';
 
 describe('a target', () => {
   test.each([

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { decidePair } from '../../controllers/attach-detach/decide.ts';
+import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 import { inheritedPolicies } from '../../controllers/attach-detach/inherited.ts';
-import { decideNodeStatus, nodePatch } from '../../controllers/attach-detach/node-status.ts';
+import { decideNodeStatus, nodePatch } from '../../controllers/attach-detach/decide-node-status.ts';
 import { Store } from '../../pkg/cache/store.ts';
 import { Nodes } from '../../pkg/model/kinds.ts';
 import { MANAGED, OUT_OF_SERVICE } from '../support/builders.ts';
@@ -73,12 +73,12 @@ test.each([
   ['the same once it is fenced', WANTED, { ...DEAD, fenced: true }, 'add'],
   ['a running pod on a deleted Node', WANTED, { pod: 'Running', gone: true }, 'AttachedElsewhere'],
 ])('%s', (_, a, b, expected) =>
-  expect(summary(decidePair(viewOf(a, b), { node: 'a', disk: DISK }, NOW))).toBe(expected),
+  expect(summary(decideVolumeOnNode(viewOf(a, b), { node: 'a', disk: DISK }, NOW))).toBe(expected),
 );
 
 test("a kubelet's record does not keep a shared volume from other nodes", () => {
   const view = viewOf(WANTED, { listed: true, record: { manyNodes: false } }, { accessModes: ['ReadOnlyMany'] });
-  expect(summary(decidePair(view, { node: 'a', disk: DISK }, NOW))).toBe('add');
+  expect(summary(decideVolumeOnNode(view, { node: 'a', disk: DISK }, NOW))).toBe('add');
 });
 
 test("a kubelet's record sets no policy for a class", () => {

@@ -22,7 +22,12 @@ function setUp({ perform = () => undefined, congested = () => false, ...spec } =
   const decide = (key) => (wanted.has(key) ? { action: { kind: wanted.get(key), key } } : {});
   const loop = new Loop(
     { name: 'test', decide, apply, ...spec },
-    { ...services, controller: 'c', backoff: DEFAULT_BACKOFF, record: (notice) => events.push(notice.message) },
+    {
+      ...services,
+      controller: 'c',
+      backoff: DEFAULT_BACKOFF,
+      recorder: { event: (event) => events.push(event.message) },
+    },
   );
   const want = (key, kind = 'go', urgency = 'fresh') => {
     wanted.set(key, kind);
@@ -158,7 +163,7 @@ test('a wait is announced once, is counted by reason, and ends at its deadline o
   const decide = (_, now) =>
     ++decisions && {
       wait: { reason: 'Slow', message, until: now + 1000, wakeOn: ['topic'] },
-      notices: [warning(PODS, pod, 'Slow', message)],
+      events: [warning(PODS, pod, 'Slow', message)],
     };
   const { clock, loop, events, metrics, stop } = setUp({ decide });
   loop.add('a');

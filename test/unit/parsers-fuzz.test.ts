@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { MAX_WATCH_LINE_BYTES, watchParser, WatchStreamError } from '../../pkg/kube/watch-stream.ts';
-import { csiDiskName, isDirectDisk, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { csiDiskName, isInTreeAttachable, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { formatDuration, parseDuration } from '../../pkg/model/duration.ts';
 import {
   fromBytes,
@@ -155,7 +155,8 @@ describe('a unique volume name', () => {
       (lead, rest) => {
         const csi = parseCsiDisk(lead + rest);
         expect(csi !== undefined).toBe(/^kubernetes\.io\/csi\/[^^]+\^.+$/s.test(lead + rest));
-        if (csi) expect([csiDiskName(csi.driver, csi.handle), isDirectDisk(lead + rest)]).toEqual([lead + rest, false]);
+        if (csi)
+          expect([csiDiskName(csi.driver, csi.handle), isInTreeAttachable(lead + rest)]).toEqual([lead + rest, false]);
       },
     ));
 });

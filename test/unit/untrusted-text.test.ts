@@ -2,11 +2,11 @@ import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { on } from '../../cmd/explain/remedies.ts';
+import { on } from '../../pkg/model/remedies.ts';
 import { redact } from '../../pkg/csi/redact.ts';
 import { excerpt } from '../../pkg/model/error-text.ts';
 import { Claims, Nodes, Pods } from '../../pkg/model/kinds.ts';
-import { shareMap } from '../../pkg/model/share.ts';
+import { internMap } from '../../pkg/model/intern.ts';
 import { createLogger } from '../../pkg/observability/log.ts';
 import { Metrics } from '../../pkg/observability/metrics.ts';
 import { wire } from '../support/objects.ts';
@@ -55,7 +55,7 @@ test('a label is cut short and made printable', async () => {
 });
 
 test('a long value is not interned, where it would outlive its object', () => {
-  const isInterned = (note) => shareMap({ note }) === shareMap({ note });
+  const isInterned = (note) => internMap({ note }) === internMap({ note });
   expect([isInterned('short'), isInterned('x'.repeat(2000))]).toEqual([true, false]);
 });
 

@@ -3,7 +3,6 @@ import { formatDuration, parseDuration } from '../../pkg/model/duration.ts';
 import { printable } from '../../pkg/model/error-text.ts';
 import { fromBytes, parseQuantity, toBytes } from '../../pkg/model/quantity.ts';
 import { backoffDelay, DEFAULT_BACKOFF } from '../../pkg/time/backoff.ts';
-import { systemClock } from '../../pkg/time/clock.ts';
 import { retry } from '../../pkg/time/retry.ts';
 
 test.each([
@@ -57,8 +56,9 @@ test.each([
 ])('retry rejects with the last error when %s', async (_, options, expected) => {
   let calls = 0;
   const failing = retry(() => Promise.reject(new Error(`call ${++calls}`)), {
-    clock: systemClock,
-    attempts: 3,
+    retries: 2,
+    timeoutMs: 60_000,
+    retryIf: () => true,
     backoff: { initialMs: 1, maxMs: 1 },
     ...options,
   });

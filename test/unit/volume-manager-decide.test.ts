@@ -225,7 +225,7 @@ describe('a mount', () => {
     ['FailedMount', { ...exclusive, mounts: [mountOf('q')] }],
     ['VolumeResizeFailed', { ...inProgress, capabilities: [] }],
   ])('warns its pod with %s', (reason, given) => {
-    expect(decide(given).notices).toMatchObject([{ type: 'Warning', reason, about: { uid: 'uid-p' } }]);
+    expect(decide(given).events).toMatchObject([{ type: 'Warning', reason, about: { uid: 'uid-p' } }]);
   });
 });
 

@@ -2,7 +2,7 @@
 {{- $job := printf "job=%q" (include "volume-controllers.job" .) }}
 {{- $stuck := int .Values.metrics.prometheusRule.stuckAfterSeconds }}
 {{- $oldest := "max by (reason) (volume_controllers_waiting_oldest_seconds" }}
-{{- $attaching := "Attach.*|NodeMissing|UnsupportedVolume" }}
+{{- $reasons := (.Files.Get "files/generated.json" | fromJson).alertReasons }}
 {{- $reason := "{{ $labels.reason }}" }}
 {{- $age := "{{ $value | humanizeDuration }}" }}
 {{- /* A counter that has risen. A new leader can count before its first scrape, which increase() alone would miss. */}}
@@ -43,25 +43,25 @@ rules:
     description: A volume left a node that may have had it mounted ({{ $reason }}).
   {{- end }}
   - alert: VolumeAttachStuck
-    expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason=~"{{ $attaching }}"}) > {{ $stuck }}
+    expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason=~"{{ join "|" $reasons.attach }}"}) > {{ $stuck }}
     for: 1m
     severity: warning
     summary: A volume does not attach.
     description: A volume has waited {{ $age }} to attach ({{ $reason }}).
   - alert: VolumeDetachStuck
-    expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason!~"{{ $attaching }}|HeldByPod"}) > {{ $stuck }}
+    expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason=~"{{ join "|" $reasons.detach }}"}) > {{ $stuck }}
     for: 1m
     severity: warning
     summary: A volume does not detach.
     description: A volume has waited {{ $age }} to detach ({{ $reason }}).
   - alert: VolumeClaimStuck
-    expr: {{ $oldest }}{ {{- $job }},controller="pv-binder",queue="claims",reason!="WaitForFirstConsumer"}) > {{ $stuck }}
+    expr: {{ $oldest }}{ {{- $job }},controller="pv-binder",queue="claims",reason=~"{{ join "|" $reasons.claim }}"}) > {{ $stuck }}
     for: 1m
     severity: warning
     summary: A claim does not bind.
     description: A claim has waited {{ $age }} for a volume ({{ $reason }}).
   - alert: VolumeResizeStuck
-    expr: {{ $oldest }}{ {{- $job }},controller="expand"}) > {{ $stuck }}
+    expr: {{ $oldest }}{ {{- $job }},controller="expand",reason=~"{{ join "|" $reasons.resize }}"}) > {{ $stuck }}
     for: 1m
     severity: warning
     summary: A resize does not finish.

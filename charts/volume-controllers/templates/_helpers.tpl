@@ -54,10 +54,10 @@ metadata:
 
 {{/* kube-controller-manager's --controllers items that switch off what this release runs. */}}
 {{- define "volume-controllers.upstreamItems" -}}
-{{- $upstream := dict "attach-detach" "persistentvolume-attach-detach" "pv-binder" "persistentvolume-binder" "expand" "persistentvolume-expander" "pvc-protection" "persistentvolumeclaim-protection" "pv-protection" "persistentvolume-protection" "vac-protection" "volumeattributesclass-protection" "ephemeral-volume" "ephemeral-volume" }}
+{{- $upstream := (.Files.Get "files/generated.json" | fromJson).upstreamNames }}
 {{- $items := list }}
 {{- range include "volume-controllers.enabled" . | splitList "," }}
-{{- $items = append $items (printf "-%s-controller" (get $upstream .)) }}
+{{- $items = append $items (printf "-%s" (get $upstream .)) }}
 {{- end }}
 {{- sortAlpha $items | join "," }}
 {{- end }}

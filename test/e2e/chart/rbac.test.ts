@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { builtInControllers } from '../../../cmd/run/built-in.ts';
+import { coreSettings } from '../../../cmd/run/core-flags.ts';
+import { REGISTRY } from '../../../controllers/registry.ts';
 import { RELEASE } from '../commands.ts';
 import { ofKind, render } from '../render.ts';
 
-const CONTROLLERS = Object.values(builtInControllers({}));
+const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').map((row) => row.create(coreSettings({})));
 const controllers = Object.fromEntries(CONTROLLERS.map(({ name }) => [name, { enabled: true }]));
 
 /** One line for each right: `verb resource`, then `in namespace` and `named name` where it is so limited. */

@@ -4,14 +4,14 @@ import { describe, it } from 'node:test';
 import { load } from 'js-yaml';
 import manifest from '../../../package.json' with { type: 'json' };
 import { CHART, COMMANDS, RELEASE } from '../commands.ts';
-import { MONITORING, NEIGHBOURS, ofKind, render } from '../render.ts';
+import { MONITORING, PROTECTION_AND_EPHEMERAL, ofKind, render } from '../render.ts';
 import { run } from '../shell.ts';
 
 const on = { enabled: true };
 const EVERYTHING = {
   ...MONITORING,
   networkPolicy: on,
-  controllers: Object.fromEntries(NEIGHBOURS.map((name) => [name, on])),
+  controllers: Object.fromEntries(PROTECTION_AND_EPHEMERAL.map((name) => [name, on])),
 };
 const podSpecs = (objects) =>
   ofKind(objects, 'Deployment', 'Job', 'Pod').map(({ spec }) => spec.template?.spec ?? spec);

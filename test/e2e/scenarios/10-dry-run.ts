@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { until } from '../cluster.ts';
 import { COMMANDS, RELEASE } from '../commands.ts';
-import { NEIGHBOURS } from '../render.ts';
+import { PROTECTION_AND_EPHEMERAL } from '../render.ts';
 import { createApp } from '../workloads.ts';
 
 export const title = 'a dry run beside kube-controller-manager only reads, and reports a divergence (Helm 3)';
@@ -9,7 +9,7 @@ export const title = 'a dry run beside kube-controller-manager only reads, and r
 export default async function (cluster) {
   const { api, prometheus } = cluster;
   const values = ['dryRun.enabled=true', 'dryRun.gracePeriod=3s', 'allInOne=true'];
-  values.push(...NEIGHBOURS.map((name) => `controllers.${name}.enabled=true`));
+  values.push(...PROTECTION_AND_EPHEMERAL.map((name) => `controllers.${name}.enabled=true`));
   await cluster.shell(`${COMMANDS.install} --set ${values.join()}`, process.env.HELM_3);
   const app = await createApp(cluster, 'resident');
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { sha256 } from '../../../pkg/test-driver/backend.ts';
+import { sha256 } from '../../../pkg/sandbox/csi-driver/backend.ts';
 import { BUSYBOX, DRIVER, nodeRef, start, STATE, until } from '../cluster.ts';
 import { createApp } from '../workloads.ts';
 

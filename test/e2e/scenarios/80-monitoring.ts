@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { RELEASE } from '../commands.ts';
 import { leaderOf, metricsOf, THREE } from '../release.ts';
-import { NEIGHBOURS, renderMonitoring } from '../render.ts';
+import { PROTECTION_AND_EPHEMERAL, renderMonitoring } from '../render.ts';
 import { run } from '../shell.ts';
 import { createApp } from '../workloads.ts';
 
@@ -43,7 +43,7 @@ export default async function (cluster) {
   assert.deepEqual(await prometheus.ever('volume_controllers_foreign_writes_total > 0'), []);
   await prometheus.sees('ALERTS{alertname="VolumeForceDetached",alertstate="firing"}');
 
-  for (const controller of [...THREE, ...NEIGHBOURS.slice(-1)]) {
+  for (const controller of [...THREE, ...PROTECTION_AND_EPHEMERAL.slice(-1)]) {
     const input = await metricsOf(await leaderOf(cluster, controller));
     const complaints = await run('promtool', ['check', 'metrics'], { input }).catch((error) => error.output);
     assert.deepEqual(

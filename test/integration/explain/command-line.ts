@@ -3,7 +3,7 @@ import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from '@jest/globals';
-import { freePort } from '../../../pkg/control-plane/child.ts';
+import { freePort } from '../../../pkg/sandbox/control-plane/child.ts';
 import { cli, CLI } from '../../support/cluster.ts';
 import { attach, bound, nodeWithDriver, warn, workload } from './scenes.ts';
 

@@ -1,0 +1,50 @@
+import { isExclusive } from '../pkg/kcm/names.ts';
+import { isSafeToInstall } from '../pkg/kcm/preflight.ts';
+import { printable } from '../pkg/model/error-text.ts';
+import { CONNECTION_FLAGS } from './connect.ts';
+import { namespaceName, positiveDuration, readFlags, type Command, type FlagTable } from './flags.ts';
+import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport, withConnection } from './inspection.ts';
+import { DEFAULT_CONTROLLERS, selectControllers } from './run/selection.ts';
+import { stopSignal } from './signals.ts';
+
+export const doctor: Command = {
+  usage: 'doctor',
+  describe: "Audit the whole cluster's volumes; change nothing",
+  flags: { Doctor: OUTPUT_FLAGS, ...INSPECTION_FLAGS },
+  failureCode: 2,
+  async run(args) {
+    const { auditCluster } = await import('../controllers/diagnosis/doctor.ts');
+    return printReport(args, ({ client }, forceDetachAfterMs) => auditCluster(client, forceDetachAfterMs));
+  },
+};
+
+const PREFLIGHT_FLAGS = {
+  controllers: {
+    describe: 'The controllers that are about to run',
+    parse: selectControllers,
+    default: DEFAULT_CONTROLLERS.join(),
+  },
+  'probe-namespace': {
+    describe: 'Where to make, for a moment, a claim that only a binder would answer; without it nothing is written',
+    parse: namespaceName,
+  },
+  'probe-timeout': { describe: 'How long to wait for an answer to that claim', parse: positiveDuration, default: '5s' },
+} as const satisfies FlagTable;
+
+export const preflight: Command = {
+  usage: 'preflight',
+  describe: "Exit 1 if kube-controller-manager's own volume controllers are seen to be on",
+  flags: { Preflight: PREFLIGHT_FLAGS, Connection: CONNECTION_FLAGS },
+  failureCode: 2,
+  async run(args) {
+    const flags = readFlags(PREFLIGHT_FLAGS, args);
+    const options = {
+      names: flags.controllers.filter(isExclusive),
+      probeNamespace: flags['probe-namespace'],
+      probeTimeoutMs: flags['probe-timeout'],
+      stopSignal,
+      say: (line: string) => void process.stdout.write(`${printable(line)}\n`),
+    };
+    return (await withConnection(args, ({ client }) => isSafeToInstall(client, options))) ? 0 : 1;
+  },
+};

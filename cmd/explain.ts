@@ -1,0 +1,48 @@
+import { TARGET_KINDS, type Target, type TargetKind } from '../controllers/diagnosis/target.ts';
+import { namespaceName, readFlags, UsageError, type Command, type FlagTable } from './flags.ts';
+import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport } from './inspection.ts';
+
+const FORMS = 'pod/NAME, pvc/NAME, pv/NAME or node/NAME';
+
+const FLAGS = {
+  namespace: { describe: "The namespace of the pod or claim; else the context's", parse: namespaceName, alias: 'n' },
+  ...OUTPUT_FLAGS,
+} as const satisfies FlagTable;
+
+function kindOf(spelling: string): TargetKind {
+  // kubectl also takes a version and an empty group, as in `pods.v1.`
+  const word = spelling.toLowerCase().replace(/(\.v1)?\.?$/, '');
+  const found = (Object.keys(TARGET_KINDS) as TargetKind[]).find((kind) => {
+    const { resource, short } = TARGET_KINDS[kind];
+    return [resource.kind.toLowerCase(), resource.plural, ...short].includes(word);
+  });
+  if (!found) throw new UsageError(`cannot explain a ${JSON.stringify(spelling)}; give ${FORMS}`);
+  return found;
+}
+
+/** Reads `KIND/NAME` or `KIND NAME`. */
+export function parseTarget(first: string | undefined, second: string | undefined): Omit<Target, 'namespace'> {
+  if (!first) throw new UsageError(`name what to explain: ${FORMS}`);
+  const [spelling = '', ...names] = [...first.split('/'), ...(second === undefined ? [] : [second])];
+  const kind = kindOf(spelling);
+  const [name] = names;
+  if (!name || names.length > 1 || name.includes('/'))
+    throw new UsageError(`name exactly one object, as ${kind}/NAME or ${kind} NAME`);
+  return { kind, name };
+}
+
+export const explain: Command = {
+  usage: 'explain [kind] [name]',
+  describe: `Say why a pod, claim, volume or node waits: ${FORMS}`,
+  flags: { Explain: FLAGS, ...INSPECTION_FLAGS },
+  failureCode: 2,
+  async run(args) {
+    const flags = readFlags(FLAGS, args);
+    const named = parseTarget(args.kind as string | undefined, args.name as string | undefined);
+    const { explainTarget } = await import('../controllers/diagnosis/explain.ts');
+    return printReport(args, ({ client, namespace: ofContext = 'default' }, forceDetachAfterMs) => {
+      const namespace = TARGET_KINDS[named.kind].namespaced ? (flags.namespace ?? ofContext) : '';
+      return explainTarget(client, { ...named, namespace }, forceDetachAfterMs);
+    });
+  },
+};

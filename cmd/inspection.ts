@@ -1,0 +1,42 @@
+import { renderJson, renderText, type Report } from '../controllers/diagnosis/report.ts';
+import { blocks } from '../pkg/model/finding.ts';
+import { connect, CONNECTION_FLAGS, type Connection } from './connect.ts';
+import { oneOf, readFlags, type Arguments, type FlagTable } from './flags.ts';
+import { FAILOVER_FLAGS, forceDetachFrom } from './run/core-flags.ts';
+
+export const OUTPUT_FLAGS = {
+  output: { describe: 'text or json', parse: oneOf(['text', 'json']), default: 'text', alias: 'o' },
+} as const satisfies FlagTable;
+
+/** What the commands that read the controllers' decisions need to know besides. */
+export const INSPECTION_FLAGS = { Connection: CONNECTION_FLAGS, 'As set on the controller': FAILOVER_FLAGS };
+
+/** Connects for the length of one command. */
+export async function withConnection<T>(args: Arguments, work: (connection: Connection) => Promise<T>): Promise<T> {
+  const connection = await connect(readFlags(CONNECTION_FLAGS, args));
+  try {
+    return await work(connection);
+  } finally {
+    connection.close();
+  }
+}
+
+/** Prints the report that `inspect` makes, and returns the exit code. */
+export async function printReport(
+  args: Arguments,
+  inspect: (connection: Connection, forceDetachAfterMs: number | 'disabled') => Promise<Omit<Report, 'kubectlFlags'>>,
+): Promise<number> {
+  const flags = readFlags({ ...OUTPUT_FLAGS, ...CONNECTION_FLAGS }, args);
+  const forceDetachAfterMs = forceDetachFrom(args);
+  const kubectlFlags = (['kubeconfig', 'context'] as const).flatMap((name) =>
+    flags[name] ? `--${name}=${flags[name]}` : [],
+  );
+  const report = {
+    ...(await withConnection(args, (connection) => inspect(connection, forceDetachAfterMs))),
+    kubectlFlags,
+  };
+  const { stdout, env } = process;
+  const coloured = stdout.isTTY && !env.NO_COLOR && env.TERM !== 'dumb';
+  stdout.write(flags.output === 'json' ? renderJson(report) : renderText(report, coloured, stdout.columns || Infinity));
+  return Number(report.findings.some(blocks));
+}

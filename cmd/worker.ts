@@ -1,0 +1,24 @@
+import { Worker } from 'node:worker_threads';
+import { stopSignal } from './signals.ts';
+
+/**
+ * V8's default lets the young generation grow to 48 MiB while the caches fill, and never gives that back. Much below
+ * this, each request would outlive two collections and be copied to the old heap.
+ */
+const YOUNG_GENERATION_MIB = 12;
+const FLUSH_LOG_LIMIT_MS = 1000;
+
+/**
+ * Runs the program again in a worker thread, whose limits are the one supported way for a script to size its own heap.
+ * The main thread only passes on signals and output, so a blocked terminal cannot stop the work either.
+ */
+export function runInWorker(program: URL, argv: readonly string[]): void {
+  const resourceLimits = { maxYoungGenerationSizeMb: YOUNG_GENERATION_MIB };
+  const worker = new Worker(program, { argv: [...argv], resourceLimits });
+  stopSignal().addEventListener('abort', () => worker.postMessage('stop'));
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+  worker.on('exit', (code) => {
+    process.exitCode = code;
+    setTimeout(() => process.exit(), FLUSH_LOG_LIMIT_MS).unref();
+  });
+}

@@ -1,0 +1,264 @@
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Wait } from '../../pkg/model/decision.ts';
+import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { refOf, someOf, type Advice, type Finding, type Ref } from '../../pkg/model/finding.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
+import * as remedy from '../../pkg/model/remedies.ts';
+import type { AttachDecision, AttachWaitReason } from './actions.ts';
+import { attachmentsOfDisk } from './decide-exclusion.ts';
+import { decideUnidentified } from './decide-warnings.ts';
+import { decideVolumeOnNode } from './decide.ts';
+import { identify, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
+import { volumesByDisk, type AttachSnapshot, type VolumeOnNode } from './view.ts';
+
+/** One disk on one node, with the objects that a finding about it names. */
+interface Subject extends VolumeOnNode {
+  readonly view: AttachSnapshot;
+  readonly attachment: Attachment | undefined;
+  readonly podVolumes: readonly PodVolume[];
+  readonly object: Ref;
+  readonly volumeName: string;
+}
+
+function subjectOf(view: AttachSnapshot, volumeOnNode: VolumeOnNode): Subject {
+  const csi = parseCsiDisk(volumeOnNode.disk);
+  const attachment = csi && view.attachments.get(attachmentName(csi, volumeOnNode.node));
+  const podVolumes = podVolumesOfDisk(view, volumeOnNode.disk, volumeOnNode.node);
+  const [podVolume] = podVolumes;
+  const user = podVolume ? refOf('pod', podVolume.pod) : refOf('node', { name: volumeOnNode.node });
+  const object = attachment ? refOf('volumeattachment', attachment) : user;
+  const volumeName =
+    podVolume?.name ?? (attachment?.volumeName || view.volumes.by(volumesByDisk, volumeOnNode.disk)[0]?.name);
+  return { ...volumeOnNode, view, attachment, podVolumes, object, volumeName: volumeName ?? volumeOnNode.disk };
+}
+
+/** What holds up one disk on one node. If that is another node, also what holds it up there. */
+export function volumeOnNodeFindings(view: AttachSnapshot, volumeOnNode: VolumeOnNode): Finding[] {
+  if (!view.seesAttachments) return [];
+  const subject = subjectOf(view, volumeOnNode);
+  const decision = decideVolumeOnNode(view, volumeOnNode, view.now);
+  const { wait, holders = [] } = decision;
+  const causes = holders.flatMap(({ node }) => {
+    const other = { node, disk: volumeOnNode.disk };
+    return node === volumeOnNode.node
+      ? []
+      : ownFindings(subjectOf(view, other), decideVolumeOnNode(view, other, view.now));
+  });
+  const own = ownFindings(subject, decision);
+  if (wait?.reason !== 'AttachedElsewhere') return own;
+  const nodes = holders.map(({ node }) => node);
+  return [elsewhere(subject, wait, nodes, causes[0]), ...own, ...causes];
+}
+
+function ownFindings(subject: Subject, decision: AttachDecision): Finding[] {
+  const { wait } = decision;
+  const waits = wait && wait.reason !== 'AttachedElsewhere' ? [waiting(subject, wait)] : [];
+  return [...waits, ...outstanding(subject, decision), ...doubleAttachment(subject)];
+}
+
+function outstanding(subject: Subject, { action, entry }: AttachDecision): Finding[] {
+  const { node, attachment, object, volumeName, podVolumes } = subject;
+  const found = (reason: Finding['reason'], message: string, about = object): Finding[] => [
+    { reason, object: about, message, ...remedy.checkController('attach-detach') },
+  ];
+  const self = refOf('node', { name: node });
+  const findings =
+    action?.kind === 'attach'
+      ? [
+          remedy.controllerPending(
+            'attach-detach',
+            object,
+            `attach volume ${volumeName} to node ${node}`,
+            podVolumes[0]?.pod.createdAt,
+          ),
+        ]
+      : [];
+  // An unwanted disk leaves the node's status first, so that step too means that the attachment is due to go.
+  const isUnwanted = entry?.change === 'remove' && attachment?.attached && attachment.deletedAt === undefined;
+  if (action?.kind === 'detach' || isUnwanted)
+    return found(
+      'LeakedAttachment',
+      `no pod needs volume ${volumeName} on node ${node}, yet nothing has asked to detach it`,
+    );
+  if (entry?.change === 'remove')
+    findings.push(
+      ...found(
+        'NodeStatusOutOfStep',
+        `node ${node} lists volume ${volumeName} in volumesAttached, but it is not, or no longer to be, attached there`,
+        self,
+      ),
+    );
+  if (entry?.change === 'add')
+    findings.push(
+      ...found(
+        'NodeStatusOutOfStep',
+        `volume ${volumeName} is missing from volumesAttached of node ${node}, so its kubelet will not mount it`,
+        self,
+      ),
+    );
+  return findings;
+}
+
+function doubleAttachment({ view, disk, attachment, volumeName }: Subject): Finding[] {
+  if (!attachment?.attached) return [];
+  const volume = view.volumes.get(attachment.volumeName);
+  if (volume?.source.manyNodes ?? attachment.record?.manyNodes ?? true) return [];
+  const all = attachmentsOfDisk(view, disk).filter(({ attached }) => attached);
+  const nodes = [...new Set(all.map(({ nodeName }) => nodeName))].sort();
+  if (nodes.length < 2) return [];
+  const [name = volumeName] = all.flatMap((each) => each.volumeName || []).sort();
+  return [
+    {
+      reason: 'DoubleAttachment',
+      object: refOf('pv', { name }),
+      message: `volume ${name} allows one node only, but is attached to nodes ${nodes.join(' and ')}`,
+      since: Math.max(...all.map(({ createdAt }) => createdAt)),
+      actor: remedy.ADMIN,
+      advice: 'Stop the pods that use it on all nodes but one, then check its file system',
+      remedy: ['get', ...[...new Set(all.map((each) => `volumeattachment/${each.name}`))].sort()],
+    },
+  ];
+}
+
+function waiting(subject: Subject, { reason, message, since, until }: Wait<AttachWaitReason>): Finding {
+  const { view, node, disk, attachment, object, volumeName, podVolumes } = subject;
+  const holder = view.nodes.get(node);
+  const finding = {
+    reason,
+    object,
+    message: `volume ${volumeName}: ${message}`,
+    since: since ?? (reason === 'PodOnDeadNode' ? holder?.readyChangedAt : podVolumes[0]?.pod.createdAt),
+    ...adviceFor(subject, reason),
+  } as const;
+  if (reason !== 'NodeUnreachable') return finding;
+  const record = attachment?.record ?? holder?.records.get(disk);
+  if (record?.strandedSince !== undefined || until === undefined) return { ...finding, deadline: until };
+  // With no record the decision starts the clock now. Whoever runs the controller may have started it earlier.
+  const caveat = ' at the latest; the controller has not recorded when its clock started';
+  return { ...finding, message: `${finding.message}${caveat}`, since: holder?.readyChangedAt, deadline: until };
+}
+
+function adviceFor({ view, node, disk, attachment, object, podVolumes }: Subject, reason: AttachWaitReason): Advice {
+  const driver = parseCsiDisk(disk)?.driver ?? '';
+  switch (reason) {
+    case 'Attaching':
+    case 'Detaching':
+      return remedy.checkDriver('attacher', driver);
+    case 'AttachFailed':
+    case 'DetachFailed':
+      return remedy.describe(
+        `the administrator of ${driver}`,
+        object,
+        "Mend what the driver reports; the attacher tries again by itself. Leave the attachment's finalizer alone",
+      );
+    case 'NodeMissing':
+      return {
+        actor: remedy.OWNER,
+        advice: `Unless node ${node} is about to register, delete the pod so that it is made again elsewhere`,
+        remedy: remedy.on('delete', object),
+      };
+    case 'TooManyInlineVolumes':
+      return remedy.describe(remedy.OWNER, object, 'Run the pod on another node, or give it the disk through a claim');
+    case 'PodOnDeadNode':
+    case 'NodeUnreachable':
+      if (view.nodes.get(node)) return remedy.fence(node);
+      if (!attachment)
+        return remedy.describe(
+          remedy.ADMIN,
+          podVolumes[0] ? refOf('pod', podVolumes[0].pod) : object,
+          'Make sure that the machine is powered off',
+        );
+      return declareSafe(attachment, `Make sure that the machine behind ${node} is powered off or destroyed`);
+    case 'WaitingForUnmount':
+      return {
+        actor: `the kubelet of node ${node}`,
+        advice:
+          "If this lasts, read the logs of the kubelet and of the driver's node plugin: something keeps the mount busy",
+        remedy: remedy.podsOnNode(node),
+      };
+    case 'HeldByPod':
+      return {
+        actor: remedy.OWNER,
+        advice: 'Restore the claim and its volume. The disk is detached when the pod ends',
+        remedy: remedy.podsOnNode(node),
+      };
+    default:
+      return remedy.checkController('attach-detach');
+  }
+}
+
+const declareSafe = (attachment: Attachment, condition: string): Advice => ({
+  actor: remedy.ADMIN,
+  advice: `${condition}, and only then tell volume-controllers that it may detach`,
+  remedy: remedy.on('annotate', refOf('volumeattachment', attachment), `${SAFE_TO_DETACH}=true`),
+});
+
+function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause: Finding | undefined): Finding {
+  const { view, disk, podVolumes, object } = subject;
+  const rivals = nodes.flatMap((node) => podVolumesOfDisk(view, disk, node)).map(({ pod }) => pod);
+  const usedBy = rivals.length ? `, where pod ${someOf([...new Set(rivals.map(keyOf))])} uses it` : '';
+  const finding = {
+    reason: 'AttachedElsewhere',
+    object,
+    message: `${wait.message}${usedBy}`,
+    since: Math.min(...podVolumes.map(({ pod }) => pod.createdAt)),
+    deadline: wait.until ?? cause?.deadline,
+  } as const;
+  if (cause) return { ...finding, actor: cause.actor, advice: cause.advice, remedy: cause.remedy };
+
+  const unreachable = nodes.find((node) => view.nodes.get(node)?.ready === false);
+  if (unreachable && rivals.length === 0) return { ...finding, ...remedy.fence(unreachable) };
+
+  const { namespace } = object;
+  const own = view.pods.get(keyOf(object))?.rollout;
+  const sibling = rivals
+    .filter((pod) => pod.namespace === namespace && pod.deletedAt === undefined)
+    .map((pod) => view.pods.get(keyOf(pod))?.rollout)
+    .find((rollout) => own && rollout?.deployment === own.deployment);
+  if (sibling && sibling.revision !== own?.revision) {
+    const patch = JSON.stringify({ spec: { strategy: { type: 'Recreate', rollingUpdate: null } } });
+    return {
+      ...finding,
+      message: `${finding.message}. The rolling update of Deployment ${sibling.deployment} is deadlocked: the old pod stops only when the new one is ready, and the new one needs its ReadWriteOnce volume`,
+      actor: remedy.OWNER,
+      advice: 'Let the Deployment stop the old pod first, at the price of a short outage',
+      remedy: remedy.on(
+        'patch',
+        { kind: 'deployment', name: sibling.deployment, namespace },
+        '--type=merge',
+        '-p',
+        patch,
+      ),
+    };
+  }
+  const advice = sibling
+    ? `Replicas of Deployment ${sibling.deployment} cannot share this volume across nodes: run one, or use a StatefulSet`
+    : 'Stop the pod that has the volume, or run both pods on one node, or use a ReadWriteMany volume';
+  return { ...finding, ...remedy.describe(remedy.OWNER, rivals[0] ? refOf('pod', rivals[0]) : object, advice) };
+}
+
+/** The same for an attachment, whether or not its disk can be told. */
+export function attachmentFindings(view: AttachSnapshot, attachment: Attachment): Finding[] {
+  if (!view.seesAttachments || view.volumes.malformed.has(attachment.volumeName)) return [];
+  const identity = identify(view, attachment);
+  if (identity.owner === 'kubernetes')
+    return volumeOnNodeFindings(view, { node: attachment.nodeName, disk: identity.disk });
+  const object = refOf('volumeattachment', attachment);
+  const { deletedAt, detachError, driver, nodeName, volumeName } = attachment;
+  if (deletedAt !== undefined)
+    return [
+      {
+        reason: detachError === undefined ? 'Detaching' : 'DetachFailed',
+        object,
+        message: `volume ${volumeName} is being detached from node ${nodeName}${detachError ? `: ${detachError}` : ''}`,
+        since: deletedAt,
+        ...remedy.checkDriver('attacher', driver),
+      },
+    ];
+  const { action, wait } = decideUnidentified(view, attachment.name);
+  if (action) return [remedy.controllerPending('attach-detach', object, 'delete it, as it is declared safe to detach')];
+  if (!wait) return [];
+  const advice = declareSafe(attachment, `Make sure that nothing on node ${nodeName} has the disk mounted`);
+  return [{ reason: wait.reason, object, message: wait.message, ...advice }];
+}

@@ -1,0 +1,194 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
+import { isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
+import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import type { Node } from '../../pkg/model/node.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import type { Index } from '../../pkg/model/reader.ts';
+import type { StorageClass } from '../../pkg/model/storage-class.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import type { Urgency } from '../../pkg/runtime/work-queue.ts';
+import { unsupportedVolumes } from './decide-warnings.ts';
+import { identify, volumesOfPod } from './desired-state.ts';
+import { mayStillRun } from './node-state.ts';
+import {
+  attachmentsByDisk,
+  attachmentTopic,
+  claimTopic,
+  inTreeAttachablesOf,
+  nodeTopic,
+  nodesByInTreeInUse,
+  podsByNode,
+  roomTopic,
+  type AttachView,
+  type VolumeOnNode,
+} from './view.ts';
+
+export interface CachedClients {
+  readonly pods: CachedClient<Pod>;
+  readonly claims: CachedClient<Claim>;
+  readonly volumes: CachedClient<Volume>;
+  readonly nodes: CachedClient<Node>;
+  readonly attachments: CachedClient<Attachment>;
+  readonly drivers: CachedClient<CsiDriver>;
+  readonly classes: CachedClient<StorageClass>;
+}
+
+/** Where the keys go. `interrupts` says that the disk was wanted, or its node Ready, until just now. */
+export interface Queues {
+  volumeOnNode(volumeOnNode: VolumeOnNode, urgency: Urgency, interrupts?: boolean): void;
+  wake(topic: string): void;
+  unrecorded(attachmentName: string, urgency: Urgency): void;
+  declaration(attachmentName: string, urgency: Urgency): void;
+  unsupported(podKey: string, urgency: Urgency): void;
+  policy(className: string, urgency: Urgency): void;
+}
+
+// Indexes are built on first use, so these cost nothing until a driver or a policy changes.
+const volumesByDriver: Index<Volume> = (volume) => volume.source.driver;
+const volumesByClass: Index<Volume> = (volume) => (volume.disk ? volume.className : undefined);
+const podsByInlineDriver: Index<Pod> = (pod) => pod.inline.flatMap(({ disk }) => parseCsiDisk(disk)?.driver ?? []);
+const attachmentsByDriver: Index<Attachment> = (attachment) => attachment.driver;
+const attachmentsByClass: Index<Attachment> = (attachment) => attachment.record?.className;
+const nodesByRecordedClass: Index<Node> = (node) => [...node.records.values()].map(({ className }) => className);
+
+const differ = <T>(before: T | undefined, after: T | undefined, ...fields: (keyof T)[]): boolean =>
+  !before || !after || fields.some((field) => before[field] !== after[field]);
+
+/** A kubelet can list anything. Names of other plugins are no work of ours. */
+const isAttachable = (disk: DiskName): boolean => isInTreeAttachable(disk) || parseCsiDisk(disk) !== undefined;
+
+function changedBetween(before: ReadonlySet<DiskName>, after: ReadonlySet<DiskName>): DiskName[] {
+  return [...before, ...after].filter((disk) => before.has(disk) !== after.has(disk) && isAttachable(disk));
+}
+
+/** Answers, for every change of an object, which decisions it can affect; and queues all of them once at the start. */
+export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memory'>, queues: Queues): void {
+  const { pods, claims, volumes, nodes, attachments, drivers, classes } = cluster;
+  const unsupportedPods = new Set<string>();
+
+  function enqueuePod(pod: Pod, urgency: Urgency = 'fresh', interrupts = false): void {
+    if (!pod.nodeName) return;
+    for (const { disk } of volumesOfPod(cluster, pod))
+      queues.volumeOnNode({ node: pod.nodeName, disk }, urgency, interrupts);
+    const key = keyOf(pod);
+    const was = unsupportedPods.delete(key);
+    if (pods.get(key) && unsupportedVolumes(cluster, pod).length) unsupportedPods.add(key);
+    if (was || unsupportedPods.has(key)) queues.unsupported(key, urgency);
+  }
+
+  function enqueueAttachment(attachment: Attachment, urgency: Urgency = 'fresh', interrupts = false): void {
+    const identity = identify(cluster, attachment);
+    if (identity.owner === 'kubernetes')
+      queues.volumeOnNode({ node: attachment.nodeName, disk: identity.disk }, urgency, interrupts);
+    if (!attachment.record) queues.unrecorded(attachment.name, urgency);
+    if (attachment.unreadableDeclaration !== undefined) queues.declaration(attachment.name, urgency);
+  }
+
+  /** Enqueues the volume's disk on every node that has or wants it. Pods are found by the claim's name, because the binding may just have broken. */
+  function enqueueVolume({ name, disk, claimRef }: Volume, urgency: Urgency = 'fresh'): void {
+    for (const attachment of attachments.by(attachmentsByVolume, name)) enqueueAttachment(attachment, urgency);
+    for (const pod of claimRef ? pods.by(podsByClaim, keyOf(claimRef)) : []) {
+      if (disk && pod.nodeName) queues.volumeOnNode({ node: pod.nodeName, disk }, urgency);
+      else enqueuePod(pod, urgency);
+    }
+    if (!disk) return;
+    queues.wake(disk);
+    for (const attachment of attachments.by(attachmentsByDisk, disk)) enqueueAttachment(attachment, urgency);
+    for (const node of parseCsiDisk(disk) ? [] : nodes.by(inTreeAttachablesOf, disk))
+      queues.volumeOnNode({ node: node.name, disk }, urgency);
+  }
+
+  function enqueueListed(node: Node, urgency: Urgency, interrupts = false): void {
+    for (const disk of [...node.attached, ...node.records.keys(), ...nodesByInTreeInUse(node)])
+      if (isAttachable(disk)) queues.volumeOnNode({ node: node.name, disk }, urgency, interrupts);
+  }
+
+  pods.onChange((pod, before, after) => {
+    if (!differ(before, after, 'nodeName', 'terminated', 'deletedAt', 'shutDown', 'phase')) return;
+    const interrupts = before !== undefined && mayStillRun(before) && !before.shutDown;
+    enqueuePod(pod, 'fresh', interrupts);
+    // A pod may also hold a disk to which its claim no longer leads.
+    for (const key of interrupts && !nodes.get(pod.nodeName)?.ready ? pod.claims : []) {
+      const inTree = nodes.get(pod.nodeName)?.records.values() ?? [];
+      const records = [...inTree, ...attachments.by(attachmentsByNode, pod.nodeName).map(({ record }) => record)];
+      for (const record of records)
+        if (record?.claims.includes(key)) queues.volumeOnNode({ node: pod.nodeName, disk: record.disk }, 'fresh', true);
+    }
+    for (const key of pod.claims) queues.wake(claimTopic(key));
+  });
+
+  claims.onChange((claim, before, after) => {
+    if (!differ(before, after, 'phase', 'volumeName', 'ownerUid')) return;
+    queues.wake(claimTopic(keyOf(claim)));
+    for (const name of new Set([before?.volumeName, after?.volumeName])) {
+      const volume = volumes.get(name ?? '');
+      if (volume) enqueueVolume(volume);
+    }
+  });
+
+  volumes.onChange((_volume, before, after) => {
+    const sameSource = before?.source.manyNodes === after?.source.manyNodes;
+    if (!differ(before, after, 'disk', 'className') && sameSource && before?.claimRef?.uid === after?.claimRef?.uid)
+      return;
+    for (const volume of [before, after]) if (volume) enqueueVolume(volume);
+  });
+
+  attachments.onChange((attachment, before, after) => {
+    if (before && after && before.disk !== after.disk) enqueueAttachment(before);
+    enqueueAttachment(attachment);
+    if (before?.unreadableDeclaration !== undefined) queues.declaration(attachment.name, 'fresh');
+    queues.wake(attachmentTopic(attachment.name));
+    // An attachment that someone else made excludes others just as ours do.
+    queues.wake(attachment.disk ?? volumes.get(attachment.volumeName)?.disk ?? '');
+  });
+
+  nodes.onChange(({ name }, before, after) => {
+    if ((after?.attached.size ?? 0) < (before?.attached.size ?? 0)) queues.wake(roomTopic(name));
+    if (!before || !after || differ(before, after, 'managed', 'ready', 'readyChangedAt', 'fenced')) {
+      // A new transition time can be all that shows of a recovery while the watch was down.
+      const interrupts = !before || before.ready || (after !== undefined && differ(before, after, 'readyChangedAt'));
+      for (const node of [before, after]) if (node) enqueueListed(node, 'fresh', interrupts);
+      for (const attachment of attachments.by(attachmentsByNode, name))
+        enqueueAttachment(attachment, 'fresh', interrupts);
+      for (const pod of pods.by(podsByNode, name)) enqueuePod(pod);
+      return queues.wake(nodeTopic(name));
+    }
+    const disks = [...changedBetween(before.attached, after.attached), ...changedBetween(before.inUse, after.inUse)];
+    const recordsChanged = !isDeepStrictEqual(before.records, after.records);
+    const recorded = recordsChanged ? [...inTreeAttachablesOf(before), ...inTreeAttachablesOf(after)] : [];
+    for (const disk of [...disks, ...recorded]) queues.volumeOnNode({ node: name, disk }, 'fresh');
+    // The node's lists may have begun, or ceased, to tell which disk an unrecorded attachment holds.
+    for (const attachment of disks.length ? attachments.by(attachmentsByNode, name) : [])
+      if (!attachment.record) queues.unrecorded(attachment.name, 'fresh');
+  });
+
+  drivers.onChange(({ name }, before, after) => {
+    if ((before?.attachRequired ?? true) === (after?.attachRequired ?? true)) return;
+    for (const volume of volumes.by(volumesByDriver, name)) enqueueVolume(volume, 'backlog');
+    for (const pod of pods.by(podsByInlineDriver, name)) enqueuePod(pod, 'backlog');
+    for (const attachment of attachments.by(attachmentsByDriver, name)) enqueueAttachment(attachment, 'backlog');
+  });
+
+  classes.onChange(({ name }, before, after) => {
+    queues.policy(name, 'fresh');
+    // A class that is made again may differ from the value that outlived the old one.
+    if (!after || (before && before.forceDetachAfter === after.forceDetachAfter)) return;
+    for (const volume of volumes.by(volumesByClass, name)) enqueueVolume(volume, 'backlog');
+    for (const attachment of attachments.by(attachmentsByClass, name)) enqueueAttachment(attachment, 'backlog');
+    for (const { disk } of volumes.by(volumesByClass, name))
+      for (const node of nodes.by(nodesByInTreeInUse, disk ?? '')) enqueueListed(node, 'backlog');
+    for (const node of nodes.by(nodesByRecordedClass, name)) enqueueListed(node, 'backlog');
+  });
+
+  // Node by node, so that each node's attachments complete together and share one status write.
+  for (const name of nodes.keys()) for (const pod of pods.by(podsByNode, name)) enqueuePod(pod, 'backlog');
+  for (const pod of pods.values()) if (!nodes.get(pod.nodeName)) enqueuePod(pod, 'backlog');
+  for (const attachment of attachments.values()) enqueueAttachment(attachment, 'backlog');
+  for (const node of nodes.values()) enqueueListed(node, 'backlog');
+  for (const name of classes.keys()) queues.policy(name, 'backlog');
+}

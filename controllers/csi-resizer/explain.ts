@@ -1,0 +1,147 @@
+import { conditionOf, RESIZE_CONDITIONS } from '../../pkg/model/claim-status.ts';
+import { areBound, type Claim } from '../../pkg/model/claim.ts';
+import { lastWarning } from '../../pkg/model/details.ts';
+import { refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import { podsByClaim } from '../../pkg/model/indexes.ts';
+import { keyOf, timeOf } from '../../pkg/model/meta.ts';
+import { checkDriver, describe, on, OWNER } from '../../pkg/model/remedies.ts';
+import { isWithNode, resizeOf, resizeWaitReason } from '../../pkg/model/resize.ts';
+import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import { decideModify } from './decide-modify.ts';
+import { decideResize, type ResizeWaitReason } from './decide-resize.ts';
+import type { ResizerView } from './view.ts';
+
+function resizeError(view: ClusterSnapshot, claim: Claim): string | undefined {
+  const condition = conditionOf(claim, 'ControllerResizeError') ?? conditionOf(claim, 'NodeResizeError');
+  const warning = isWithNode(resizeOf(claim)) ? undefined : lastWarning(view.warnings, claim, 'VolumeResizeFailed');
+  return condition?.message ?? warning?.message;
+}
+
+/** What a resizer sees. Only the driver knows its capabilities, so all are assumed; its refusals show in the errors. */
+function resizerView(view: ClusterSnapshot, claim: Claim, error?: string): ResizerView {
+  const isInUse = /FailedPrecondition|only supports offline expansion/.test(error ?? '');
+  return {
+    driver: view.volumes.get(claim.volumeName)?.source.driver ?? '',
+    capabilities: { controller: new Set(['EXPAND_VOLUME', 'MODIFY_VOLUME']), node: new Set(['EXPAND_VOLUME']) },
+    infeasibleRetryMs: Infinity,
+    claims: view.claims,
+    volumes: view.volumes,
+    pods: view.pods,
+    attributesClasses: view.attributesClasses,
+    refusals: { resize: new Map(isInUse ? [[claim.uid, 'in-use']] : []), modify: new Map() },
+  };
+}
+
+function earliest(claim: Claim, types: readonly string[]): number | undefined {
+  const times = types.flatMap((type) => timeOf(conditionOf(claim, type)?.lastTransitionTime) ?? []);
+  return times.length ? Math.min(...times) : undefined;
+}
+
+export function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
+  const [object, key] = [refOf('pvc', claim), keyOf(claim)];
+  const error = resizeError(view, claim);
+  const volume = view.volumes.get(claim.volumeName);
+  // The claim alone tells the stage, to someone who may not read its volume.
+  const isBound = volume ? areBound(claim, volume) : view.volumes.hidden && claim.capacity !== undefined;
+  const grows = isBound && claim.request.nanos > (claim.capacity?.nanos ?? 0n);
+  const { wait } = decideResize(resizerView(view, claim, error), key, view.now);
+  const reason = wait?.reason ?? (grows ? resizeWaitReason(claim) : undefined);
+  if (!reason) return [];
+
+  const { stage, ...advice } = stageFor(view, claim, reason);
+  const sizes = `from ${claim.capacity?.text ?? '0'} to ${(grows ? claim.request : (claim.allocated ?? claim.request)).text}`;
+  const message = `growing ${sizes}: ${stage}${error ? `. The last error was: ${error}` : ''}`;
+  return [{ reason, object, message, since: earliest(claim, RESIZE_CONDITIONS), ...advice }];
+}
+
+/** A change of the claim's VolumeAttributesClass. */
+export function modifyFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
+  const resizer = resizerView(view, claim);
+  const { action, wait } = decideModify(resizer, keyOf(claim), view.now);
+  if (!action && !wait) return [];
+  const object = refOf('pvc', claim);
+  const common = {
+    object,
+    since: earliest(claim, ['ModifyingVolume', 'ModifyVolumeError']),
+  } as const;
+  if (wait && !view.attributesClasses.hidden) {
+    const advice = 'Create a VolumeAttributesClass that the driver accepts, or name another in the claim';
+    return [
+      {
+        ...common,
+        reason: wait.reason,
+        message: wait.message,
+        actor: OWNER,
+        advice,
+        remedy: ['get', 'volumeattributesclass'],
+      },
+    ];
+  }
+  const error = conditionOf(claim, 'ModifyVolumeError')?.message;
+  const message = `the resizer of ${resizer.driver} has yet to apply VolumeAttributesClass ${claim.attributesClass || 'none'}${error ? `. The last error was: ${error}` : ''}`;
+  return [{ ...common, reason: 'ExternalModifying', message, ...checkDriver('resizer', resizer.driver) }];
+}
+
+function stageFor(
+  view: ClusterSnapshot,
+  claim: Claim,
+  reason: 'ExternalExpanding' | ResizeWaitReason,
+): Advice & { stage: string } {
+  const self = refOf('pvc', claim);
+  const source = view.volumes.get(claim.volumeName)?.source;
+  const driver = source?.driver ?? 'its driver';
+  const user = view.pods.by(podsByClaim, keyOf(claim)).find((pod) => pod.nodeName && !pod.terminated);
+  const status = claim.resizeStatus ? ` (${claim.resizeStatus})` : '';
+  const onNode = (stage: string, advice: string) =>
+    user
+      ? { stage, ...describe(`the kubelet of node ${user.nodeName}`, refOf('pod', user), advice) }
+      : { stage, ...describe(OWNER, self, 'Start a pod that uses the claim') };
+  switch (reason) {
+    case 'ResizeInfeasible':
+      if (isWithNode(resizeOf(claim)))
+        return onNode(
+          `the node cannot grow the file system${status}`,
+          "Read the error, and the log of the driver's node plugin",
+        );
+      return {
+        stage: `${driver} refuses this size${status}`,
+        actor: OWNER,
+        advice: `Lower spec.resources.requests.storage to a size that the storage can give, above ${claim.capacity?.text ?? '0'}`,
+        remedy: on('edit', self),
+      };
+    case 'NodeResizePending':
+      return onNode(
+        user
+          ? `the volume has grown, and node ${user.nodeName} has yet to finish the file system${status}`
+          : `the volume has grown, and its file system follows when a pod mounts it${status}`,
+        'If this lasts, the driver may grow file systems only when it mounts them: restart the pod',
+      );
+    case 'VolumeInUse':
+      return {
+        stage: `${driver} grows a volume only while no pod uses it`,
+        ...describe(
+          OWNER,
+          user ? refOf('pod', user) : self,
+          'Stop this pod, and start it again when the volume has grown',
+        ),
+      };
+    case 'DriverCannotExpand':
+    case 'ExternalExpanding':
+      if (source && !source.driver)
+        return {
+          stage: `a ${source.type} volume has no resizer of its own`,
+          ...describe(
+            'an external resizer',
+            self,
+            'Install a resizer for this type, or move the data to a larger volume',
+          ),
+        };
+      return {
+        stage:
+          claim.resizeStatus || conditionOf(claim, 'Resizing')
+            ? `the resizer of ${driver} is growing the volume${status}`
+            : `the resizer of ${driver} has not started`,
+        ...checkDriver('resizer', driver),
+      };
+  }
+}

@@ -1,0 +1,128 @@
+import { formatDuration } from '../../pkg/model/duration.ts';
+import { printable } from '../../pkg/model/error-text.ts';
+import { blocks, refId, severityOf, type Finding, type NearVolume, type Ref } from '../../pkg/model/finding.ts';
+import { formatTime } from '../../pkg/model/meta.ts';
+import type { Severity } from '../../pkg/model/reasons.ts';
+import type { Link } from './chain.ts';
+
+export interface Report {
+  /** Worst first. */
+  readonly findings: readonly Finding[];
+  readonly chain?: readonly Link[];
+  readonly now: number;
+  /** The namespace that goes without saying. */
+  readonly namespace?: string;
+  /** Flags that every remedy needs, to reach the cluster that was inspected. */
+  readonly kubectlFlags: readonly string[];
+}
+
+export const quote = (word: string): string =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
+
+/** A line for a POSIX shell. The flags go last, because kubectl takes none before the name of a plugin. */
+const commandOf = ({ remedy }: Finding, { kubectlFlags }: Report): string =>
+  ['kubectl', ...remedy, ...kubectlFlags].map(quote).join(' ');
+
+export function renderJson(report: Report): string {
+  const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : formatTime(at));
+  const findings = report.findings.map((finding) => {
+    const { reason, object, message, actor, since, deadline, advice, nearest } = finding;
+    return {
+      reason,
+      severity: severityOf(finding),
+      object: object.kind === 'cluster' ? undefined : object,
+      message,
+      actor,
+      since: time(since),
+      deadline: time(deadline),
+      advice,
+      remedy: commandOf(finding, report),
+      nearest,
+    };
+  });
+  // JSON escapes only some of the characters that a terminal acts on.
+  const json = JSON.stringify({ findings, chain: report.chain }, undefined, 2);
+  return `${json.split('\n').map(printable).join('\n')}\n`;
+}
+
+const COLOURS = { critical: '1;31', blocking: '31', warning: '33', info: '36', good: '32', bold: '1', dim: '2' };
+type Paint = (style: Severity | 'good' | 'bold' | 'dim', text: string) => string;
+
+function span(ms: number): string {
+  const unit = ms < 3_600_000 ? 1000 : 60_000;
+  return ms < 172_800_000
+    ? formatDuration(Math.max(0, Math.floor(ms / unit) * unit))
+    : `${Math.floor(ms / 86_400_000)}d`;
+}
+
+function describeNear({ volume, mismatches }: NearVolume): string {
+  const faults = mismatches.map(({ field, has, wanted }) => `${field} is ${has}, the claim needs ${wanted}`);
+  return `pv/${volume}: ${faults.join('; ') || 'fits'}`;
+}
+
+const nameOf = ({ kind, name, namespace }: Ref, report: Report): string =>
+  `${kind}/${name}${namespace && namespace !== report.namespace ? ` -n ${namespace}` : ''}`;
+
+function treeLines(links: readonly Link[], report: Report, paint: Paint, indent?: string): string[] {
+  return links.flatMap((link, index) => {
+    const isLast = index === links.length - 1;
+    const isRoot = indent === undefined;
+    const branch = isRoot ? '' : `${indent}${isLast ? '└─ ' : '├─ '}`;
+    const below = isRoot ? '' : `${indent}${isLast ? '   ' : '│  '}`;
+    const own = report.findings.filter(({ object }) => refId(object) === refId(link));
+    const marks = new Set(own.map((finding) => paint(severityOf(finding), `[${finding.reason}]`)));
+    const line = [`${branch}${paint('bold', nameOf(link, report))}`, paint('dim', link.state), ...marks].join('  ');
+    return [line, ...treeLines(link.children, report, paint, below)];
+  });
+}
+
+const MARGIN = 11;
+
+function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text.split(' ')) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}
+
+function findingLines(finding: Finding, report: Report, paint: Paint, columns: number): string[] {
+  const { reason, object, message, actor, since, deadline, advice, nearest = [] } = finding;
+  const severity = severityOf(finding);
+  const row = (label: string, text: string): string => `  ${paint('dim', label.padEnd(MARGIN - 2))}${printable(text)}`;
+  const prose = (label: string, text: string): string[] =>
+    wrap(text, columns - MARGIN).map((line, index) => row(index ? '' : label, line));
+  const where = object.kind === 'cluster' ? [] : [paint('bold', nameOf(object, report))];
+  return [
+    [paint(severity, `${reason} (${severity})`), ...where].join('  '),
+    ...prose('what', message),
+    ...nearest.map((near, index) => row(index ? '' : 'nearest', describeNear(near))),
+    row('who', actor),
+    ...(since === undefined ? [] : [row('since', `${formatTime(since)} (${span(report.now - since)} ago)`)]),
+    ...(deadline === undefined ? [] : [row('deadline', `${formatTime(deadline)} (in ${span(deadline - report.now)})`)]),
+    ...prose('remedy', `${advice}:`),
+    row('', commandOf(finding, report)),
+  ];
+}
+
+/** Only prose is wrapped, so that a command can be copied. */
+export function renderText(report: Report, coloured: boolean, columns = Infinity): string {
+  const paint: Paint = (style, text) =>
+    coloured ? `\x1b[${COLOURS[style]}m${printable(text)}\x1b[0m` : printable(text);
+  const { findings, chain = [] } = report;
+  const isPartial = findings.some(({ reason }) => reason === 'NotVisible');
+  const verdict = isPartial
+    ? paint('warning', 'Nothing blocks among what could be seen.')
+    : paint('good', 'Nothing blocks.');
+  const paragraphs = [
+    treeLines(chain, report, paint),
+    ...findings.map((finding) => findingLines(finding, report, paint, columns)),
+    findings.some(blocks) ? [] : [verdict],
+  ];
+  return `${paragraphs
+    .filter((lines) => lines.length)
+    .map((lines) => lines.join('\n'))
+    .join('\n\n')}\n`;
+}

@@ -1,0 +1,187 @@
+import type { Claim } from '../../pkg/model/claim.ts';
+import type { Wait } from '../../pkg/model/decision.ts';
+import { lastWarning } from '../../pkg/model/details.ts';
+import { refOf, type Advice, type Finding, type NearVolume } from '../../pkg/model/finding.ts';
+import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import { SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
+import { affinityConflict, placesOf } from '../../pkg/model/placement.ts';
+import { ADMIN, checkDriver, controllerPending, describe, on, OWNER } from '../../pkg/model/remedies.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import { decideClaim, type ClaimAction, type ClaimWaitReason } from './decide-claim.ts';
+import { nearestVolumes } from './explain-nearest.ts';
+import { mismatches } from './match.ts';
+import type { BinderSnapshot } from './view.ts';
+
+/** Why a claim is not bound. Ranking the nearest volumes costs a pass over all of them. */
+export function bindingFindings(view: BinderSnapshot, claim: Claim, withNearest: boolean): Finding[] {
+  const object = refOf('pvc', claim);
+  const isBlind = claim.volumeName
+    ? !view.volumes.get(claim.volumeName) && !view.volumes.lacks(claim.volumeName)
+    : view.volumes.hidden || view.classes.hidden;
+  if (isBlind) return fromStatus(view, claim);
+
+  const { action, wait, wantsFreeVolume } = decideClaim(view, keyOf(claim));
+  const choosesVolume = wantsFreeVolume === true || wait?.reason === 'WaitForPodScheduled';
+  const nearest = withNearest && choosesVolume ? nearestFor(view, claim) : undefined;
+  const stale = claim.phase === 'Bound' ? [] : staleReferences(view, claim);
+  if (action?.kind === 'mark-claim-lost') {
+    const { reason, message } = action.event;
+    return [waiting(view, claim, { reason: reason === 'ClaimMisbound' ? reason : 'ClaimLost', message }), ...stale];
+  }
+  if (action)
+    return [{ ...controllerPending('pv-binder', object, stepOf(action), claim.createdAt), nearest }, ...stale];
+  return wait ? [{ ...waiting(view, claim, wait), nearest }, ...stale] : [];
+}
+
+function stepOf(action: ClaimAction): string {
+  if ('volume' in action) return `bind it to volume ${action.volume.name}`;
+  if (action.kind === 'assign-default-class') return `give it the default class ${action.className}`;
+  if (action.kind === 'request-provisioning') return `hand it to the provisioner ${action.provisioner}`;
+  return `bring it up to date (${action.kind})`;
+}
+
+function nearestFor(view: BinderSnapshot, claim: Claim): NearVolume[] {
+  const consumer = view.pods.by(podsByClaim, keyOf(claim)).find((pod) => !pod.nodeName && !pod.terminated);
+  const isScheduled = view.classes.get(claim.className ?? '')?.waitsForConsumer;
+  const places = isScheduled && consumer ? placesOf(view, consumer) : undefined;
+  return nearestVolumes(view.volumes.values(), claim, (volume) => {
+    const conflict = places && affinityConflict(volume, places);
+    return conflict ? [{ field: 'nodeAffinity', has: conflict.asks, wanted: conflict.offered }] : [];
+  });
+}
+
+/** All that can be said without the right to read volumes or classes. */
+function fromStatus(view: BinderSnapshot, claim: Claim): Finding[] {
+  if (claim.phase === 'Bound') return [];
+  const object = refOf('pvc', claim);
+  const reported = lastWarning(
+    view.warnings,
+    claim,
+    'ProvisioningFailed',
+    'FailedBinding',
+    'VolumeMismatch',
+    'ClaimLost',
+  );
+  return [
+    {
+      reason: claim.phase === 'Lost' ? 'ClaimLost' : 'ClaimPending',
+      severity: 'blocking',
+      object,
+      message: `the claim is ${claim.phase}${reported ? `. Its last warning was: ${reported.message}` : ''}`,
+      since: claim.phase === 'Lost' ? reported?.firstAt : claim.createdAt,
+      ...describe(ADMIN, object, 'Read its events, or ask someone who may read volumes and classes to explain it'),
+    },
+  ];
+}
+
+function waiting(view: BinderSnapshot, claim: Claim, { reason, message, since }: Wait<ClaimWaitReason>): Finding {
+  const firstPod = Math.min(...view.pods.by(podsByClaim, keyOf(claim)).map(({ createdAt }) => createdAt));
+  const neededSince = Number.isFinite(firstPod) ? Math.max(claim.createdAt, firstPod) : claim.createdAt;
+  const isLost = reason === 'ClaimLost' || reason === 'ClaimMisbound';
+  return {
+    reason,
+    object: refOf('pvc', claim),
+    message: reason === 'ExternalProvisioning' ? `${message}${provisionerState(view, claim)}` : message,
+    since: since ?? (isLost ? lastWarning(view.warnings, claim, reason)?.firstAt : neededSince),
+    ...adviceFor(view, claim, reason),
+  };
+}
+
+function provisionerState(view: BinderSnapshot, claim: Claim): string {
+  const failure = lastWarning(view.warnings, claim, 'ProvisioningFailed');
+  if (failure) return `. The last error was: ${failure.message}`;
+  return view.drivers.lacks(claim.annotations[STORAGE_PROVISIONER] ?? '')
+    ? '. No CSIDriver has that name, so it may be misspelt or not installed'
+    : '';
+}
+
+function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason): Advice {
+  const self = refOf('pvc', claim);
+  const volume = refOf('pv', { name: claim.volumeName });
+  const pods = view.pods.by(podsByClaim, keyOf(claim)).filter((pod) => !pod.terminated);
+  const listVolumes = (advice: string): Advice => ({ actor: ADMIN, advice, remedy: ['get', 'pv', '-o', 'wide'] });
+  const listClasses = (advice: string): Advice => ({ actor: ADMIN, advice, remedy: ['get', 'storageclass'] });
+  switch (reason) {
+    case 'NoMatchingVolume':
+      return listVolumes('Create a volume that fits, or create the claim again so that it fits one of these');
+    case 'StorageClassMissing':
+      return listClasses(`Create class ${claim.className ?? ''}, or create the claim again with one of these`);
+    case 'ProvisionerUnsupported':
+      return listClasses('Create the claim again with a class whose provisioner is a CSI driver');
+    case 'ExternalProvisioning':
+      return checkDriver('provisioner', claim.annotations[STORAGE_PROVISIONER] ?? '');
+    case 'WaitForFirstConsumer':
+      return describe(OWNER, self, 'Create a pod that uses the claim; until then this is normal');
+    case 'WaitForPodScheduled':
+      return describe(
+        'the scheduler',
+        refOf('pod', pods.find((pod) => !pod.nodeName) ?? claim),
+        'See why the pod has no node',
+      );
+    case 'SchedulerBypassed':
+      return {
+        actor: OWNER,
+        advice:
+          'Give the pod a nodeSelector in place of nodeName. Or, if the class has a provisioner, name the node for it as the scheduler would',
+        remedy: on('annotate', self, `${SELECTED_NODE}=${pods[0]?.nodeName ?? ''}`),
+      };
+    case 'VolumeMissing':
+      return listVolumes(`Create volume ${claim.volumeName}, or create the claim again with another volumeName`);
+    case 'VolumeMismatch':
+      return describe(OWNER, volume, 'Correct the volume, or create the claim again so that it fits');
+    case 'VolumeTaken':
+      return describe(OWNER, volume, 'See whose volume it is, and create the claim again with another volumeName');
+    case 'VolumeContested':
+      return giveVolumeTo(claim);
+    case 'ClaimLost':
+      return listVolumes('Create the PersistentVolume again, with its old name and source. Do not delete the claim');
+    case 'ClaimMisbound':
+      return describe(ADMIN, volume, 'Find out which claim owns the data before you delete either');
+  }
+}
+
+function giveVolumeTo(claim: Claim): Advice {
+  const { namespace, name, uid, volumeName } = claim;
+  const patch = JSON.stringify({ spec: { claimRef: { namespace, name, uid } } });
+  return {
+    actor: ADMIN,
+    advice: `Find out whose data the volume holds. Only if it is ${keyOf(claim)}'s, give it to that claim`,
+    remedy: on('patch', refOf('pv', { name: volumeName }), '--type=merge', '-p', patch),
+  };
+}
+
+/** Drops only the UID, so that the volume stays reserved for the claim's name. It fails if the UID has changed. */
+export function rebind({ name, claimRef }: Volume): Advice {
+  const path = '/spec/claimRef/uid';
+  const patch = [
+    { op: 'test', path, value: claimRef?.uid },
+    { op: 'remove', path },
+  ];
+  return {
+    actor: ADMIN,
+    advice: `If a new claim ${claimRef ? keyOf(claimRef) : ''} is to have the old one's data, drop the old UID; no other claim can take the volume`,
+    remedy: on('patch', { kind: 'pv', name }, '--type=json', '-p', JSON.stringify(patch)),
+  };
+}
+
+/** Retained volumes that would suit the claim, but for the UID of an earlier claim of the same name. */
+function staleReferences(view: BinderSnapshot, claim: Claim): Finding[] {
+  return view.volumes
+    .by(volumesByClaim, keyOf(claim))
+    .filter(
+      (volume) =>
+        volume.claimRef?.uid &&
+        volume.claimRef.uid !== claim.uid &&
+        volume.reclaimPolicy === 'Retain' &&
+        [volume.name, ''].includes(claim.volumeName) &&
+        mismatches(volume, claim, 'reserved').every(({ field }) => field === 'claimRef'),
+    )
+    .map((volume) => ({
+      reason: 'StaleClaimRef',
+      object: refOf('pvc', claim),
+      message: `volume ${volume.name} is ${volume.phase} and holds the UID ${volume.claimRef?.uid ?? ''} of an earlier claim of this name; this claim's UID is ${claim.uid}`,
+      since: claim.createdAt,
+      ...rebind(volume),
+    }));
+}

@@ -1,0 +1,29 @@
+import { comparePreference, fits, isReservedFor, mismatches } from './match.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import type { NearVolume } from '../../pkg/model/finding.ts';
+
+const SHOWN = 3;
+/** A volume of another class, or one that is taken, is further off than one with a wrong size or mode. */
+const DISTANCE: Readonly<Record<string, number>> = { storageClassName: 2.5, claimRef: 2, deletionTimestamp: 2 };
+
+export type Obstacles = (volume: Volume) => NearVolume['mismatches'];
+
+/**
+ * The volumes that come closest to the claim, each with the binder's objections and any others. One that
+ * another claim has is worth a line only if it would have done.
+ */
+export function nearestVolumes(volumes: Iterable<Volume>, claim: Claim, others: Obstacles = () => []): NearVolume[] {
+  const gap = ({ capacity }: Volume): number => Math.abs(Number(capacity.nanos - claim.request.nanos));
+  return [...volumes]
+    .filter((volume) => volume.phase !== 'Bound' || fits(volume, claim, 'named'))
+    .map((volume) => {
+      const isReserved = isReservedFor(volume, claim);
+      const faults = [...mismatches(volume, claim, isReserved ? 'reserved' : 'free'), ...others(volume)];
+      const distance = isReserved ? 0 : faults.reduce((sum, { field }) => sum + (DISTANCE[field] ?? 1), 0);
+      return { volume, faults, distance, gap: gap(volume) };
+    })
+    .sort((a, b) => a.distance - b.distance || a.gap - b.gap || comparePreference(a.volume, b.volume))
+    .slice(0, SHOWN)
+    .map(({ volume, faults }) => ({ volume: volume.name, mismatches: faults }));
+}

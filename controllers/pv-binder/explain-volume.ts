@@ -1,0 +1,79 @@
+import type { Wait } from '../../pkg/model/decision.ts';
+import { lastWarning } from '../../pkg/model/details.ts';
+import { refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import { MIGRATED_TO, PROVISIONED_BY } from '../../pkg/model/names.ts';
+import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
+import { ADMIN, checkDriver, controllerPending, describe, OWNER } from '../../pkg/model/remedies.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import type { VolumeWaitReason } from './actions.ts';
+import { decideVolume } from './decide-volume.ts';
+import { rebind } from './explain-claim.ts';
+import type { BinderSnapshot } from './view.ts';
+
+const STEPS: Readonly<Record<string, string>> = {
+  'mark-available': 'mark it Available',
+  release: 'release it, now that its claim is gone',
+  unbind: 'free it, now that its claim has another volume',
+};
+
+/** What holds up a volume that has no claim. */
+export function phaseFindings(view: BinderSnapshot, volume: Volume): Finding[] {
+  const claimKey = volume.claimRef && keyOf(volume.claimRef);
+  if (claimKey && !view.claims.get(claimKey) && !view.claims.lacks(claimKey)) return [];
+  const { action, wait } = decideVolume(view, volume.name, view.now);
+  if (action?.kind === 'mark-failed')
+    return [waiting(view, volume, { reason: 'ReclaimFailed', message: action.event.message })];
+  if (action)
+    return [
+      controllerPending('pv-binder', refOf('pv', volume), STEPS[action.kind] ?? `take its next step (${action.kind})`),
+    ];
+  return wait ? [waiting(view, volume, wait)] : [];
+}
+
+function waiting(
+  view: BinderSnapshot,
+  volume: Volume,
+  { reason, message, since, until }: Wait<VolumeWaitReason>,
+): Finding {
+  const failure = reason === 'ExternalDeletion' ? lastWarning(view.warnings, volume, 'VolumeFailedDelete') : undefined;
+  const detail =
+    reason === 'Retained'
+      ? `. It is ${volume.phase} and holds the old claim's UID ${volume.claimRef?.uid ?? ''}`
+      : failure && `. The last error was: ${failure.message}`;
+  return {
+    reason,
+    object: refOf('pv', volume),
+    message: `${message}${detail ?? ''}`,
+    since: since ?? volume.phaseSince,
+    deadline: until,
+    ...adviceFor(volume, reason),
+  };
+}
+
+function adviceFor(volume: Volume, reason: VolumeWaitReason): Advice {
+  const self = refOf('pv', volume);
+  const { annotations, source, claimRef } = volume;
+  switch (reason) {
+    case 'Retained':
+      return rebind(volume);
+    case 'ExternalDeletion':
+      return checkDriver('provisioner', annotations[MIGRATED_TO] ?? annotations[PROVISIONED_BY] ?? source.driver ?? '');
+    case 'VolumeModeMismatch':
+      return describe(OWNER, self, "Create the claim again with the volume's volumeMode");
+    case 'ReclaimFailed':
+      return describe(ADMIN, self, 'Find the storage behind the volume, and deal with its data by hand');
+    case 'RecycleBlocked':
+      return {
+        actor: OWNER,
+        advice: 'Stop the pods that still name the deleted claim',
+        remedy: ['get', 'pods', '-n', claimRef?.namespace ?? ''],
+      };
+    case 'Recycling':
+      return {
+        actor: 'the recycler pod',
+        advice: 'If this lasts, see why the pod does not finish',
+        remedy: ['get', 'pods', '-A', `--field-selector=metadata.name=${RECYCLER_PREFIX}${volume.name}`],
+      };
+  }
+}

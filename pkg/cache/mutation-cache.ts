@@ -1,0 +1,197 @@
+import { isDeepStrictEqual } from 'node:util';
+import { keyOf, type Meta } from '../model/meta.ts';
+import type { WireObject } from '../model/wire.ts';
+import { pinTime, type Clock } from '../time/clock.ts';
+import { Store } from './store.ts';
+
+/** Orders two resourceVersions of one resource. They are decimal integers of any length. */
+export function isNewer(version: string, than: string): boolean {
+  return version.length === than.length ? version > than : version.length > than.length;
+}
+
+/** What was known when a request began. The server must answer with at least this much, or its etcd was restored. */
+export interface Baseline {
+  /** The highest version that had been seen from any source. */
+  readonly highest: string;
+  readonly lastSyncVersion: string;
+  /** Keys that have left the store since. The reply may rightly still show them. */
+  removedSince?: Set<string>;
+}
+
+export interface MutationCacheOptions {
+  readonly remembersDeleted?: boolean;
+  /** Called when the server contradicts what it said earlier. Nothing in the store can be believed after that. */
+  readonly onNewHistory: (evidence: string) => void;
+}
+
+/**
+ * Merges the three sources of knowledge about one kind into a store: lists, the watch, and the replies to this
+ * process's own requests, which can run ahead of the watch or arrive after it. No object ever goes back in time,
+ * and none comes back from the dead.
+ *
+ * That holds within one history of etcd. A restore starts another, in which versions mean something else, so every
+ * list and reply is first checked against its `Baseline`.
+ */
+export class MutationCache<T extends Meta> {
+  readonly store = new Store<T>();
+  readonly #clock: Clock;
+  readonly #options: MutationCacheOptions;
+  /** Objects that a reply showed to be gone, until the watch says so too. */
+  readonly #tombstones = new Map<string, Pick<Meta, 'uid' | 'resourceVersion'>>();
+  readonly #openRequests = new Set<Baseline>();
+  /** While a list runs: the keys in the store that it has not shown yet. */
+  #unseen: Set<string> | undefined;
+  #lastSyncVersion = '';
+  #highest = '';
+
+  constructor(clock: Clock, options: MutationCacheOptions) {
+    this.#clock = clock;
+    this.#options = options;
+  }
+
+  /** Every change up to this version is in the store. */
+  get lastSyncVersion(): string {
+    return this.#lastSyncVersion;
+  }
+
+  advance(resourceVersion: string): void {
+    this.#lastSyncVersion = resourceVersion;
+    this.#noteVersion(resourceVersion);
+  }
+
+  /** Runs a request whose reply is to be checked. */
+  async during<R>(request: (baseline: Baseline) => Promise<R>): Promise<R> {
+    const baseline: Baseline = { highest: this.#highest, lastSyncVersion: this.#lastSyncVersion };
+    this.#openRequests.add(baseline);
+    try {
+      return await request(baseline);
+    } finally {
+      this.#openRequests.delete(baseline);
+    }
+  }
+
+  /** Throws if a consistent list is older than something that was seen before it began. */
+  checkListVersion({ highest }: Baseline, version: string): void {
+    if (isNewer(highest, version)) this.#newHistory(`a list is at version ${version}, after ${highest} was seen`);
+  }
+
+  /** Throws if the server shows an object in a state that cannot follow from what was known before it was asked. */
+  checkItem(baseline: Baseline, item: T): void {
+    const key = keyOf(item);
+    const known = this.store.get(key);
+    if (baseline.removedSince?.has(key) || (known && isNewer(known.resourceVersion, baseline.highest))) return;
+    const shown = `${key} is at version ${item.resourceVersion}`;
+    if (known?.resourceVersion === item.resourceVersion) {
+      if (!isDeepStrictEqual(known, item)) this.#newHistory(`${shown} again, with other content`);
+    } else if (known && isNewer(known.resourceVersion, item.resourceVersion)) {
+      this.#newHistory(`${shown}, after ${known.resourceVersion} was seen`);
+    } else if (!isNewer(item.resourceVersion, baseline.lastSyncVersion)) {
+      this.#newHistory(`${shown}, which the watch had passed without it`);
+    } else if (this.#tombstones.get(key)?.uid === item.uid) {
+      this.#newHistory(`${shown}, after it was deleted`);
+    }
+  }
+
+  /** An object from a list or the watch. */
+  observe(item: T): void {
+    const key = keyOf(item);
+    const known = this.store.get(key);
+    if (known && !isNewer(item.resourceVersion, known.resourceVersion)) return;
+    const tombstone = this.#tombstones.get(key);
+    if (tombstone && (tombstone.uid === item.uid || !isNewer(item.resourceVersion, tombstone.resourceVersion))) return;
+    if (known && known.uid !== item.uid) this.#remove(key, known, false);
+    this.#noteVersion(item.resourceVersion);
+    this.store.put(item);
+  }
+
+  /** Whether the store has this very version. An own write comes twice, in its reply and on the watch. */
+  has(wire: WireObject): boolean {
+    const { name = '', namespace, resourceVersion } = wire.metadata ?? {};
+    const known = this.store.get(keyOf({ name, namespace }));
+    return known !== undefined && known.resourceVersion === resourceVersion;
+  }
+
+  /** A deletion from the watch. `last` is the object's final state, if it could be read. */
+  observeDeletion(meta: Meta, last: T | undefined): void {
+    const key = keyOf(meta);
+    const known = this.store.get(key);
+    const wasBuried = this.#tombstones.get(key)?.uid === meta.uid && this.#tombstones.delete(key);
+    if (known?.uid === meta.uid) this.#remove(key, last ?? known, last !== undefined);
+    else if (known && isNewer(meta.resourceVersion, known.resourceVersion)) this.#remove(key, known, false);
+    else if (!known && wasBuried && last) this.#remove(key, last, true);
+  }
+
+  /** An object from the reply to a read or write. */
+  mutation(item: T): void {
+    // The watch has already shown this version, and any deletion since, which a late reply must not undo.
+    if (!isNewer(item.resourceVersion, this.#lastSyncVersion)) return;
+    if (!this.store.get(keyOf(item))) this.#unseen?.add(keyOf(item));
+    this.observe(item);
+  }
+
+  /** A reply showed that this incarnation is gone. */
+  mutationDeleted(gone: Meta): void {
+    const key = keyOf(gone);
+    const known = this.store.get(key);
+    if (known?.uid !== gone.uid) return;
+    this.#tombstones.set(key, { uid: known.uid, resourceVersion: known.resourceVersion });
+    this.#remove(key, known, false);
+  }
+
+  /** Takes a list at `version`: pass each object to `item`, then call `end`, which infers the deletions. */
+  beginList(version: string): { item(meta: Meta, item: T | undefined): void; end(): void } {
+    const outranksList = ({ resourceVersion }: Pick<Meta, 'resourceVersion'>): boolean =>
+      isNewer(resourceVersion, version);
+    const unseen = (this.#unseen = new Set(this.store.keys()));
+    const obsoleteTombstones = new Map(this.#tombstones);
+    return {
+      item: (meta, item) => {
+        const key = keyOf(meta);
+        const known = this.store.get(key);
+        unseen.delete(key);
+        if (obsoleteTombstones.get(key)?.uid === meta.uid) obsoleteTombstones.delete(key);
+        if (known && outranksList(known)) return;
+        if (known && known.uid !== meta.uid) this.#remove(key, known, false);
+        if (item) this.observe(item);
+      },
+      end: () => {
+        for (const key of unseen) {
+          const known = this.store.get(key);
+          if (known && !outranksList(known)) this.#remove(key, known, false);
+        }
+        for (const [key, tombstone] of obsoleteTombstones) {
+          if (this.#tombstones.get(key) === tombstone && !outranksList(tombstone)) this.#tombstones.delete(key);
+        }
+        this.#unseen = undefined;
+        this.advance(version);
+      },
+    };
+  }
+
+  /** The server no longer has this API, and so none of its objects. */
+  clear(): void {
+    for (const item of [...this.store.values()]) this.#remove(keyOf(item), item, false);
+  }
+
+  #noteVersion(version: string): void {
+    if (isNewer(version, this.#highest)) this.#highest = version;
+  }
+
+  #newHistory(evidence: string): never {
+    this.#options.onNewHistory(evidence);
+    throw new Error(`etcd seems to have been restored: ${evidence}`);
+  }
+
+  #remove(key: string, last: T, final: boolean): void {
+    for (const baseline of this.#openRequests) (baseline.removedSince ??= new Set()).add(key);
+    if (!this.#options.remembersDeleted) return this.store.remove(key);
+    const noticed = pinTime(this.#clock);
+    this.store.removeAndRemember(key, {
+      last,
+      final,
+      get at() {
+        return noticed();
+      },
+    });
+  }
+}

@@ -1,0 +1,76 @@
+import type { Client } from '../kube/client.ts';
+import { isForbidden } from '../kube/errors.ts';
+import { ATTACHMENT_FIELDS, authorOf, UPSTREAM_MANAGER, VOLUME_FIELDS, type OwnField } from '../model/authorship.ts';
+import { keyOf, metaOf, timeOf } from '../model/meta.ts';
+import { PRODUCT } from '../model/names.ts';
+import * as api from '../model/resources.ts';
+import type { WireLease, WireObject, WirePod } from '../model/wire.ts';
+import { ownLease } from '../runtime/controller.ts';
+import { controllersIn } from './controllers-flag.ts';
+import type { Exclusive } from './names.ts';
+import type { Evidence, Write } from './verdict.ts';
+
+const SYSTEM = 'kube-system';
+/** Allows for a clock that differs from the Lease holder's. */
+const SKEW_MS = 30_000;
+
+/**
+ * The fields whose managedFields entry only the one controller writes, so that the entry's time is that controller's.
+ * A Node's status and a volume's spec will not do: the node lifecycle and protection controllers date them anew.
+ * Nor will a claim: its tenant can write managedFields.
+ */
+const WITNESSES = new Map<api.Resource, { controller: Exclusive; field: OwnField; what: string }>([
+  [api.PERSISTENT_VOLUMES, { controller: 'pv-binder', field: VOLUME_FIELDS.phase, what: 'the status of volume' }],
+  [api.VOLUME_ATTACHMENTS, { controller: 'attach-detach', field: ATTACHMENT_FIELDS.attacher, what: 'attachment' }],
+]);
+
+export function unlessForbidden(error: unknown): undefined {
+  if (!isForbidden(error)) throw error;
+  return undefined;
+}
+
+/** Keeps the latest write of each controller among the objects that it is shown. */
+export class Writes {
+  static readonly resources = [...WITNESSES.keys()];
+  readonly theirs: Partial<Record<Exclusive, Write>> = {};
+  readonly ours: Partial<Record<Exclusive, Write>> = {};
+
+  see(resource: api.Resource, wire: WireObject): void {
+    const witness = WITNESSES.get(resource);
+    const author = witness && authorOf(wire, witness.field);
+    if (!author || ![UPSTREAM_MANAGER, PRODUCT].includes(author.manager)) return;
+    const latest = author.manager === PRODUCT ? this.ours : this.theirs;
+    if (author.at > (latest[witness.controller]?.at ?? 0))
+      latest[witness.controller] = { at: author.at, what: `${witness.what} ${keyOf(metaOf(wire))}` };
+  }
+}
+
+function isHeld({ spec }: WireLease, now: number): boolean {
+  const endsAt = (timeOf(spec?.renewTime) ?? 0) + (spec?.leaseDurationSeconds ?? 0) * 1000;
+  return Boolean(spec?.holderIdentity) && now < endsAt + SKEW_MS;
+}
+
+function instancesIn(pod: WirePod): Evidence['instances'] {
+  if (pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return [];
+  return (pod.spec?.containers ?? [])
+    .map(({ name, command = [], args = [] }) => ({ name, line: [...command, ...args] }))
+    .filter(({ name, line }) => name === UPSTREAM_MANAGER || /(^|\/)kube-controller-manager$/.test(line[0] ?? ''))
+    .map(({ line }) => ({ pod: keyOf(metaOf(pod)), items: controllersIn(line) }));
+}
+
+export async function readEvidence(client: Client, { theirs, ours }: Writes, now: number): Promise<Evidence> {
+  const instances: Evidence['instances'][number][] = [];
+  const [lease] = await Promise.all([
+    client.get<WireLease>(api.LEASES, { namespace: SYSTEM, name: UPSTREAM_MANAGER }).catch(unlessForbidden),
+    client.each(api.PODS, { namespace: SYSTEM }, (pod) => instances.push(...instancesIn(pod))).catch(unlessForbidden),
+  ]);
+  const leaderSince = lease && isHeld(lease, now) ? timeOf(lease.spec?.acquireTime) : undefined;
+  return { instances, leaderSince, theirs, ours };
+}
+
+/** Whether one of our replicas holds the controller's Lease, in whichever namespace. */
+export async function weLead(client: Client, name: Exclusive, now: number): Promise<boolean> {
+  const scope = { fieldSelector: `metadata.name=${ownLease(name)}` };
+  const leases = await client.list<WireLease>(api.LEASES, scope).catch(unlessForbidden);
+  return leases?.some((lease) => isHeld(lease, now)) ?? false;
+}

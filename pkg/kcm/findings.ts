@@ -1,0 +1,48 @@
+import { CLUSTER, type Finding } from '../model/finding.ts';
+import { ADMIN } from '../model/remedies.ts';
+import { upstreamFlag } from './controllers-flag.ts';
+import { EXCLUSIVE_CONTROLLERS, type Exclusive } from './names.ts';
+import { verdictOn, type Evidence, type Verdict } from './verdict.ts';
+
+/** Whether kube-controller-manager's volume controllers are active. That is a fault only beside ours. */
+export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[], now: number): Finding[] {
+  const groupOf = (name: Exclusive, { state }: Verdict) => {
+    if (state === 'on' && weLead.includes(name)) return 'TwoWriters';
+    if (state === 'off') return 'BuiltInControllersOff';
+    return state === 'unknown' ? 'BuiltInControllersUnknown' : 'BuiltInControllersActive';
+  };
+  const verdicts = EXCLUSIVE_CONTROLLERS.map((name) => {
+    const verdict = verdictOn(name, evidence, now);
+    return { name, why: verdict.why, reason: groupOf(name, verdict) } as const;
+  });
+  return [...new Set(verdicts.map(({ reason }) => reason))].map((reason) => {
+    const group = verdicts.filter((each) => each.reason === reason);
+    const names = group.map(({ name }) => name);
+    const subject = `kube-controller-manager's ${names.join(', ')}`;
+    const [are, them] = names.length > 1 ? ['are', 'them'] : ['is', 'it'];
+    const flag = upstreamFlag(names, evidence.instances[0]?.items);
+    const [message, advice] = {
+      TwoWriters: [
+        `${subject} ${are} active while volume-controllers runs ${them} too`,
+        `Stop volume-controllers, or set ${flag} on every kube-controller-manager`,
+      ],
+      BuiltInControllersActive: [
+        `${subject} ${are} still active`,
+        `Before volume-controllers takes over, set ${flag} on every kube-controller-manager`,
+      ],
+      BuiltInControllersOff: [`${subject} ${are} off`, `Keep volume-controllers running in place of ${them}`],
+      BuiltInControllersUnknown: [
+        `cannot tell whether ${subject} ${are} active`,
+        `Look at the flags of kube-controller-manager: ${flag} switches ${them} off`,
+      ],
+    }[reason] as [string, string];
+    return {
+      reason,
+      object: CLUSTER,
+      message: `${message}: ${[...new Set(group.map(({ why }) => why))].join('; ')}`,
+      actor: ADMIN,
+      advice,
+      remedy: ['get', 'pods,leases', '-n', 'kube-system'],
+    };
+  });
+}

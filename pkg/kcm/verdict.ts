@@ -1,0 +1,43 @@
+import { formatTime } from '../model/meta.ts';
+import { isEnabledBy } from './controllers-flag.ts';
+import type { Exclusive } from './names.ts';
+
+export interface Write {
+  readonly at: number;
+  /** Such as `the status of volume x`. */
+  readonly what: string;
+}
+
+/** All that the API shows of kube-controller-manager's volume controllers. */
+export interface Evidence {
+  /** The `--controllers` items of each of its pods. A managed cluster shows none. */
+  readonly instances: readonly { readonly pod: string; readonly items: readonly string[] }[];
+  /** When its present leader took the Lease, if it has one. */
+  readonly leaderSince: number | undefined;
+  /** The latest write to each controller's fields, by it and by us. */
+  readonly theirs: Partial<Record<Exclusive, Write>>;
+  readonly ours: Partial<Record<Exclusive, Write>>;
+}
+
+export interface Verdict {
+  /** `likely` rests on a recent write by a process that may have ended since. */
+  readonly state: 'on' | 'likely' | 'off' | 'unknown';
+  readonly why: string;
+}
+
+const RECENT_MS = 600_000;
+
+export function verdictOn(name: Exclusive, { instances, leaderSince, theirs, ours }: Evidence, now: number): Verdict {
+  // A standby counts too: it takes over with its own flags.
+  const enabling = instances.find(({ items }) => isEnabledBy(items, name));
+  if (enabling) return { state: 'on', why: `pod ${enabling.pod} does not switch it off` };
+  const write = theirs[name];
+  const wrote = write ? `it wrote ${write.what} at ${formatTime(write.at)}` : '';
+  // A change of flags takes a restart, and a restarted process takes the Lease anew.
+  if (write && leaderSince !== undefined && write.at > leaderSince)
+    return { state: 'on', why: `${wrote}, under its present leader` };
+  if (instances.length) return { state: 'off', why: 'the flags of its pods switch it off' };
+  if (write && leaderSince === undefined && now - write.at < RECENT_MS && write.at > (ours[name]?.at ?? 0))
+    return { state: 'likely', why: wrote };
+  return { state: 'unknown', why: 'none of its pods is visible, and no write shows it at work' };
+}

@@ -1,0 +1,81 @@
+import { compareText, keyOf, type Named } from './meta.ts';
+import type { Pod } from './pod.ts';
+import { SEVERITIES, traitsOf, type Reason, type Severity } from './reasons.ts';
+
+export type RefKind = 'pod' | 'pvc' | 'pv' | 'volumeattachment' | 'node' | 'storageclass' | 'cluster';
+
+/** An object, with its kind as kubectl spells it. */
+export interface Ref {
+  readonly kind: RefKind;
+  readonly name: string;
+  readonly namespace?: string;
+}
+
+export const refOf = (kind: RefKind, { name, namespace }: Named): Ref => ({
+  kind,
+  name,
+  namespace: namespace || undefined,
+});
+
+export const refId = (ref: Ref): string => `${ref.kind}/${keyOf(ref)}`;
+
+export const CLUSTER: Ref = { kind: 'cluster', name: '' };
+
+export interface NearVolume {
+  readonly volume: string;
+  readonly mismatches: readonly { readonly field: string; readonly has: string; readonly wanted: string }[];
+}
+
+/** What to do about a finding. */
+export interface Advice {
+  /** Who must act. */
+  readonly actor: string;
+  /** The arguments of a kubectl command. */
+  readonly remedy: readonly string[];
+  /** What the command is for, and what must be true before it is run. */
+  readonly advice: string;
+}
+
+export interface Finding extends Advice {
+  readonly reason: Reason;
+  /** Only where the circumstances change the reason's usual severity. */
+  readonly severity?: Severity;
+  readonly object: Ref;
+  readonly message: string;
+  readonly since?: number;
+  readonly deadline?: number;
+  readonly nearest?: readonly NearVolume[];
+}
+
+export const severityOf = ({ reason, severity }: Finding): Severity =>
+  severity ?? traitsOf(reason).severity ?? 'blocking';
+
+const rankOf = ({ reason }: Finding): number => traitsOf(reason).rank ?? 0;
+
+/** A pod that runs has its volumes, so what would block its next start is only a warning. */
+export function aboutPod(pod: Pod, reason: Reason, message: string, advice: Advice, since = pod.createdAt): Finding {
+  const severity = pod.phase === 'Running' ? 'warning' : undefined;
+  return { reason, severity, object: refOf('pod', pod), message, since, ...advice };
+}
+
+export const findingId = ({ reason, object }: Finding): string => `${reason} ${refId(object)}`;
+
+/** Without repeats, which arise where two ways through the chain meet. */
+export function worstFirst(findings: readonly Finding[]): Finding[] {
+  const unique = new Map(findings.map((finding) => [`${findingId(finding)} ${finding.message}`, finding]));
+  const age = ({ since }: Finding): number => since ?? Number.MAX_SAFE_INTEGER;
+  return [...unique.values()].sort(
+    (a, b) =>
+      SEVERITIES.indexOf(severityOf(a)) - SEVERITIES.indexOf(severityOf(b)) ||
+      rankOf(a) - rankOf(b) ||
+      age(a) - age(b) ||
+      compareText(findingId(a), findingId(b)),
+  );
+}
+
+export const blocks = (finding: Finding): boolean => ['critical', 'blocking'].includes(severityOf(finding));
+
+/** Up to three names, and a count of the rest. */
+export function someOf(names: readonly string[]): string {
+  return `${names.slice(0, 3).join(', ')}${names.length > 3 ? ` and ${names.length - 3} more` : ''}`;
+}

@@ -1,0 +1,19 @@
+import { areBound, type Claim } from './claim.ts';
+import type { Pod } from './pod.ts';
+import type { Reader } from './reader.ts';
+import type { Volume } from './volume.ts';
+
+/** A pod may use any claim that it names, but a generic ephemeral volume's only if it owns that claim. */
+export const mayUseClaim = (pod: Pod, claimKey: string, claim: Claim | undefined): boolean =>
+  claim?.ownerUid === pod.uid || !pod.ephemeralClaims.includes(claimKey);
+
+/** The volume behind one of a pod's claims, if the two are bound and the pod may use the claim. */
+export function boundVolume<V extends Volume>(
+  view: { readonly claims: Reader<Claim>; readonly volumes: Reader<V> },
+  pod: Pod,
+  claimKey: string,
+): V | undefined {
+  const claim = view.claims.get(claimKey);
+  const volume = claim && view.volumes.get(claim.volumeName);
+  return volume && areBound(claim, volume) && mayUseClaim(pod, claimKey, claim) ? volume : undefined;
+}

@@ -1,0 +1,111 @@
+/** Worst first. `critical` puts data at risk, `blocking` holds work up, and the other two do neither. */
+export const SEVERITIES = ['critical', 'blocking', 'warning', 'info'] as const;
+export type Severity = (typeof SEVERITIES)[number];
+
+/** The chart's alerts on waits that last too long. */
+export const ALERTS = ['attach', 'detach', 'claim', 'resize'] as const;
+export type Alert = (typeof ALERTS)[number];
+
+export interface ReasonTraits {
+  /** A controller of ours waits for this reason, so it labels the waiting gauges. Others appear only in findings. */
+  readonly waits?: true;
+  readonly alerts?: readonly Alert[];
+  /** Of a finding. `blocking` if absent. */
+  readonly severity?: Severity;
+  /** Orders findings of one severity: below 0 it says the most, and above 0 it mostly echoes another finding. */
+  readonly rank?: number;
+  /** It may last for ever by design, so it blocks only someone who asks about that very object. */
+  readonly atRest?: true;
+}
+
+const waits = (...alerts: Alert[]) => ({ waits: true, alerts }) as const;
+
+/** Every reason why something waits. They are part of the interface, and docs/reasons.md explains each. */
+export const REASONS = {
+  NoMatchingVolume: waits('claim'),
+  StorageClassMissing: waits('claim'),
+  ProvisionerUnsupported: waits('claim'),
+  ExternalProvisioning: waits('claim'),
+  WaitForFirstConsumer: { ...waits(), atRest: true },
+  WaitForPodScheduled: waits('claim'),
+  SchedulerBypassed: waits('claim'),
+  VolumeMissing: waits('claim'),
+  VolumeMismatch: waits('claim'),
+  VolumeTaken: waits('claim'),
+  VolumeContested: waits('claim'),
+  VolumeModeMismatch: waits(),
+  ClaimLost: { ...waits('claim'), severity: 'critical' },
+  ClaimMisbound: { ...waits('claim'), severity: 'critical' },
+  ClaimNotOwned: waits(),
+  StaleClaimRef: { rank: -3 },
+  ClaimMissing: {},
+  ClaimPending: {},
+  NodeAffinityConflict: { rank: -2 },
+  Unschedulable: { rank: 4 },
+
+  Attaching: { ...waits('attach'), rank: 1 },
+  AttachFailed: waits('attach'),
+  AttachedElsewhere: { ...waits('attach'), rank: -4 },
+  NodeMissing: waits('attach'),
+  TooManyInlineVolumes: waits('attach'),
+  UnsupportedVolume: { ...waits('attach'), rank: -1 },
+  HeldByPod: { ...waits(), severity: 'warning' },
+  PodOnDeadNode: waits('detach'),
+  NodeUnreachable: waits('detach'),
+  WaitingForUnmount: waits('detach'),
+  Detaching: waits('detach'),
+  DetachFailed: waits('detach'),
+  UnidentifiedAttachment: waits('detach'),
+  OutcomeUnknown: waits('detach'),
+  MountFailed: { rank: 3 },
+  DoubleAttachment: { severity: 'critical' },
+  LeakedAttachment: {},
+  NodeStatusOutOfStep: {},
+  InvalidForceDetachPolicy: { severity: 'warning' },
+
+  DriverNotOnNode: waits(),
+  NodeIdChanged: waits(),
+  VolumeUnusable: waits(),
+  VolumeUnknown: waits(),
+  DriverCannotDetach: waits(),
+
+  ExternalExpanding: waits('resize'),
+  VolumeInUse: waits('resize'),
+  ResizeInfeasible: waits('resize'),
+  NodeResizePending: waits('resize'),
+  DriverCannotExpand: waits('resize'),
+  AttributesClassMissing: waits('resize'),
+  ModifyInfeasible: waits('resize'),
+  DriverCannotModify: waits('resize'),
+  ExternalModifying: {},
+
+  Retained: { ...waits(), atRest: true },
+  ExternalDeletion: waits(),
+  ReclaimFailed: waits(),
+  RecycleBlocked: waits(),
+  Recycling: waits(),
+  StillInUse: waits(),
+  FinalizerHeld: {},
+
+  NotReportedInUse: waits(),
+  NotAttached: waits(),
+  MultiAttach: waits(),
+  InUseByAnotherPod: waits(),
+  DamagedRecord: waits(),
+  TopologyConflict: waits(),
+
+  RetryingAfterError: waits('detach', 'claim', 'resize'),
+  InternalError: waits('detach', 'claim', 'resize'),
+  ControllerPending: { rank: 2 },
+  NotVisible: { severity: 'warning' },
+  MalformedObject: { severity: 'warning' },
+  TwoWriters: { severity: 'critical' },
+  BuiltInControllersActive: { severity: 'info' },
+  BuiltInControllersOff: { severity: 'info' },
+  BuiltInControllersUnknown: { severity: 'info' },
+} as const satisfies Record<string, ReasonTraits>;
+
+export type Reason = keyof typeof REASONS;
+export type WaitReason = { [R in Reason]: (typeof REASONS)[R] extends { waits: true } ? R : never }[Reason];
+
+export const traitsOf = (reason: Reason): ReasonTraits => REASONS[reason];

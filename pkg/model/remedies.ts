@@ -1,0 +1,57 @@
+import { OUT_OF_SERVICE } from './names.ts';
+import type { Advice, Finding, Ref } from './finding.ts';
+
+export const OWNER = "the workload's owner";
+export const ADMIN = 'a cluster administrator';
+
+/** kubectl's arguments for one verb on one object. */
+export function on(verb: string, { kind, name, namespace }: Omit<Ref, 'kind'> & { kind: string }, ...rest: string[]) {
+  // Not every name is validated. One that starts with a dash would be a flag of the pasted command.
+  const object = name.startsWith('-') ? [`${kind}/${name}`] : [kind, name];
+  return [verb, ...object, ...(namespace ? ['-n', namespace] : []), ...rest];
+}
+
+export const describe = (actor: string, ref: Ref, advice: string): Advice => ({
+  actor,
+  advice,
+  remedy: on('describe', ref),
+});
+
+export const listClaims = (namespace: string, advice: string): Advice => ({
+  actor: OWNER,
+  advice,
+  remedy: ['get', 'pvc', '-n', namespace],
+});
+
+export const podsOnNode = (node: string): string[] => [
+  ...['get', 'pods', '-A', '-o', 'wide'],
+  `--field-selector=spec.nodeName=${node}`,
+];
+
+/** For work that a driver's controller, or one of its sidecars, must do. */
+export const checkDriver = (role: string, driver: string): Advice => ({
+  actor: `the ${role} of ${driver}`,
+  advice: `Find the driver's controller pod, check that it runs, and read the log of its ${role}`,
+  remedy: ['get', 'deployments,statefulsets', '-A', '-o', 'wide'],
+});
+
+export const fence = (node: string): Advice => ({
+  actor: ADMIN,
+  advice: `Bring node ${node} back. Or make sure that it is powered off, and only then fence it: a node that still writes would corrupt the volume`,
+  remedy: ['taint', 'node', node, `${OUT_OF_SERVICE}=nodeshutdown:NoExecute`],
+});
+
+export const checkController = (controller: string): Advice => ({
+  actor: `the ${controller} controller`,
+  advice: 'If this lasts, check that volume-controllers or kube-controller-manager runs that controller',
+  remedy: ['volumes', 'doctor'],
+});
+
+/** The decision is an action: nothing is in the way but the controller itself. */
+export const controllerPending = (controller: string, object: Ref, step: string, since?: number): Finding => ({
+  reason: 'ControllerPending',
+  object,
+  message: `the ${controller} controller has yet to ${step}`,
+  since,
+  ...checkController(controller),
+});

@@ -1,0 +1,46 @@
+import { conditionOf } from './claim-status.ts';
+import type { Claim } from './claim.ts';
+import { tryParseQuantity, type Quantity } from './quantity.ts';
+
+const STAGES = [
+  'ControllerResizeInProgress',
+  'ControllerResizeInfeasible',
+  'NodeResizePending',
+  'NodeResizeInProgress',
+  'NodeResizeInfeasible',
+] as const;
+
+export interface Resize {
+  /** `Unknown` is a status from a later Kubernetes. */
+  readonly stage: (typeof STAGES)[number] | 'None' | 'Unknown';
+  /** The size that is, or last was, being worked on. */
+  readonly size: Quantity | undefined;
+}
+
+/** The condition's message is a stored format: on some servers it is all that tells the size. */
+export const resizingTo = (size: Quantity) => ({ type: 'Resizing', message: `Resizing to ${size.text}` });
+
+/**
+ * How far the resize of a claim has got. Servers before Kubernetes 1.32 drop the allocated size and the resize status,
+ * and old resizers never wrote them. The conditions then tell.
+ */
+export function resizeOf(claim: Claim): Resize {
+  const { resizeStatus, allocated } = claim;
+  if (resizeStatus) return { stage: STAGES.find((known) => known === resizeStatus) ?? 'Unknown', size: allocated };
+  if (allocated) return { stage: 'None', size: allocated };
+  const size = tryParseQuantity(/^Resizing to (.+)/.exec(conditionOf(claim, 'Resizing')?.message ?? '')?.[1]);
+  if (conditionOf(claim, 'FileSystemResizePending')) return { stage: 'NodeResizePending', size };
+  if (!size) return { stage: 'None', size };
+  const isInfeasible = conditionOf(claim, 'ControllerResizeError')?.reason === 'Infeasible';
+  return { stage: isInfeasible ? 'ControllerResizeInfeasible' : 'ControllerResizeInProgress', size };
+}
+
+export const isWithResizer = ({ stage }: Resize): boolean => stage.startsWith('Controller');
+export const isWithNode = ({ stage }: Resize): boolean => stage.startsWith('Node');
+
+/** Why a claim that asks for more than it has must wait, as far as the claim alone tells. */
+export function resizeWaitReason(claim: Claim): 'ExternalExpanding' | 'NodeResizePending' | 'ResizeInfeasible' {
+  const resize = resizeOf(claim);
+  if (resize.stage.endsWith('Infeasible')) return 'ResizeInfeasible';
+  return isWithNode(resize) ? 'NodeResizePending' : 'ExternalExpanding';
+}

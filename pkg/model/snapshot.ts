@@ -1,0 +1,36 @@
+import type { Attachment } from './attachment.ts';
+import type { AttributesClass } from './attributes-class.ts';
+import type { Claim } from './claim.ts';
+import type { CsiDriver, CsiNode } from './csi-objects.ts';
+import type { DetailedNode, DetailedPod, Warning } from './details.ts';
+import type { Meta } from './meta.ts';
+import type { Reader } from './reader.ts';
+import type { StorageClass } from './storage-class.ts';
+import type { Volume } from './volume.ts';
+
+/** The objects of one kind that `explain` or `doctor` has read. */
+export interface SnapshotTable<T extends Meta> extends Reader<T> {
+  /** Some read was forbidden, so an object that is not here may still exist. */
+  readonly hidden: boolean;
+  /** Why an object could not be read, by its key. */
+  readonly malformed: ReadonlyMap<string, string>;
+  /** Whether the object is known not to exist, given that it was asked for. */
+  lacks(key: string): boolean;
+}
+
+/** A part of the cluster at one moment: what each controller's explain.ts reads. */
+export interface ClusterSnapshot {
+  readonly now: number;
+  readonly pods: SnapshotTable<DetailedPod>;
+  readonly claims: SnapshotTable<Claim>;
+  readonly volumes: SnapshotTable<Volume>;
+  readonly nodes: SnapshotTable<DetailedNode>;
+  readonly attachments: SnapshotTable<Attachment>;
+  readonly drivers: SnapshotTable<CsiDriver>;
+  readonly csiNodes: SnapshotTable<CsiNode>;
+  readonly classes: SnapshotTable<StorageClass>;
+  readonly attributesClasses: SnapshotTable<AttributesClass>;
+  readonly warnings: SnapshotTable<Warning>;
+  /** Whether attach-detach can be decided. On part of its view, it would take what is hidden for gone. */
+  readonly seesAttachments: boolean;
+}
