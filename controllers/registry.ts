@@ -7,6 +7,7 @@ import { csiAttacher, type AttacherOptions } from './csi-attacher/controller.ts'
 import { csiResizer, type ResizerOptions } from './csi-resizer/controller.ts';
 import { ephemeralVolume } from './ephemeral-volume/controller.ts';
 import { expandHandOff } from './expand/controller.ts';
+import { failover } from './failover/controller.ts';
 import { pvcProtection, pvProtection, vacProtection } from './protection/controller.ts';
 import { pvBinder, type BinderSettings } from './pv-binder/controller.ts';
 import { volumeManager, type VolumeManagerOptions } from './volume-manager/controller.ts';
@@ -31,7 +32,7 @@ export type Registration = {
   readonly upstream?: readonly string[];
   readonly byDefault?: true;
 } & (
-  | { readonly needs: 'api'; create(settings: Settings): Controller }
+  | { readonly needs: 'api'; create(settings: Settings): Controller | Controller[] }
   /** A sidecar of a CSI driver. `usesDriverTo` tells which of the driver's capabilities to ask for. */
   | {
       readonly needs: 'driver';
@@ -42,16 +43,24 @@ export type Registration = {
 );
 
 /** A controller that kube-controller-manager has too. It needs nothing but the API server. */
-const core = (name: keyof typeof UPSTREAM_NAMES, create: (settings: Settings) => Controller): Registration => ({
+const core = (
+  name: keyof typeof UPSTREAM_NAMES,
+  create: (settings: Settings) => Controller,
+  companions: (settings: Settings) => Controller[] = () => [],
+): Registration => ({
   name,
   upstream: UPSTREAM_NAMES[name],
   needs: 'api',
-  create: (settings) => withTwoWritersAlarm(create(settings)),
+  create: (settings) => [withTwoWritersAlarm(create(settings)), ...companions(settings)],
 });
+
+/** It needs attach-detach to share its settings, so it runs in that process and cannot be selected by itself. */
+const failoverIfEnabled = ({ attachDetach }: Settings): Controller[] =>
+  attachDetach.failsOver ? [failover(attachDetach)] : [];
 
 /** Where two rows share a name, the one that needs a driver runs if there is a driver. */
 export const REGISTRY: readonly Registration[] = [
-  { ...core('attach-detach', (settings) => attachDetach(settings.attachDetach)), byDefault: true },
+  { ...core('attach-detach', (settings) => attachDetach(settings.attachDetach), failoverIfEnabled), byDefault: true },
   { ...core('pv-binder', (settings) => pvBinder(settings.binder)), byDefault: true },
   { ...core('expand', () => expandHandOff), byDefault: true },
   core('pvc-protection', () => pvcProtection),

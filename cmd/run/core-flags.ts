@@ -1,6 +1,14 @@
 import type { Settings } from '../../controllers/registry.ts';
+import { DEFAULT_BRAKE_THRESHOLD, type BrakeThreshold } from '../../pkg/model/brake.ts';
+import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
 import { boolean, duration, readFlags, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';
 import { readRecyclerTemplate } from './recycler-template.ts';
+
+function share(given: string): BrakeThreshold {
+  if (/^(off|0)$/i.test(given)) return 'off';
+  if (/^\d*\.?\d+$/.test(given) && Number(given) > 0 && Number(given) <= 1) return Number(given);
+  throw new Error(`expected a share above 0 and at most 1, or off, got ${JSON.stringify(given)}`);
+}
 
 export const FAILOVER_FLAGS = {
   'force-detach-timeout': {
@@ -12,6 +20,16 @@ export const FAILOVER_FLAGS = {
     describe: 'Force a detach only under the out-of-service taint',
     parse: boolean,
     default: 'false',
+  },
+  'enable-failover': {
+    describe: `Move pods off dead nodes, where their storage classes set ${FAILOVER_AFTER}`,
+    parse: boolean,
+    default: 'false',
+  },
+  'unhealthy-node-threshold': {
+    describe: 'No timeout applies while this share of the nodes, and at least 3, are NotReady; or off',
+    parse: share,
+    default: String(DEFAULT_BRAKE_THRESHOLD),
   },
 } as const satisfies FlagTable;
 
@@ -59,6 +77,15 @@ export function forceDetachFrom(args: Arguments): number | 'disabled' {
   return flags['disable-force-detach-on-timeout'] ? 'disabled' : flags['force-detach-timeout'];
 }
 
+export function detachSettings(args: Arguments): Required<Settings['attachDetach']> {
+  const flags = readFlags(FAILOVER_FLAGS, args);
+  return {
+    forceDetachAfterMs: forceDetachFrom(args),
+    failsOver: flags['enable-failover'],
+    brakeThreshold: flags['unhealthy-node-threshold'],
+  };
+}
+
 export function coreSettings(args: Arguments): Pick<Settings, 'attachDetach' | 'binder'> {
   const flags = readFlags(BINDER_FLAGS, args);
   const nfs = {
@@ -72,7 +99,7 @@ export function coreSettings(args: Arguments): Pick<Settings, 'attachDetach' | '
     secondsPerGi: flags['pv-recycler-timeout-increment-hostpath'],
   };
   return {
-    attachDetach: { forceDetachAfterMs: forceDetachFrom(args) },
+    attachDetach: detachSettings(args),
     binder: { dynamicProvisioning: flags['enable-dynamic-provisioning'], recyclers: { nfs, hostPath } },
   };
 }

@@ -13,7 +13,7 @@ export interface Holder {
   readonly manyNodes?: boolean;
   /** Nothing shows that it has the disk but the node's `volumesInUse`. */
   readonly onlyReported?: boolean;
-  /** From when it no longer counts, because its node can do no more I/O. */
+  /** From when it no longer counts, because nothing can be writing through it. */
   readonly lapsesAt?: number;
 }
 
@@ -57,6 +57,7 @@ export type AttachWaitReason =
   | 'PodOnDeadNode'
   | 'WaitingForUnmount'
   | 'NodeUnreachable'
+  | 'TooManyNodesDown'
   | 'Detaching'
   | 'DetachFailed'
   | 'OutcomeUnknown';

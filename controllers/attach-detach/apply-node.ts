@@ -44,7 +44,7 @@ async function writeEntries(tools: AttachTools, first: NodeAction, decideFor: De
   const { nodes, expectations, outcomes, confirmForce, unlisted } = tools;
   const decideAgain = () => decideFor(disksOf(first.changes));
   const confirmed = new Set(needingLiveReads(tools, first));
-  for (const disk of confirmed) await confirmForce(first.node.name, disk);
+  await Promise.all([...confirmed].map((disk) => confirmForce(first.node.name, disk)));
   const action = confirmed.size ? decideAgain() : first;
   if (!action || needingLiveReads(tools, action).some((disk) => !confirmed.has(disk))) return;
   const { node, changes } = action;
@@ -53,6 +53,7 @@ async function writeEntries(tools: AttachTools, first: NodeAction, decideFor: De
     return changes.every(({ disk, change }) => wanted.get(disk) === change);
   };
   const began = outcomes.begin();
+  for (const disk of disksOf(changes, 'add')) tools.memory.neverListed.end({ node: node.name, disk });
   await send(tools, Nodes, { stillWanted, forced: confirmed.size > 0 }, (client) =>
     expectations.during('report', node.name, disksOf(changes, 'add'), async () => {
       const reply = await client.patch(node, nodePatch(action), 'status');

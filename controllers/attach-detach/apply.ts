@@ -17,16 +17,20 @@ import type { AttachAction } from './actions.ts';
 import type { Expectations } from './expectations.ts';
 import type { Memory } from './memory.ts';
 import type { Outcomes } from './outcomes.ts';
+import type { AttachView } from './view.ts';
 
 export interface AttachTools {
   readonly attachments: CachedClient<Attachment>;
   readonly nodes: CachedClient<Node>;
   readonly pods: CachedClient<Pod>;
+  readonly view: AttachView;
   readonly expectations: Expectations;
   readonly memory: Memory;
   readonly outcomes: Outcomes;
   /** Reads live whatever a forced detach rests on: the node's pods and the policy. */
   readonly confirmForce: (node: string, disk: string) => Promise<unknown>;
+  /** Reads a Node live. The reading is from the version that is cached now, or later. */
+  readonly readNode: (name: string) => Promise<unknown>;
   readonly recorder: Recorder;
   readonly withLeaseDeadline: Context['withLeaseDeadline'];
   /** By the version of a Node that a patch's reply showed: the disks that the patch took out of `volumesAttached`. */
@@ -63,14 +67,14 @@ async function attach(
   first: Of<'attach'>,
   decideAgain: () => AttachAction | undefined,
 ): Promise<void> {
-  const { attachments, nodes, expectations, outcomes } = tools;
+  const { attachments, expectations, outcomes, memory } = tools;
   let action: AttachAction | undefined = first;
   if (first.overridden.length) {
     // A second attachment is as dangerous as a forced detach.
     await Promise.all(
       first.overridden.flatMap(({ node, attachment }) => [
         tools.confirmForce(node, first.volumeOnNode.disk),
-        nodes.refresh(node),
+        tools.readNode(node),
         ...(attachment ? [attachments.refresh(attachment.name)] : []),
       ]),
     );
@@ -95,10 +99,12 @@ async function attach(
     return again?.kind === 'attach' && again.overridden.length <= first.overridden.length;
   };
   await send(tools, Attachments, { stillWanted, forced }, async (client, wasDropped) => {
+    memory.neverListed.begin(tools.view, volumeOnNode);
     try {
       await expectations.during('attach', volumeOnNode.node, [volumeOnNode.disk], () => client.create(body));
       outcomes.attachRequested(name, volumeOnNode.disk, began);
     } catch (error) {
+      memory.neverListed.end(volumeOnNode);
       if (isConflict(error) || wasDropped()) throw error;
       outcomes.failed('volume_attach', volumeOnNode.disk, began);
       const message = `AttachVolume.Attach failed for volume "${podVolume.name}" : ${messageOf(error)}`;
@@ -121,7 +127,7 @@ async function detach(
   // A reading counts only if it was taken after the disk left volumesAttached. The reply to that removal is one.
   if (node?.attached.has(volumeOnNode.disk)) return;
   const hasReading = node !== undefined && unlisted.get(node)?.delete(volumeOnNode.disk) === true;
-  if (forced || !hasReading) await nodes.refresh(volumeOnNode.node);
+  if (forced || !hasReading) await tools.readNode(volumeOnNode.node);
   const confirmed = (): Of<'detach'> | undefined => {
     const action = decideAgain();
     // A detach that has become a forced one since it was decided lacks the readings that those need.

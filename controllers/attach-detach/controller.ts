@@ -1,10 +1,16 @@
+import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD, type BrakeThreshold } from '../../pkg/model/brake.ts';
+import { DEFAULT_FORCE_DETACH_MS, type DetachSettings } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { volumesByDisk } from '../../pkg/model/indexes.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
+import { watchBrake } from '../../pkg/runtime/brake.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
+import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import type { AttachAction, AttachDecision } from './actions.ts';
 import { applyToNode } from './apply-node.ts';
 import { applyToVolumeOnNode, type AttachTools } from './apply.ts';
+import { decideNodeStatus, type NodeAction } from './decide-node-status.ts';
 import {
   decideDeclaration,
   decidePolicy,
@@ -14,25 +20,17 @@ import {
 } from './decide-warnings.ts';
 import { decideVolumeOnNode } from './decide.ts';
 import { identify } from './desired-state.ts';
+import { Expectations } from './expectations.ts';
+import { registerHandlers, type CachedClients } from './handlers.ts';
 import { inheritedPolicies, inheritedTimers } from './inherited.ts';
 import { Memory } from './memory.ts';
 import { volumeGauges } from './metrics.ts';
-import { decideNodeStatus, type NodeAction } from './decide-node-status.ts';
 import { Outcomes } from './outcomes.ts';
 import { PendingEntries } from './pending-entries.ts';
-import { registerHandlers, type CachedClients } from './handlers.ts';
-import { Expectations } from './expectations.ts';
-import {
-  DEFAULT_FORCE_DETACH_MS,
-  volumeOnNodeKey,
-  splitVolumeOnNodeKey,
-  volumesByDisk,
-  type AttachView,
-  type VolumeOnNode,
-} from './view.ts';
+import { splitVolumeOnNodeKey, volumeOnNodeKey, type AttachView, type VolumeOnNode } from './view.ts';
 
-export interface AttachDetachSettings {
-  readonly forceDetachAfterMs?: number | 'disabled';
+export interface AttachDetachSettings extends Partial<DetachSettings> {
+  readonly brakeThreshold?: BrakeThreshold;
 }
 
 /** Few enough that changes gather into batches under load. When idle, each is written at once. */
@@ -40,6 +38,7 @@ const NODE_WORKERS = 8;
 
 /** The pods on a node, and the classes whose policy covers a disk there, as they are now. */
 async function readLive(
+  reads: SharedReads,
   { pods, classes, volumes, attachments, nodes }: CachedClients,
   { node, disk }: VolumeOnNode,
 ): Promise<void> {
@@ -49,12 +48,13 @@ async function readLive(
     [record?.className ?? '', ...volumes.by(volumesByDisk, disk).map(({ className }) => className)].filter(Boolean),
   );
   await Promise.all([
-    pods.refreshAll({ fieldSelector: `spec.nodeName=${node}` }),
-    ...[...classNames].map((name) => classes.refresh(name)),
+    reads.read(`pods on ${node}`, () => pods.refreshAll({ fieldSelector: `spec.nodeName=${node}` })),
+    ...[...classNames].map((name) => reads.read(`class ${name}`, () => classes.refresh(name))),
   ]);
 }
 
-function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS }: AttachDetachSettings): void {
+function start(context: Context, settings: AttachDetachSettings): void {
+  const { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS, brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
   const { clock, recorder } = context;
   const cluster: CachedClients = {
     pods: context.cachedClient(Pods),
@@ -74,6 +74,8 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
   const view: AttachView = {
     ...cluster,
     forceDetachAfterMs,
+    failsOver: settings.failsOver,
+    brake: watchBrake(context, nodes, brakeThreshold, () => volumeLoop.wake(BRAKE_TOPIC)),
     expectations,
     keepsRecords: !context.dryRun,
     memory,
@@ -83,15 +85,25 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
   const pending = new PendingEntries(view);
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
+  context.metrics.gauge(
+    'volume_controllers_brake_engaged',
+    '1 while so many nodes are NotReady that no timeout forces a detach or starts a failover.',
+    [],
+    () => [[{}, view.brake?.engaged ? 1 : 0]],
+    context.signal,
+  );
+  const reads = new SharedReads(clock);
   const tools: AttachTools = {
     ...cluster,
+    view,
     expectations,
     memory,
     outcomes,
     recorder,
     withLeaseDeadline: (kind, check) => context.withLeaseDeadline(kind, check),
     unlisted: new WeakMap(),
-    confirmForce: (node, disk) => readLive(cluster, { node, disk }),
+    confirmForce: (node, disk) => readLive(reads, cluster, { node, disk }),
+    readNode: (name) => reads.read(`node ${name} ${nodes.get(name)?.resourceVersion}`, () => nodes.refresh(name)),
   };
 
   const volumeLoop = context.loop<AttachAction, AttachDecision>({
@@ -157,14 +169,17 @@ function start(context: Context, { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS 
     volumeLoop.wake(volumeOnNode.disk);
   }
 
-  nodes.onChange(({ name }) => expectations.settleReports(name));
+  nodes.onChange(({ name }, before, after) => {
+    expectations.settleReports(name);
+    memory.neverListed.nodeChanged(view, name, before, after, nodes.current);
+  });
   attachments.onChange((attachment, before, after) => {
     outcomes.attachmentChanged(attachment, before, after);
     recount(attachment.nodeName);
     const identity = identify(view, attachment);
     if (identity.owner !== 'kubernetes') return;
     const volumeOnNode = { node: attachment.nodeName, disk: identity.disk };
-    if (!before) expectations.sawCreated(volumeOnNode);
+    if (!after) memory.neverListed.end(volumeOnNode);
     if (!after || after.deletedAt !== undefined) expectations.settle('detach', volumeOnNode);
   });
   registerHandlers(

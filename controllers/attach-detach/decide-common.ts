@@ -1,12 +1,13 @@
+import { BRAKE_TOPIC, WHY_BRAKED } from '../../pkg/model/brake.ts';
 import { SETTLED, warning, type Event, type Wait } from '../../pkg/model/decision.ts';
 import { formatTime, keyOf } from '../../pkg/model/meta.ts';
 import { PODS } from '../../pkg/model/resources.ts';
-import type { Holder, AttachDecision, AttachWaitReason } from './actions.ts';
+import type { AttachDecision, AttachWaitReason, Holder } from './actions.ts';
 import { decideExclusion } from './decide-exclusion.ts';
-import { forceDetachAt, type Facts } from './facts.ts';
 import type { PodVolume } from './desired-state.ts';
-import type { ForceCause } from './node-state.ts';
-import { claimTopic, type WriteKind } from './view.ts';
+import { forceDetachAt, type Facts } from './facts.ts';
+import { mayAttachFor, timeoutFor, type ForceCause } from './node-state.ts';
+import { claimTopic, claimUsersTopic, type WriteKind } from './view.ts';
 
 /** The rules that hold for CSI disks and for iSCSI and Fibre Channel ones alike. */
 
@@ -36,7 +37,7 @@ export function decideUnattached(
   const { volumeOnNode, podVolumes, nodeState } = facts;
   const unlessUncertain = (decision: AttachDecision): AttachDecision =>
     awaitOutcome(facts, 'attach') ?? awaitOutcome(facts, 'report') ?? decision;
-  const [podVolume] = podVolumes;
+  const podVolume = podVolumes.find(({ pod }) => mayAttachFor(pod, nodeState.ready));
   if (!podVolume) return unlessUncertain(SETTLED);
   if (!nodeState.node) {
     const message = `pod ${keyOf(podVolume.pod)} is bound to node ${volumeOnNode.node}, which does not exist`;
@@ -47,9 +48,10 @@ export function decideUnattached(
 }
 
 /** A pod can keep a disk through a claim that the record does not name, and its leaving must end the wait too. */
-export const claimTopics = ({ record, holdingPods, podVolumes }: Facts): string[] => {
+export const claimTopics = ({ record, holdingPods, podVolumes, volumeOnNode }: Facts): string[] => {
   const others = podVolumes.length ? [] : holdingPods.flatMap(({ claims }) => claims);
-  return [...new Set([...record.claims, ...others])].map(claimTopic);
+  const keys = [...new Set([...record.claims, ...others])];
+  return keys.flatMap((key) => [claimTopic(key), claimUsersTopic(key, volumeOnNode.node)]);
 };
 
 /** Why a disk stays attached, if that is worth an operator's attention. */
@@ -67,20 +69,26 @@ export function whyKept(facts: Facts): Wait<AttachWaitReason> | undefined {
 
 /** Whether an unwanted disk may leave its node now, and by what force. */
 export function decideRelease(facts: Facts): { force: ForceCause | undefined } | { wait: Wait<AttachWaitReason> } {
-  const { volumeOnNode, nodeState, record, now } = facts;
+  const { view, volumeOnNode, nodeState, record, now } = facts;
   if (!nodeState.mayBeMounted) return { force: undefined };
   if (nodeState.fence) return { force: nodeState.fence };
-  const wakeOn = record.claims.map(claimTopic);
+  if (facts.isFailingOver) return { force: 'failover' };
+  const wakeOn = [...claimTopics(facts), BRAKE_TOPIC];
   if (record.strandedSince === undefined) {
     const message = `node ${volumeOnNode.node} still lists it in volumesInUse`;
     return { wait: { reason: 'WaitingForUnmount', message, wakeOn, routine: true } };
   }
   const deadline = forceDetachAt(facts);
   if (deadline <= now) return { force: 'timeout' };
+  const state = `node ${volumeOnNode.node} is ${nodeState.node ? 'NotReady' : 'gone'} and may still have it mounted`;
+  if (view.brake?.engaged && timeoutFor(view, record.className, record) < Infinity) {
+    const message = `${state}. ${WHY_BRAKED}, so no timeout detaches it`;
+    return { wait: { reason: 'TooManyNodesDown', message, since: record.strandedSince, wakeOn } };
+  }
   const until = Number.isFinite(deadline) ? deadline : undefined;
   const outlook = until
     ? `It will be detached by force at ${formatTime(until)}`
     : 'Its policy is never to detach by force';
-  const message = `node ${volumeOnNode.node} is ${nodeState.node ? 'NotReady' : 'gone'} and may still have it mounted. ${outlook}`;
+  const message = `${state}. ${outlook}`;
   return { wait: { reason: 'NodeUnreachable', message, since: record.strandedSince, until, wakeOn } };
 }

@@ -49,7 +49,8 @@ function unlistUnlessAttached(
 function withRecordWrite(facts: Facts, attachment: Attachment, decision: AttachDecision): AttachDecision {
   const { view, volumeOnNode, nodeState, record } = facts;
   // Remove safe-to-detach once the node is Ready, or its next brief NotReady forces a detach.
-  const revokes = view.keepsRecords === true && attachment.safeToDetach && nodeState.ready;
+  const isDone = attachment.deletedAt !== undefined && !nodeState.mayBeMounted;
+  const revokes = view.keepsRecords === true && attachment.safeToDetach && nodeState.ready && !isDone;
   if (!recordIsDue(facts) && !revokes) return decision;
   const action = { kind: 'record', bookkeeping: true, volumeOnNode, attachment, record, revokes } as const;
   const unlists = decision.entry?.change === 'remove';
@@ -63,7 +64,13 @@ function withRecordWrite(facts: Facts, attachment: Attachment, decision: AttachD
 
 function decideAttachment(facts: Facts, attachment: Attachment): AttachDecision {
   const { volumeOnNode, holdingPods, podVolumes, listed, nodeState } = facts;
-  if (attachment.deletedAt !== undefined) return decideDeleting(facts, attachment, attachment.deletedAt);
+  // An unanswered write reserves the disk, and this attachment may never go away to let it be settled.
+  if (attachment.deletedAt !== undefined)
+    return (
+      awaitOutcome(facts, 'attach') ??
+      awaitOutcome(facts, 'report') ??
+      decideDeleting(facts, attachment, attachment.deletedAt)
+    );
   if (holdingPods.length) {
     // While a delete may still land, the disk must not be offered to the kubelet.
     const outcome = awaitOutcome(facts, 'detach');

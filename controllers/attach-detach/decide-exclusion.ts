@@ -1,117 +1,38 @@
-import type { Attachment } from '../../pkg/model/attachment.ts';
+import { BRAKE_TOPIC } from '../../pkg/model/brake.ts';
 import { warning, type Event } from '../../pkg/model/decision.ts';
-import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
-import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
+import { isInTreeAttachable, parseCsiDisk } from '../../pkg/model/disk.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { PODS } from '../../pkg/model/resources.ts';
-import type { Holder, AttachDecision } from './actions.ts';
-import { forceDetachAt, factsOf, type Facts } from './facts.ts';
-import { recordOf, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
-import { nodeStateOf, timeoutFor } from './node-state.ts';
-import {
-  attachmentsByDisk,
-  attachmentTopic,
-  inTreeAttachablesOf,
-  nodesByInTreeInUse,
-  nodeTopic,
-  unrecordedByDriver,
-  volumesByDisk,
-  type AttachView,
-  type VolumeOnNode,
-} from './view.ts';
+import type { AttachDecision, Holder } from './actions.ts';
+import { csiHolders, inTreeHolders } from './decide-holders.ts';
+import { podVolumesOfDisk, type PodVolume } from './desired-state.ts';
+import type { Facts } from './facts.ts';
+import { mayAttachFor } from './node-state.ts';
+import { attachmentTopic, nodeTopic, type AttachView, type VolumeOnNode } from './view.ts';
 
 /** `overridden` are attachments that still exist and no longer count. */
 export type Exclusion = { readonly blocked: AttachDecision } | { readonly overridden: readonly Holder[] };
-
-/** Every VolumeAttachment of a disk, whoever made it and in whatever state. */
-export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[] {
-  const viaVolumes = view.volumes
-    .by(volumesByDisk, disk)
-    .flatMap(({ name }) => view.attachments.by(attachmentsByVolume, name));
-  // The volume that an attachment names may be gone, or made again for another disk. The attachment's own name is a hash of the disk.
-  const csi = parseCsiDisk(disk);
-  const nodes = new Set(view.attachments.by(unrecordedByDriver, csi?.driver ?? '').map(({ nodeName }) => nodeName));
-  const viaName = [...nodes]
-    .flatMap((node) => (csi && view.attachments.get(attachmentName(csi, node))) ?? [])
-    .filter((attachment) => !attachment.disk && !viaVolumes.includes(attachment));
-  return [
-    ...view.attachments.by(attachmentsByDisk, disk),
-    ...viaVolumes.filter((attachment) => !attachment.disk),
-    ...viaName,
-  ];
-}
-
-function csiHolders(view: AttachView, disk: DiskName, now: number): Holder[] {
-  return attachmentsOfDisk(view, disk).map((attachment) => {
-    const { nodeName: node, deletedAt, detachError, safeToDetach } = attachment;
-    const record = recordOf(view, attachment);
-    const volume = view.volumes.get(attachment.volumeName);
-    const holder = { node, attachment, manyNodes: record?.manyNodes ?? volume?.source.manyNodes };
-    if (deletedAt === undefined || detachError === undefined) return holder;
-    // A node that is only NotReady may still be writing, however long its detach has been failing.
-    const nodeState = nodeStateOf(view, { node, disk }, now, { record, safeToDetach });
-    if (nodeState.fence) return { ...holder, lapsesAt: now };
-    const className = volume?.className ?? record?.className ?? '';
-    return nodeState.deletedAt === undefined
-      ? holder
-      : { ...holder, lapsesAt: nodeState.deletedAt + timeoutFor(view, className, record) };
-  });
-}
-
-/** Nodes that list or record an iSCSI or Fibre Channel disk. */
-function listingNodes(view: AttachView, disk: DiskName): Holder[] {
-  // A kubelet can write its Node's record, and must not keep a shared volume from the other nodes.
-  const volumes = view.volumes.by(volumesByDisk, disk);
-  const isShared = volumes.length > 0 && volumes.every(({ source }) => source.manyNodes);
-  return view.nodes
-    .by(inTreeAttachablesOf, disk)
-    .map(({ name, records }) => ({ node: name, manyNodes: isShared || records.get(disk)?.manyNodes }));
-}
-
-/** The entry went with its Node, but the machine may still have the disk mounted. */
-function deletedNodes(view: AttachView, disk: DiskName): Holder[] {
-  const withRunningPod = podVolumesOfDisk(view, disk)
-    .filter(({ pod }) => pod.phase === 'Running' && !pod.shutDown && !view.nodes.get(pod.nodeName))
-    .filter(({ pod }) => !view.nodes.recentlyDeleted.get(pod.nodeName)?.last.fenced)
-    .map(({ pod, manyNodes }) => ({ node: pod.nodeName, manyNodes }));
-  const seenDeleted = [...view.nodes.recentlyDeleted.values()].flatMap(({ last, at, final }) => {
-    const record = last.records.get(disk);
-    if (!record && !last.attached.has(disk)) return [];
-    if (final && (last.fenced || !last.inUse.has(disk))) return [];
-    const className = view.volumes.by(volumesByDisk, disk)[0]?.className ?? record?.className ?? '';
-    return { node: last.name, manyNodes: record?.manyNodes, lapsesAt: at + timeoutFor(view, className, record) };
-  });
-  return [...withRunningPod, ...seenDeleted];
-}
-
-/** Nodes that report the disk in use. A kubelet does that while it only waits, so one with a pod is left to `preferredNode`. */
-function reportingNodes(view: AttachView, disk: DiskName, now: number): Holder[] {
-  return view.nodes.by(nodesByInTreeInUse, disk).flatMap(({ name: node, managed, fenced }) => {
-    const facts = factsOf(view, { node, disk }, now, undefined);
-    if (fenced || (managed && facts.podVolumes.length)) return [];
-    return { node, onlyReported: true, lapsesAt: forceDetachAt(facts) };
-  });
-}
-
-function inTreeHolders(view: AttachView, { node, disk }: VolumeOnNode, now: number): Holder[] {
-  const byNode = new Map<string, Holder>();
-  for (const holder of [...listingNodes(view, disk), ...deletedNodes(view, disk), ...reportingNodes(view, disk, now)])
-    if (holder.node !== node && !byNode.has(holder.node)) byNode.set(holder.node, holder);
-  return [...byNode.values()];
-}
 
 /** When several nodes want a free disk, it goes to the one that has it mounted, and else to the oldest pod. */
 function preferredNode(
   view: AttachView,
   { node: own, disk }: VolumeOnNode,
   podVolumes: readonly PodVolume[],
+  overridden: readonly Holder[],
 ): string | undefined {
   /** No driver would refuse a second mount of this disk, and the node may have had it before its entry was lost. */
-  const mayHaveHadIt = ({ records, ready, inUse }: Node): boolean =>
-    isInTreeAttachable(disk) && inUse.has(disk) && (records.has(disk) || !ready);
+  const mayHaveHadIt = ({ name, records, ready, inUse }: Node): boolean =>
+    isInTreeAttachable(disk) &&
+    inUse.has(disk) &&
+    (records.has(disk) || (!ready && !view.memory?.wasNeverListed({ node: name, disk })));
   const score = ({ pod }: PodVolume): number => {
     const node = view.nodes.get(pod.nodeName);
-    const signs = [pod.phase === 'Running', node !== undefined && mayHaveHadIt(node), node?.inUse.has(disk) === true];
+    const signs = [
+      pod.phase === 'Running',
+      node !== undefined && mayHaveHadIt(node),
+      node?.ready === true,
+      node?.inUse.has(disk) === true,
+    ];
     // Each sign outweighs all that follow it.
     return signs.reduce((sum, sign) => 2 * sum + Number(sign), 0);
   };
@@ -120,7 +41,9 @@ function preferredNode(
   const canTakeIt = ({ pod }: PodVolume): boolean => {
     const node = view.nodes.get(pod.nodeName);
     if (!node?.managed || node.fenced || node.name === own) return false;
-    return node.ready || (!pod.shutDown && (pod.phase === 'Running' || mayHaveHadIt(node)));
+    // A node cannot attach again while its old attachment is being deleted, and that may never end.
+    if (overridden.some((holder) => holder.attachment && holder.node === node.name)) return false;
+    return mayAttachFor(pod, node.ready) && (node.ready || pod.phase === 'Running' || mayHaveHadIt(node));
   };
   return podVolumesOfDisk(view, disk).find(
     (rival) => canTakeIt(rival) && podVolumes.every((podVolume) => outranks(rival, podVolume)),
@@ -156,7 +79,7 @@ export function decideExclusion(facts: Facts): Exclusion {
   const { disk } = volumeOnNode;
   const { manyNodes } = record;
   const isCsi = parseCsiDisk(disk) !== undefined;
-  const all = isCsi ? csiHolders(view, disk, now) : inTreeHolders(view, volumeOnNode, now);
+  const all = isCsi ? csiHolders(view, disk, manyNodes, now) : inTreeHolders(view, volumeOnNode, now);
   const rivals = all.filter((holder) => !manyNodes || holder.manyNodes === false);
   const holders = rivals.filter(({ lapsesAt = Infinity }) => lapsesAt > now);
   if (holders.length) return { blocked: heldElsewhere(facts, holders) };
@@ -166,7 +89,7 @@ export function decideExclusion(facts: Facts): Exclusion {
     !manyNodes || podVolumesOfDisk(view, disk, node).some((podVolume) => !podVolume.manyNodes);
   const isContested = !manyNodes && reserved.length === 0 && podVolumes.length > 0;
   const ahead = isContested
-    ? preferredNode(view, volumeOnNode, podVolumes)
+    ? preferredNode(view, volumeOnNode, podVolumes, rivals)
     : reserved.find((node) => node !== volumeOnNode.node && isExclusive(node));
   if (ahead === undefined) return { overridden: rivals };
   const message = `volume ${podVolumes[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
@@ -184,6 +107,7 @@ function heldElsewhere({ view, volumeOnNode, podVolumes }: Facts, holders: reado
   const lapsesAt = Math.max(...holders.map((holder) => holder.lapsesAt ?? Infinity));
   const wakeOn = [
     disk,
+    BRAKE_TOPIC,
     ...holders.map(({ node }) => nodeTopic(node)),
     ...holders.flatMap(({ attachment }) => (attachment ? attachmentTopic(attachment.name) : [])),
   ];

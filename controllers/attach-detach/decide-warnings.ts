@@ -1,12 +1,12 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { SETTLED, warning, type Decision } from '../../pkg/model/decision.ts';
+import { parsePolicy } from '../../pkg/model/detach-policy.ts';
 import { FORCE_DETACH_AFTER, SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { FLEX_UNSUPPORTED, type Pod } from '../../pkg/model/pod.ts';
 import { PODS, STORAGE_CLASSES, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { identify } from './desired-state.ts';
-import { parsePolicy } from './node-state.ts';
 import type { AttachView } from './view.ts';
 
 export interface UnidentifiedAction {

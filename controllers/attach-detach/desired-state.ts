@@ -1,12 +1,12 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import { isNamedFor, type Attachment } from '../../pkg/model/attachment.ts';
 import { parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
-import { claimsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
+import { claimsByVolume, podsByClaim, podsByInlineDisk, podsByNode, volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { boundVolume, mayUseClaim } from '../../pkg/model/pod-claims.ts';
+import { boundVolume, mayUseClaim, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import type { InlineDisk, Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { podsByInlineDisk, podsByNode, volumesByDisk, type AttachView, type VolumeOnNode } from './view.ts';
+import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** One scheduled pod's way to one disk: through a bound claim, or inline. */
 export interface PodVolume {
@@ -44,7 +44,7 @@ export function podVolumesOfDisk(view: AttachView, disk: DiskName, node?: string
   const podVolumes: PodVolume[] = [];
   for (const volume of view.volumes.by(volumesByDisk, disk)) {
     const claimKey = volume.claimRef ? keyOf(volume.claimRef) : '';
-    for (const pod of view.pods.by(podsByClaim, claimKey))
+    for (const pod of node ? podsOfClaimOn(view.pods, claimKey, node) : view.pods.by(podsByClaim, claimKey))
       if (counts(pod) && boundVolume(view, pod, claimKey) === volume)
         podVolumes.push(claimedVolume(pod, claimKey, volume, disk));
   }
@@ -100,8 +100,7 @@ export function orphanedUsers(
     const mayBeUser = (pod: Pod): boolean =>
       record?.pods.includes(pod.uid) === true ||
       (!leadsElsewhere && (mayUseClaim(pod, claimKey, claim) || (!record && !claim)));
-    return view.pods
-      .by(podsByClaim, claimKey)
+    return podsOfClaimOn(view.pods, claimKey, node)
       .filter((pod) => isCandidate(pod) && mayBeUser(pod))
       .map((pod) => ({ pod, claimKey }));
   });

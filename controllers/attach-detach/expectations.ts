@@ -8,11 +8,13 @@ interface Write {
   open: boolean;
   /** Set once an attempt has ended with no answer. A later refusal says nothing about that attempt. */
   uncertainUntil?: PinnedTime;
-  /** Attempts that were not refused and have not been seen to take effect. */
-  unseen: number;
 }
 
-/** Reserves a disk for a node from the tick of the decision until the cache or a live read shows what became of the write. */
+/**
+ * Reserves a disk for a node from the tick of the decision until it is known what became of the write. Seeing the
+ * VolumeAttachment does not settle an unanswered create: someone else may have made that one, and a create carries no
+ * version, so ours can still land after it is deleted.
+ */
 export class Expectations implements ExpectedWrites {
   readonly #clock: Clock;
   readonly #changed: (volumeOnNode: VolumeOnNode) => void;
@@ -43,22 +45,21 @@ export class Expectations implements ExpectedWrites {
     const writes = disks.map((disk) => {
       const onNode = this.#byNode[kind].get(node) ?? new Map<DiskName, Write>();
       const earlier = onNode.get(disk);
-      const write: Write = { open: true, uncertainUntil: earlier?.uncertainUntil, unseen: (earlier?.unseen ?? 0) + 1 };
+      const write: Write = { open: true, uncertainUntil: earlier?.uncertainUntil };
       this.#byNode[kind].set(node, onNode.set(disk, write));
       return { disk, write };
     });
     try {
       await send();
     } catch (error) {
-      for (const { write } of writes) {
-        if (isUncertain(error)) write.uncertainUntil = pinTime(this.#clock, this.#clock.now() + WRITE_TIMEOUT_MS);
-        else write.unseen--;
-      }
+      if (isUncertain(error))
+        for (const { write } of writes)
+          write.uncertainUntil = pinTime(this.#clock, this.#clock.now() + WRITE_TIMEOUT_MS);
       throw error;
     } finally {
       for (const { disk, write } of writes) {
         write.open = false;
-        if (write.uncertainUntil === undefined || write.unseen <= 0) this.settle(kind, { node, disk });
+        if (write.uncertainUntil === undefined) this.settle(kind, { node, disk });
         else this.#changed({ node, disk });
       }
     }
@@ -69,12 +70,6 @@ export class Expectations implements ExpectedWrites {
     if (!onNode?.delete(volumeOnNode.disk)) return;
     if (onNode.size === 0) this.#byNode[kind].delete(volumeOnNode.node);
     this.#changed(volumeOnNode);
-  }
-
-  /** A new VolumeAttachment accounts for only one create. A second one carries no version, so it can still land after this attachment is deleted. */
-  sawCreated(volumeOnNode: VolumeOnNode): void {
-    const write = this.#byNode.attach.get(volumeOnNode.node)?.get(volumeOnNode.disk);
-    if (write && --write.unseen <= 0) this.settle('attach', volumeOnNode);
   }
 
   /** Whether any write may still take effect. */

@@ -2,15 +2,16 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { refOf, someOf, type Advice, type Finding, type Ref } from '../../pkg/model/finding.ts';
+import { volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import * as remedy from '../../pkg/model/remedies.ts';
 import type { AttachDecision, AttachWaitReason } from './actions.ts';
-import { attachmentsOfDisk } from './decide-exclusion.ts';
+import { attachmentsOfDisk } from './decide-holders.ts';
 import { decideUnidentified } from './decide-warnings.ts';
 import { decideVolumeOnNode } from './decide.ts';
 import { identify, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
-import { volumesByDisk, type AttachSnapshot, type VolumeOnNode } from './view.ts';
+import type { AttachSnapshot, VolumeOnNode } from './view.ts';
 
 /** One disk on one node, with the objects that a finding about it names. */
 interface Subject extends VolumeOnNode {

@@ -1,18 +1,15 @@
 import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
+import { timeoutEndsAt } from '../../pkg/model/brake.ts';
+import { failoverDelayOf } from '../../pkg/model/detach-policy.ts';
 import type { DiskName } from '../../pkg/model/disk.ts';
-import { podsByClaim } from '../../pkg/model/indexes.ts';
+import { isForThisOutage } from '../../pkg/model/failover-mark.ts';
+import { volumesByDisk } from '../../pkg/model/indexes.ts';
+import { boundVolume, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
-import {
-  claimsOfDisk,
-  needsAttach,
-  orphanedUsers,
-  podVolumesOfDisk,
-  volumesOfPod,
-  type PodVolume,
-} from './desired-state.ts';
-import { isLive, mayStillRun, nodeStateOf, policyOf, timeoutFor, type NodeState } from './node-state.ts';
-import { podsByNode, volumesByDisk, type AttachView, type VolumeOnNode } from './view.ts';
+import { claimsOfDisk, needsAttach, orphanedUsers, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
+import { isLive, nodeStateOf, policyOf, timeoutFor, type NodeState } from './node-state.ts';
+import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** Everything that the rules need to know about one disk on one node. */
 export interface Facts {
@@ -22,8 +19,10 @@ export interface Facts {
   readonly nodeState: NodeState;
   readonly listed: boolean;
   readonly podVolumes: readonly PodVolume[];
-  /** The live pods that keep an attached disk where it is: those of `podVolumes`, or else orphaned or Terminating users. */
+  /** The live pods that keep an attached disk where it is: those of `podVolumes`, or else orphaned users. */
   readonly holdingPods: readonly Pod[];
+  /** The failover controller has deleted a pod that used the disk here, and waits for it to be cut off. */
+  readonly isFailingOver: boolean;
   readonly stored: AttachmentRecord | undefined;
   /** What the record should say now. */
   readonly record: AttachmentRecord;
@@ -46,22 +45,32 @@ export function factsOf(view: AttachView, volumeOnNode: VolumeOnNode, now: numbe
     needsAttach(view, volumeOnNode.disk) ||
     attachment?.attached === true ||
     (attachment !== undefined && nodeState.mayBeMounted);
-  const podVolumes = serves
-    ? podVolumesOfDisk(view, volumeOnNode.disk, volumeOnNode.node).filter(({ pod }) => isLive(pod, nodeState))
-    : [];
-  const knownClaims =
-    held && podVolumes.length === 0 ? claimsOfDisk(view, volumeOnNode.disk, stored, attachment?.volumeName) : [];
-  const orphans =
-    held && serves && podVolumes.length === 0
-      ? orphanedUsers(view, volumeOnNode, stored, knownClaims).filter(({ pod }) => isLive(pod, nodeState))
-      : [];
-  const users = [...podVolumes, ...orphans].map(({ pod }) => pod);
-  const holdingPods = held && users.length === 0 ? terminatingUsers(view, volumeOnNode, nodeState, stored) : users;
-
-  const volume = volumeOf(view, volumeOnNode.disk, held, podVolumes);
+  const wanted = serves ? podVolumesOfDisk(view, volumeOnNode.disk, volumeOnNode.node) : [];
+  const volume = volumeOf(view, volumeOnNode.disk, held, wanted);
   const className = volume?.className ?? stored?.className ?? '';
+  // A kubelet can write a pod's conditions too, so the mark counts only where the class allows a failover.
+  const failsOver = (pod: Pod): boolean =>
+    pod.deletedAt !== undefined &&
+    isForThisOutage(pod.failoverMark, nodeState.node) &&
+    attachment !== undefined &&
+    failoverDelayOf(view, view.classes.get(className)) < Infinity;
+  const holds = ({ pod }: { pod: Pod }): boolean => isLive(pod, nodeState) && !failsOver(pod);
+  const podVolumes = wanted.filter(holds);
+  const isUnwanted = held !== undefined && podVolumes.length === 0;
+  const knownClaims = isUnwanted ? claimsOfDisk(view, volumeOnNode.disk, stored, attachment?.volumeName) : [];
+  const orphans = isUnwanted && serves ? orphanedUsers(view, volumeOnNode, stored, knownClaims).filter(holds) : [];
+  const holdingPods = [...podVolumes, ...orphans].map(({ pod }) => pod);
+  const isFailingOver =
+    !nodeState.ready &&
+    podVolumes.length === 0 &&
+    knownClaims.some((key) =>
+      podsOfClaimOn(view.pods, key, volumeOnNode.node).some(
+        (pod) => failsOver(pod) && boundVolume(view, pod, key)?.disk === volumeOnNode.disk,
+      ),
+    );
   const isStranded = holdingPods.length === 0 && !nodeState.ready && nodeState.mayBeMounted;
-  const { claims, pods } = usersToRecord(view, stored, stored ? podVolumes : [...podVolumes, ...orphans], knownClaims);
+  const users = stored ? podVolumes : [...podVolumes, ...orphans];
+  const { claims, pods } = usersToRecord(view, volumeOnNode.node, stored, users, knownClaims);
   const record: AttachmentRecord = {
     disk: volumeOnNode.disk,
     manyNodes: podVolumes.length
@@ -82,6 +91,7 @@ export function factsOf(view: AttachView, volumeOnNode: VolumeOnNode, now: numbe
     nodeState,
     podVolumes,
     holdingPods,
+    isFailingOver,
     stored,
     record,
     listed: nodeState.node?.attached.has(volumeOnNode.disk) ?? false,
@@ -109,25 +119,14 @@ function timerStart(
   return Math.max(stored?.strandedSince ?? now, nodeState.changedAt);
 }
 
-/** When the disk may be taken from its unreachable node by force. Infinity if no timer runs, or the policy is never. */
+/** When the disk may be taken from its unreachable node by force. Infinity if no timer runs, or policy or brake forbid it. */
 export const forceDetachAt = ({ view, record }: Facts): number =>
-  (record.strandedSince ?? Infinity) + timeoutFor(view, record.className, record);
-
-function terminatingUsers(
-  view: AttachView,
-  { node, disk }: VolumeOnNode,
-  nodeState: NodeState,
-  stored?: AttachmentRecord,
-): Pod[] {
-  if (nodeState.ready || nodeState.fence || !nodeState.mayBeMounted) return [];
-  const isUser = (pod: Pod): boolean =>
-    stored?.pods.includes(pod.uid) === true || volumesOfPod(view, pod).some((podVolume) => podVolume.disk === disk);
-  return view.pods.by(podsByNode, node).filter((pod) => pod.terminated && mayStillRun(pod) && isUser(pod));
-}
+  timeoutEndsAt(view.brake, record.strandedSince ?? Infinity, timeoutFor(view, record.className, record));
 
 /** The lists change only when a new user arrives, so that a pod's departure costs no write. */
 function usersToRecord(
   view: AttachView,
+  node: string,
   stored: AttachmentRecord | undefined,
   users: readonly { pod: Pod; claimKey?: string }[],
   knownClaims: readonly string[],
@@ -136,7 +135,9 @@ function usersToRecord(
     !claimKey || (stored?.pods.includes(pod.uid) === true && stored.claims.includes(claimKey));
   if (stored && users.every(isKnown)) return { claims: stored.claims, pods: stored.pods };
   const remaining = (stored?.claims ?? []).flatMap((claimKey) =>
-    view.pods.by(podsByClaim, claimKey).flatMap((pod) => (stored?.pods.includes(pod.uid) ? { pod, claimKey } : [])),
+    podsOfClaimOn(view.pods, claimKey, node).flatMap((pod) =>
+      stored?.pods.includes(pod.uid) ? { pod, claimKey } : [],
+    ),
   );
   const all = [...remaining, ...users].flatMap(({ pod, claimKey }) => (claimKey ? { uid: pod.uid, claimKey } : []));
   return {

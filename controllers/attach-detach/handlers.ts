@@ -4,9 +4,9 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
 import { isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
-import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
+import { attachmentsByNode, attachmentsByVolume, podsByClaim, podsByNode } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import type { Node } from '../../pkg/model/node.ts';
+import { mayHaveBeenReady, type Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
@@ -14,15 +14,14 @@ import type { Volume } from '../../pkg/model/volume.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import { unsupportedVolumes } from './decide-warnings.ts';
 import { identify, volumesOfPod } from './desired-state.ts';
-import { mayStillRun } from './node-state.ts';
 import {
   attachmentsByDisk,
   attachmentTopic,
   claimTopic,
+  claimUsersTopic,
   inTreeAttachablesOf,
-  nodeTopic,
   nodesByInTreeInUse,
-  podsByNode,
+  nodeTopic,
   roomTopic,
   type AttachView,
   type VolumeOnNode,
@@ -109,8 +108,8 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
   }
 
   pods.onChange((pod, before, after) => {
-    if (!differ(before, after, 'nodeName', 'terminated', 'deletedAt', 'shutDown', 'phase')) return;
-    const interrupts = before !== undefined && mayStillRun(before) && !before.shutDown;
+    if (!differ(before, after, 'nodeName', 'terminated', 'deletedAt', 'shutDown', 'phase', 'failoverMark')) return;
+    const interrupts = before !== undefined && !before.terminated && !before.shutDown;
     enqueuePod(pod, 'fresh', interrupts);
     // A pod may also hold a disk to which its claim no longer leads.
     for (const key of interrupts && !nodes.get(pod.nodeName)?.ready ? pod.claims : []) {
@@ -119,7 +118,7 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
       for (const record of records)
         if (record?.claims.includes(key)) queues.volumeOnNode({ node: pod.nodeName, disk: record.disk }, 'fresh', true);
     }
-    for (const key of pod.claims) queues.wake(claimTopic(key));
+    for (const key of pod.claims) queues.wake(claimUsersTopic(key, pod.nodeName));
   });
 
   claims.onChange((claim, before, after) => {
@@ -147,11 +146,10 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
     queues.wake(attachment.disk ?? volumes.get(attachment.volumeName)?.disk ?? '');
   });
 
-  nodes.onChange(({ name }, before, after) => {
+  nodes.onChange(({ name }, before, after, skipped) => {
     if ((after?.attached.size ?? 0) < (before?.attached.size ?? 0)) queues.wake(roomTopic(name));
     if (!before || !after || differ(before, after, 'managed', 'ready', 'readyChangedAt', 'fenced')) {
-      // A new transition time can be all that shows of a recovery while the watch was down.
-      const interrupts = !before || before.ready || (after !== undefined && differ(before, after, 'readyChangedAt'));
+      const interrupts = mayHaveBeenReady(before, after, skipped);
       for (const node of [before, after]) if (node) enqueueListed(node, 'fresh', interrupts);
       for (const attachment of attachments.by(attachmentsByNode, name))
         enqueueAttachment(attachment, 'fresh', interrupts);
@@ -177,7 +175,7 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
   classes.onChange(({ name }, before, after) => {
     queues.policy(name, 'fresh');
     // A class that is made again may differ from the value that outlived the old one.
-    if (!after || (before && before.forceDetachAfter === after.forceDetachAfter)) return;
+    if (!after || !differ(before, after, 'forceDetachAfter', 'failoverAfter')) return;
     for (const volume of volumes.by(volumesByClass, name)) enqueueVolume(volume, 'backlog');
     for (const attachment of attachments.by(attachmentsByClass, name)) enqueueAttachment(attachment, 'backlog');
     for (const { disk } of volumes.by(volumesByClass, name))

@@ -1,5 +1,6 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
-import { changedAt, longerPolicy, timeoutFor } from './node-state.ts';
+import { changedAt } from '../../pkg/model/node.ts';
+import { longerPolicy, timeoutFor } from './node-state.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** What a new leader takes over from the stored records. Anything may have happened since they were written. */

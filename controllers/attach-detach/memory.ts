@@ -1,6 +1,7 @@
 import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import { pinTime, type Clock, type PinnedTime } from '../../pkg/time/clock.ts';
-import { volumeOnNodeKey, type VolumeOnNode, type ControllerMemory } from './view.ts';
+import { NeverListed } from './never-listed.ts';
+import { volumeOnNodeKey, type ControllerMemory, type VolumeOnNode } from './view.ts';
 
 type Timers = Partial<Pick<AttachmentRecord, 'strandedSince' | 'nodeDeletedAt'>>;
 
@@ -17,7 +18,7 @@ interface Entry {
 export class Memory implements ControllerMemory {
   readonly #clock: Clock;
   readonly #entries = new Map<string, Entry>();
-
+  readonly neverListed = new NeverListed();
   readonly #volumeOnNodeByUid = new Map<string, VolumeOnNode>();
 
   constructor(clock: Clock) {
@@ -30,6 +31,10 @@ export class Memory implements ControllerMemory {
 
   nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined {
     return this.#get(volumeOnNode)?.nodeDeletedAt?.();
+  }
+
+  wasNeverListed(volumeOnNode: VolumeOnNode): boolean {
+    return this.neverListed.has(volumeOnNode);
   }
 
   unsavedRecord(attachmentUid: string): AttachmentRecord | undefined {

@@ -1,10 +1,10 @@
 import { CSI_PLUGIN, pluginOfDisk } from '../../pkg/model/disk.ts';
-import { attachmentsByNode } from '../../pkg/model/indexes.ts';
+import { attachmentsByNode, podsByNode } from '../../pkg/model/indexes.ts';
 import { internText } from '../../pkg/model/intern.ts';
 import type { Sample } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import { needsAttach, volumesOfPod } from './desired-state.ts';
-import { inTreeAttachablesOf, podsByNode, type AttachView } from './view.ts';
+import { inTreeAttachablesOf, type AttachView } from './view.ts';
 
 interface Counts {
   inUse: number;

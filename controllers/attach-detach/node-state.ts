@@ -1,10 +1,10 @@
 import type { AttachmentRecord, LastSeen } from '../../pkg/model/attachment-record.ts';
-import { parseDuration } from '../../pkg/model/duration.ts';
-import type { Node } from '../../pkg/model/node.ts';
+import { parsePolicy, timeoutOf } from '../../pkg/model/detach-policy.ts';
+import { changedAt, type Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 
-export type ForceCause = 'out-of-service' | 'timeout' | 'declared-safe';
+export type ForceCause = 'out-of-service' | 'timeout' | 'declared-safe' | 'failover';
 
 /** What is known about a node, as far as one disk on it is concerned. */
 export interface NodeState {
@@ -12,7 +12,7 @@ export interface NodeState {
   readonly node: Node | undefined;
   readonly ready: boolean;
   /** Why the node is known to do no more I/O, if it is. */
-  readonly fence: Exclude<ForceCause, 'timeout'> | undefined;
+  readonly fence: 'out-of-service' | 'declared-safe' | undefined;
   readonly mayBeMounted: boolean;
   readonly deletedAt?: number;
   readonly lastSeen?: LastSeen;
@@ -21,9 +21,6 @@ export interface NodeState {
 }
 
 const CREATION_ROUNDING_MS = 1000;
-
-/** The last time at which the Node itself shows that it was Ready, or new. */
-export const changedAt = ({ readyChangedAt = 0, createdAt }: Node): number => Math.max(readyChangedAt, createdAt);
 
 function finalState({ fenced, inUse }: Node, disk: string): LastSeen {
   if (fenced) return 'fenced';
@@ -38,12 +35,14 @@ export function nodeStateOf(
 ): NodeState {
   const node = view.nodes.get(volumeOnNode.node);
   const declared = held?.safeToDetach && !node?.ready ? 'declared-safe' : undefined;
+  // A kubelet reports a disk in use while it only waits for it. A Ready one soon takes that back, and a dead one never.
+  const onlyWaited = !node?.ready && view.memory?.wasNeverListed(volumeOnNode) === true;
   if (node)
     return {
       node,
       ready: node.ready,
       fence: node.fenced ? 'out-of-service' : declared,
-      mayBeMounted: node.inUse.has(volumeOnNode.disk),
+      mayBeMounted: node.inUse.has(volumeOnNode.disk) && !onlyWaited,
       changedAt: changedAt(node),
     };
 
@@ -61,7 +60,7 @@ export function nodeStateOf(
     node,
     ready: false,
     fence: lastSeen === 'fenced' ? 'out-of-service' : declared,
-    mayBeMounted: lastSeen !== 'unused',
+    mayBeMounted: lastSeen !== 'unused' && !onlyWaited,
     deletedAt,
     lastSeen,
     changedAt: deletion ? changedAt(deletion.last) : 0,
@@ -73,26 +72,9 @@ export function isLive(pod: Pod, { ready, fence }: NodeState): boolean {
   return ready || pod.deletedAt === undefined || !(pod.shutDown || fence);
 }
 
-/**
- * A pod that is being deleted and shows no running container counts as finished. But a dead node's last report may be
- * older than the start of the containers, so there it holds its volumes as any other Terminating pod does.
- */
-export function mayStillRun({ terminated, shutDown, phase }: Pod): boolean {
-  return !terminated || !(shutDown || phase === 'Succeeded' || phase === 'Failed');
-}
-
-/** A force-detach-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
-export function parsePolicy(value: string): number | undefined {
-  const text = value.trim().toLowerCase();
-  if (text === 'never') return Infinity;
-  // Elsewhere `1M` is a month, and reading it as a minute would pull a disk early.
-  if (/\dM(?![sS])/.test(value)) return undefined;
-  try {
-    const ms = parseDuration(text);
-    return ms >= 0 ? ms : undefined;
-  } catch {
-    return undefined;
-  }
+/** On a node that is not Ready, or after a failover, a deleted pod will never start. A disk would only be stuck there. */
+export function mayAttachFor(pod: Pod, nodeIsReady: boolean): boolean {
+  return pod.deletedAt === undefined || (nodeIsReady && !pod.failoverMark);
 }
 
 /** The class's annotation as it is now, or as it last was if the class is gone. */
@@ -120,9 +102,4 @@ export function timeoutFor(view: AttachView, className: string, record: Attachme
   const timeout = timeoutOf(view, policyOf(view, className, record));
   const isFirstHand = view.classes.get(className) !== undefined || view.classes.recentlyDeleted.get(className)?.final;
   return isFirstHand ? timeout : Math.max(timeout, timeoutOf(view, undefined));
-}
-
-function timeoutOf(view: AttachView, policy: string | undefined): number {
-  if (view.forceDetachAfterMs === 'disabled') return Infinity;
-  return policy === undefined ? view.forceDetachAfterMs : (parsePolicy(policy) ?? Infinity);
 }

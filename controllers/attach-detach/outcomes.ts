@@ -3,19 +3,21 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import { normal, warning } from '../../pkg/model/decision.ts';
 import { isInTreeAttachable, pluginOfDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { isMigratedType } from '../../pkg/model/in-tree.ts';
-import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
+import { podsByInlineDisk, volumesByDisk } from '../../pkg/model/indexes.ts';
+import { FAILOVER_AFTER, SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import { NODES, PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { Counter, Histogram } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import type { ForceCause } from './node-state.ts';
 import type { NodeAction } from './decide-node-status.ts';
-import { podsByInlineDisk, volumesByDisk, type AttachView, type VolumeOnNode } from './view.ts';
+import type { ForceCause } from './node-state.ts';
+import type { AttachView, VolumeOnNode } from './view.ts';
 
 type Operation = 'volume_attach' | 'volume_detach';
 
 const CAUSES: Record<ForceCause, string> = {
   'out-of-service': 'the node is tainted out-of-service',
   timeout: 'the node stayed NotReady or missing for the whole force-detach timeout',
+  failover: `the node stayed NotReady for the class's ${FAILOVER_AFTER}`,
   'declared-safe': `the attachment is annotated ${SAFE_TO_DETACH}`,
 };
 
@@ -112,7 +114,7 @@ export class Outcomes {
   #forcedEvent({ node, disk }: VolumeOnNode, cause: ForceCause, attachment?: Attachment): void {
     const { recorder, log } = this.#context;
     const message = `Detached by force from node ${node}, which may have had the volume mounted, because ${CAUSES[cause]}`;
-    this.#forced.inc({ reason: cause === 'timeout' ? cause : 'out-of-service' });
+    this.#forced.inc({ reason: cause === 'timeout' || cause === 'failover' ? 'timeout' : 'out-of-service' });
     log.warn('detached by force', { node, volume: disk, cause });
     const volumes = this.#view.volumes.by(volumesByDisk, disk);
     for (const volume of volumes) recorder.event(warning(PERSISTENT_VOLUMES, volume, 'ForceDetach', message));

@@ -1,7 +1,9 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Brake } from '../../pkg/model/brake.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
+import type { DetachSettings } from '../../pkg/model/detach-policy.ts';
 import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
@@ -37,6 +39,8 @@ export interface ExpectedWrites {
 export interface ControllerMemory {
   strandedSince(volumeOnNode: VolumeOnNode): number | undefined;
   nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined;
+  /** This process has seen the node wait for the disk from the start, and `volumesAttached` has never listed it. */
+  wasNeverListed(volumeOnNode: VolumeOnNode): boolean;
   /** The record that was last written to a VolumeAttachment, if the server did not keep it. */
   unsavedRecord(attachmentUid: string): AttachmentRecord | undefined;
   /** The same for a disk's record on a Node. */
@@ -44,7 +48,7 @@ export interface ControllerMemory {
 }
 
 /** What attach-detach decisions see. The optional parts exist only in a running controller. */
-export interface AttachView {
+export interface AttachView extends DetachSettings {
   readonly pods: Reader<Pod>;
   readonly claims: Reader<Claim>;
   readonly volumes: Reader<Volume>;
@@ -52,8 +56,7 @@ export interface AttachView {
   readonly attachments: Reader<Attachment>;
   readonly drivers: Reader<CsiDriver>;
   readonly classes: Reader<StorageClass>;
-  /** The timeout of classes that set none. `disabled` overrides every class. */
-  readonly forceDetachAfterMs: number | 'disabled';
+  readonly brake?: Brake;
   /** Whether records are written. A reader that cannot write decides as if they had been. */
   readonly keepsRecords?: boolean;
   readonly expectations?: ExpectedWrites;
@@ -64,13 +67,9 @@ export interface AttachView {
 
 export type AttachSnapshot = ClusterSnapshot & AttachView;
 
-export const DEFAULT_FORCE_DETACH_MS = 360_000;
-
-export const podsByNode: Index<Pod> = (pod) => pod.nodeName || undefined;
-export const podsByInlineDisk: Index<Pod> = (pod) =>
-  pod.inline.length ? pod.inline.map(({ disk }) => disk) : undefined;
-export const volumesByDisk: Index<Volume> = (volume) => volume.disk;
 export const attachmentsByDisk: Index<Attachment> = (attachment) => attachment.disk;
+export const exclusiveByDisk: Index<Attachment> = ({ disk, record }) => (record?.manyNodes ? undefined : disk);
+export const unrecordedByVolume: Index<Attachment> = ({ disk, volumeName }) => (disk ? undefined : volumeName);
 /** Attachments that do not say which disk they hold. Ours all do; upstream's do once they are recorded. */
 export const unrecordedByDriver: Index<Attachment> = (attachment) => (attachment.disk ? undefined : attachment.driver);
 /** The iSCSI and Fibre Channel disks that a node holds. */
@@ -82,6 +81,7 @@ export const nodesByInTreeInUse = (node: Node): DiskName[] => [...node.inUse].fi
 
 /** Topics of `Wait.wakeOn`, besides a disk's own name. */
 export const claimTopic = (key: string): string => `claim ${key}`;
+export const claimUsersTopic = (key: string, nodeName: string): string => `pods of ${key} on ${nodeName}`;
 export const nodeTopic = (name: string): string => `node ${name}`;
 export const roomTopic = (nodeName: string): string => `room on ${nodeName}`;
 export const attachmentTopic = (name: string): string => `attachment ${name}`;

@@ -1,11 +1,11 @@
-import { attachmentsOfDisk } from '../attach-detach/decide-exclusion.ts';
-import { inTreeAttachablesOf, podsByNode } from '../attach-detach/view.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
-import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
-import { compareText, keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
 import type { DetailedPod } from '../../pkg/model/details.ts';
+import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import { refOf, type Ref, type RefKind } from '../../pkg/model/finding.ts';
+import { attachmentsByNode, attachmentsByVolume, podsByClaim, podsByNode } from '../../pkg/model/indexes.ts';
+import { compareText, keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
+import { attachmentsOfDisk } from '../attach-detach/decide-holders.ts';
+import { inTreeAttachablesOf } from '../attach-detach/view.ts';
 import type { Snapshot, Table } from './snapshot.ts';
 import type { Target } from './target.ts';
 

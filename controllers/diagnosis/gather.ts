@@ -1,6 +1,3 @@
-import { attachmentsOfDisk } from '../attach-detach/decide-exclusion.ts';
-import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
-import { inTreeAttachablesOf } from '../attach-detach/view.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
@@ -8,6 +5,9 @@ import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from 
 import { attachmentsByNode, attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
 import { RECYCLER_PREFIX, type Pod } from '../../pkg/model/pod.ts';
+import { attachmentsOfDisk } from '../attach-detach/decide-holders.ts';
+import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
+import { inTreeAttachablesOf } from '../attach-detach/view.ts';
 import type { Snapshot } from './snapshot.ts';
 import { TARGET_KINDS, type Target } from './target.ts';
 

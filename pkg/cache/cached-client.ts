@@ -54,9 +54,13 @@ export class CachedClient<T extends Meta> implements Reader<T> {
     return this.#informer.cache.store.values();
   }
 
-  /** Hears of every change from now on, own writes included. `either` is the new object, or else the deleted one. */
-  onChange(listener: (either: T, before: T | undefined, after: T | undefined) => void): void {
-    const adapted: Listener<T> = (before, after) => listener((after ?? before) as T, before, after);
+  /**
+   * Hears of every change from now on, own writes included. `either` is the new object, or else the deleted one.
+   * Unless `skipped`, no version came between `before` and `after`.
+   */
+  onChange(listener: (either: T, before: T | undefined, after: T | undefined, skipped: boolean) => void): void {
+    const adapted: Listener<T> = (before, after) =>
+      listener((after ?? before) as T, before, after, this.#informer.cache.maySkipVersions);
     onAbort(this.#signal, this.#informer.cache.store.subscribe(adapted));
   }
 

@@ -41,6 +41,7 @@ export class MutationCache<T extends Meta> {
   readonly #openRequests = new Set<Baseline>();
   /** While a list runs: the keys in the store that it has not shown yet. */
   #unseen: Set<string> | undefined;
+  #isTakingReply = false;
   #lastSyncVersion = '';
   #highest = '';
 
@@ -52,6 +53,11 @@ export class MutationCache<T extends Meta> {
   /** Every change up to this version is in the store. */
   get lastSyncVersion(): string {
     return this.#lastSyncVersion;
+  }
+
+  /** For a listener of the store: the change comes from a list or a reply, so versions before it may never be seen. */
+  get maySkipVersions(): boolean {
+    return this.#isTakingReply || this.#unseen !== undefined;
   }
 
   advance(resourceVersion: string): void {
@@ -126,7 +132,12 @@ export class MutationCache<T extends Meta> {
     // The watch has already shown this version, and any deletion since, which a late reply must not undo.
     if (!isNewer(item.resourceVersion, this.#lastSyncVersion)) return;
     if (!this.store.get(keyOf(item))) this.#unseen?.add(keyOf(item));
-    this.observe(item);
+    this.#isTakingReply = true;
+    try {
+      this.observe(item);
+    } finally {
+      this.#isTakingReply = false;
+    }
   }
 
   /** A reply showed that this incarnation is gone. */

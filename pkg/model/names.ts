@@ -21,6 +21,9 @@ export const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 
 /** This project's own annotations. Their formats are part of its interface: see docs/architecture.md. */
 export const FORCE_DETACH_AFTER = 'volume-controllers/force-detach-after';
+export const FAILOVER_AFTER = 'volume-controllers/failover-after';
+/** A pod condition. */
+export const FAILING_OVER = 'volume-controllers/FailingOver';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 export const ATTACHMENT_RECORD = 'volume-controllers/attachment';
 export const NODE_RECORDS = 'volume-controllers/attachments';

@@ -31,6 +31,17 @@ export interface Node extends ProjectionOf<WireNode> {
  */
 export const MAX_ATTACHED = 10_000;
 
+/** The last time at which the Node itself shows that it was Ready, or new. */
+export const changedAt = ({ readyChangedAt = 0, createdAt }: Node): number => Math.max(readyChangedAt, createdAt);
+
+/**
+ * Whether the node was Ready at some moment up to this change. A flip between False and Unknown moves the transition
+ * time too, so that time is a sign of a recovery only if versions in between were `skipped`.
+ */
+export function mayHaveBeenReady(before: Node | undefined, after: Node | undefined, skipped: boolean): boolean {
+  return !before || before.ready || (skipped && after !== undefined && before.readyChangedAt !== after.readyChangedAt);
+}
+
 const NO_DISKS: ReadonlySet<DiskName> = new Set();
 const NO_RECORDS: Node['records'] = new Map();
 

@@ -1,7 +1,18 @@
 import { areBound, type Claim } from './claim.ts';
+import { podsByClaim, podsByNode } from './indexes.ts';
 import type { Pod } from './pod.ts';
 import type { Reader } from './reader.ts';
 import type { Volume } from './volume.ts';
+
+/** Past this many pods on a claim, it is cheaper to go through those of one node. */
+const FEW_PODS = 16;
+
+/** The pods on one node that name a claim, at a cost that does not grow with the nodes that share it. */
+export function podsOfClaimOn(pods: Reader<Pod>, claimKey: string, nodeName: string): Pod[] {
+  const ofClaim = pods.by(podsByClaim, claimKey, FEW_PODS);
+  if (ofClaim.length < FEW_PODS) return ofClaim.filter((pod) => pod.nodeName === nodeName);
+  return pods.by(podsByNode, nodeName).filter(({ claims }) => claims.includes(claimKey));
+}
 
 /** A pod may use any claim that it names, but a generic ephemeral volume's only if it owns that claim. */
 export const mayUseClaim = (pod: Pod, claimKey: string, claim: Claim | undefined): boolean =>

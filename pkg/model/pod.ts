@@ -1,5 +1,6 @@
 import { allowsManyNodes, csiDiskName, inTreeAttachableName, recyclablePathOf, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
+import { failoverMarkOf, type FailoverMark } from './failover-mark.ts';
 import { inlineCsiSpecOf } from './in-tree.ts';
 import { internText, trimmed } from './intern.ts';
 import { keyOf, metaOf, timeOf, type ProjectionOf } from './meta.ts';
@@ -48,6 +49,11 @@ export interface Pod extends ProjectionOf<WirePod> {
   readonly inline: readonly InlineDisk[];
   readonly unsupported: readonly { readonly name: string; readonly why: string }[];
   readonly recycler: RecyclerDetails | undefined;
+  /** The kind of the controller that owns it. */
+  readonly ownerKind: string | undefined;
+  /** The first volume that is written in the pod itself and may be storage that outlives it. */
+  readonly inlineStorage: string | undefined;
+  readonly failoverMark: FailoverMark | undefined;
 }
 
 export const FLEX_UNSUPPORTED = 'flexVolume is not supported; replace its driver with a CSI driver';
@@ -88,6 +94,15 @@ function checkLimits({ disk }: InlineDisk, earlierDisks: number): void {
   if (Buffer.byteLength(disk) > MAX_INLINE_NAME_LENGTH)
     throw new Error(`its unique name is longer than the limit of ${MAX_INLINE_NAME_LENGTH} bytes`);
 }
+
+/** Volume types that come through a claim, or keep nothing that a pod on another node could write too. */
+const NOT_INLINE_STORAGE = [
+  ...(['persistentVolumeClaim', 'ephemeral', 'emptyDir', 'hostPath', 'configMap', 'secret', 'projected'] as const),
+  ...(['downwardAPI', 'image', 'gitRepo'] as const),
+];
+
+const isInlineStorage = (volume: WirePodVolume): boolean =>
+  !volume.csi?.readOnly && !NOT_INLINE_STORAGE.some((type) => volume[type]);
 
 /** What the first container runs, in a form that can be compared. */
 export function commandOf({ spec }: WirePod): string {
@@ -135,6 +150,7 @@ export function projectPod(wire: WirePod): Pod | undefined {
   }
   const recycler = recyclerDetailsOf(wire);
   if (!recycler && claims.size + inline.length + unsupported.length === 0) return undefined;
+  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
   return {
     name,
     namespace: internText(namespace),
@@ -151,5 +167,8 @@ export function projectPod(wire: WirePod): Pod | undefined {
     inline: trimmed(inline),
     unsupported: trimmed(unsupported),
     recycler,
+    ownerKind: owner && internText(owner.kind),
+    inlineStorage: spec?.volumes?.find(isInlineStorage)?.name,
+    failoverMark: failoverMarkOf(wire),
   };
 }

@@ -52,6 +52,7 @@ export const REASONS = {
   HeldByPod: { ...waits(), severity: 'warning' },
   PodOnDeadNode: waits('detach'),
   NodeUnreachable: waits('detach'),
+  TooManyNodesDown: waits(),
   WaitingForUnmount: waits('detach'),
   Detaching: waits('detach'),
   DetachFailed: waits('detach'),
@@ -62,6 +63,11 @@ export const REASONS = {
   LeakedAttachment: {},
   NodeStatusOutOfStep: {},
   InvalidForceDetachPolicy: { severity: 'warning' },
+
+  FailoverPending: { ...waits(), rank: -6 },
+  FailoverDetaching: { ...waits('detach'), rank: -6 },
+  FailoverNotPossible: { ...waits(), severity: 'warning' },
+  InvalidFailoverPolicy: { severity: 'warning' },
 
   DriverNotOnNode: waits(),
   NodeIdChanged: waits(),

@@ -1,5 +1,5 @@
 import { metaOf, timeOf, type Meta } from './meta.ts';
-import { BETA_IS_DEFAULT_CLASS, FORCE_DETACH_AFTER, IS_DEFAULT_CLASS } from './names.ts';
+import { BETA_IS_DEFAULT_CLASS, FAILOVER_AFTER, FORCE_DETACH_AFTER, IS_DEFAULT_CLASS } from './names.ts';
 import type { WireStorageClass } from './wire.ts';
 
 export interface StorageClass extends Meta {
@@ -8,6 +8,7 @@ export interface StorageClass extends Meta {
   readonly waitsForConsumer: boolean;
   readonly isDefault: boolean;
   readonly forceDetachAfter: string | undefined;
+  readonly failoverAfter: string | undefined;
 }
 
 export function projectStorageClass(wire: WireStorageClass): StorageClass {
@@ -19,5 +20,6 @@ export function projectStorageClass(wire: WireStorageClass): StorageClass {
     waitsForConsumer: wire.volumeBindingMode === 'WaitForFirstConsumer',
     isDefault: annotations[IS_DEFAULT_CLASS] === 'true' || annotations[BETA_IS_DEFAULT_CLASS] === 'true',
     forceDetachAfter: annotations[FORCE_DETACH_AFTER],
+    failoverAfter: annotations[FAILOVER_AFTER],
   };
 }

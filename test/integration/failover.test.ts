@@ -8,7 +8,7 @@ import { createWorld, diskOf } from '../support/world.ts';
 const POLICY = 'volume-controllers/force-detach-after';
 const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 const FORCED = 'attach_detach_controller_attachdetach_controller_forced_detaches';
-const suite = useCluster({ flags: ['--force-detach-timeout=2s'] });
+const suite = useCluster({ flags: ['--force-detach-timeout=2s', '--unhealthy-node-threshold=off'] });
 const { scenario, alone } = suite;
 
 const annotate = (w, object, annotations) => w.api.patch(object, { metadata: { annotations } });
@@ -108,26 +108,28 @@ const RUNNING = {
   phase: 'Running',
   containerStatuses: [{ name: 'app', image: 'app', imageID: '', ready: true, restartCount: 0, state: { running: {} } }],
 };
-for (const [state, status] of [
-  ['running', RUNNING],
-  ['not yet reported', {}],
+for (const [remedy, cause] of [
+  ['force-deleted', /timeout/],
+  ['fenced', /out-of-service/],
 ]) {
-  for (const [remedy, cause] of [
-    ['force-deleted', /timeout/],
-    ['fenced', /out-of-service/],
-  ]) {
-    scenario(`a Terminating pod, ${state}, holds its volume on a dead node until it is ${remedy}`, async (w) => {
-      const it = await mounted(w, '1s');
-      await w.api.patchStatus(it.pod, status);
-      await w.setReady(it.node, false);
-      await w.api.remove(it.pod, 1);
-      await it.stays();
-      await it.clockStops();
-      await (remedy === 'fenced' ? w.fence(it.node) : w.api.remove(it.pod));
-      await it.isForced(cause);
-    });
-  }
+  scenario(`a running, Terminating pod holds its volume on a dead node until it is ${remedy}`, async (w) => {
+    const it = await mounted(w, '1s');
+    await w.api.patchStatus(it.pod, RUNNING);
+    await w.setReady(it.node, false);
+    await w.api.remove(it.pod, 1);
+    await it.stays();
+    await it.clockStops();
+    await (remedy === 'fenced' ? w.fence(it.node) : w.api.remove(it.pod));
+    await it.isForced(cause);
+  });
 }
+
+scenario('an evicted pod with no running container lets the timeout run', async (w) => {
+  const it = await mounted(w, '1s');
+  await w.setReady(it.node, false);
+  await w.api.remove(it.pod, 1);
+  await it.isForced(/timeout/);
+});
 
 scenario('releases a volume from a deleted Node when an operator declares it safe', async (w) => {
   const it = await stranded(w, 'never');

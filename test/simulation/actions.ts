@@ -1,16 +1,20 @@
 import { OUT_OF_SERVICE } from '../support/world.ts';
-import { keyOf } from './memory-api.ts';
+import { keyOf, timestamp } from './memory-api.ts';
 import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
-import { DRIVER, FICKLE_DRIVER, POLICIES } from './world.ts';
+import { spellUnderUpstream } from './upstream.ts';
+import { DRIVER, FAILOVER_MS, FICKLE_DRIVER, POLICIES } from './world.ts';
 
 const WATCHED = ['pods', 'pods', 'nodes', 'nodes', PV, PVC, VA, VA, 'storageclasses', 'csidrivers', 'leases'];
 const POOL = { className: 'pool', accessModes: ['ReadWriteOnce'] };
 
-function setPolicy({ api }, name, value) {
+export function setPolicy({ api }, name, value) {
   if (api.get('storageclasses', name))
     api.patch('storageclasses', name, { metadata: { annotations: { [o.POLICY]: value ?? null } } });
-  else api.create('storageclasses', { metadata: { name, annotations: { [o.POLICY]: value } }, provisioner: DRIVER });
+  else {
+    const annotations = { [o.POLICY]: value, [o.FAILOVER_AFTER]: name === 'plain' ? undefined : `${FAILOVER_MS}ms` };
+    api.create('storageclasses', { metadata: { name, annotations }, provisioner: DRIVER });
+  }
 }
 
 function addBoundPair({ api }, name, disk) {
@@ -25,8 +29,15 @@ function addBoundPair({ api }, name, disk) {
 
 const someNode = ({ rng, world }) => rng.pick([...world.machines.keys()]);
 
-function addPod(sim, claimNames, nodeName = someNode(sim), name = `p${sim.api.version}`) {
-  if (!sim.api.get('pods', `${o.NAMESPACE}/${name}`)) sim.api.create('pods', o.podObject(name, nodeName, claimNames));
+export function addPod(sim, claimNames, nodeName = someNode(sim), name = `p${sim.api.version}`) {
+  const owner = sim.rng.pick(['StatefulSet', 'StatefulSet', 'StatefulSet', 'DaemonSet', undefined]);
+  if (!sim.api.get('pods', `${o.NAMESPACE}/${name}`))
+    sim.api.create('pods', o.podObject(name, nodeName, claimNames, owner));
+}
+
+export function revive({ api, world }, name) {
+  if (api.get('nodes', name)) api.patch('nodes', name, { spec: { taints: null } });
+  world.setAlive(name, true);
 }
 
 /** An attachment as kube-controller-manager would have left it: with the usual name and no record. */
@@ -65,7 +76,7 @@ const withReplica = (act) => (sim) => {
   const replica = sim.rng.pick(sim.replicas);
   if (replica.alive) act(sim, replica);
 };
-const claimNamesOf = (pod) => pod.spec.volumes.map(({ name }) => name);
+export const claimNamesOf = (pod) => pod.spec.volumes.map(({ name }) => name);
 const forceDelete = ({ api }, key) => api.delete('pods', key, { gracePeriodSeconds: 0 });
 
 function tamperWith({ world }, volume) {
@@ -78,7 +89,10 @@ export function fence({ api, world }, name) {
   api.patch('nodes', name, { spec: { taints: [OUT_OF_SERVICE] } });
 }
 
-export function declareSafe({ api }, name) {
+/** The operator has made sure of it. */
+export function declareSafe({ api, world }, name) {
+  const attachment = api.get(VA, name);
+  world.machines.get(attachment.spec.nodeName).cutOff.add(world.diskOfAttachment(attachment));
   api.patch(VA, name, { metadata: { annotations: { [o.SAFE_TO_DETACH]: 'true' } } });
 }
 
@@ -122,6 +136,7 @@ export const ACTIONS = {
     4,
     withSome('pods', (sim, { spec: { nodeName } }) => {
       sim.world.setAlive(nodeName, false);
+      if (sim.settings.failsOver && sim.rng.chance(0.6)) return;
       sim.later(3000, () => {
         for (const pod of sim.world.podsOn(nodeName)) {
           if (sim.rng.chance(0.75)) forceDelete(sim, keyOf(pod));
@@ -135,11 +150,19 @@ export const ACTIONS = {
     2,
     (sim) => {
       const name = someNode(sim);
-      if (sim.api.get('nodes', name)) sim.api.patch('nodes', name, { spec: { taints: null } });
-      sim.world.setAlive(name, true);
+      revive(sim, name);
       if (sim.rng.chance(0.4)) sim.later(300, () => sim.world.setAlive(name, false));
     },
   ],
+  'node flips between False and Unknown': [
+    1,
+    withSome('nodes', ({ api, scheduler }, node, name) => {
+      const status = node.status.conditions[0].status === 'False' ? 'Unknown' : 'False';
+      const conditions = [{ type: 'Ready', status, lastTransitionTime: timestamp(scheduler.now()) }];
+      if (!o.isReady(node)) api.patch('nodes', name, { status: { conditions } }, 'status');
+    }),
+  ],
+  'detaches from a node never succeed again': [2, (sim) => sim.world.undetachable.add(someNode(sim))],
   'node is fenced': [1, withSome('nodes', (sim, node, name) => o.isReady(node) || fence(sim, name))],
   'node is deleted': [
     2,
@@ -237,7 +260,7 @@ export const ACTIONS = {
       sim.api.delete(PV, name);
       const makeAgain = () => {
         const annotations = disk.size > disk.fileSystem ? { [o.PRE_RESIZE]: `${disk.fileSystem}Gi` } : undefined;
-        sim.api.create(PV, o.volumeObject(name, disk, { annotations }));
+        if (!sim.api.get(PV, name)) sim.api.create(PV, o.volumeObject(name, disk, { annotations }));
       };
       if (sim.rng.chance(0.6)) sim.later(6000, makeAgain);
     }),
@@ -264,6 +287,17 @@ export const ACTIONS = {
   'watch gets 410': [2, withReplica(({ rng }, { network }) => network.expire(rng.pick(WATCHED)))],
   'history is compacted': [1, ({ api }) => (api.compacted = api.version)],
   'connection drops': [1, withReplica(({ rng }, { network }) => network.disconnect(rng.delay(20_000)))],
+  'etcd is restored': [
+    1,
+    ({ api, rng, world, replicas, settings, populatedAt }) => {
+      // What the storage did after the snapshot is beyond the controllers, and a resize cannot be undone.
+      if (settings.resizer || api.restoredAt > -Infinity) return;
+      api.restore(rng.between(populatedAt, api.version));
+      for (const { network } of replicas) network.restarted(rng.between(100, 5000));
+      world.restart();
+    },
+  ],
+  'a spell under upstream': [1, spellUnderUpstream],
   'process is killed': [1, withReplica((_sim, replica) => replica.crash())],
   'process is stopped': [1, withReplica((_sim, replica) => replica.stop())],
   'process is paused': [1, withReplica(({ rng }, replica) => replica.pause(rng.between(1000, 25_000)))],

@@ -1,4 +1,3 @@
-import { declareSafe, fence } from './actions.ts';
 import { timeoutFor } from './invariants.ts';
 import { keyOf } from './memory-api.ts';
 import * as o from './objects.ts';
@@ -43,55 +42,95 @@ function* holdings({ api, world }) {
       if (!world.disks.get(name).source.csi) yield { disk: world.disks.get(name), nodeName: o.nameOf(node), node };
 }
 
-/** Whether the disk's class is, or ever was, one that rules out a detach by timeout. */
+/** Whether no timeout will ever end: the brake is engaged, or the disk's class is, or ever was, one that rules it out. */
 function mayWaitForever(sim, { className }) {
+  const nodes = sim.api.list('nodes');
+  if (sim.settings.brakeThreshold !== 'off' && nodes.length === 3 && !nodes.some(o.isReady)) return true;
   const history = sim.api.history('storageclasses', className);
   const states = history.at(-1)?.after ? history.slice(-1) : [{}, ...history];
   return states.some(({ last }) => timeoutFor(sim, last?.metadata.annotations?.[o.POLICY]) === Infinity);
 }
 
+/** Whether, for all that anyone can tell from the objects, the machine may be writing to the disk. */
+function looksMounted({ api }, disk, nodeName) {
+  const node = api.get('nodes', nodeName);
+  return node ? !o.isFenced(node) && o.inUse(node).includes(disk.name) : true;
+}
+
+const livePodsOn = ({ api, world }, nodeName) =>
+  world.podsOn(nodeName).filter((pod) => o.isLive(pod, api.get('nodes', nodeName)));
+
+const isStuck = ({ world }, attachment) =>
+  attachment !== undefined && o.isDeleting(attachment) && world.undetachable.has(attachment.spec.nodeName);
+
+/** Disks that should have left their node, or finished arriving. */
+function* leftOver(sim, held) {
+  const { api, world } = sim;
+  for (const { disk, nodeName, attachment } of held) {
+    if (isStuck(sim, attachment)) continue;
+    const mayUse = (pod) => !disk.pristine || o.claimKeysOf(pod).some((key) => world.diskOfClaim(key) === disk);
+    const isUnidentified =
+      attachment && !o.recordOf(attachment) && !api.get(PV, attachment.spec.source.persistentVolumeName);
+    const isStranded =
+      !o.isReady(api.get('nodes', nodeName)) && looksMounted(sim, disk, nodeName) && mayWaitForever(sim, disk);
+    const needsOperator = (isUnidentified || isStranded) && !o.isDeclaredSafe(attachment);
+    if (attachment && !o.isAttached(attachment)) yield `${disk.id} is on its way to or from ${nodeName}`;
+    else if (!livePodsOn(sim, nodeName).some(mayUse) && !needsOperator) yield `${disk.id} is still on ${nodeName}`;
+  }
+}
+
+/** Whether another node has the disk, or may be writing to it, so that a pod rightly waits. */
+function isElsewhere(sim, held, disk, nodeName) {
+  const { api, world } = sim;
+  const mayHold = (name) => looksMounted(sim, disk, name) && (api.get('nodes', name) || mayWaitForever(sim, disk));
+  const counts = (each) =>
+    each.nodeName === nodeName
+      ? isStuck(sim, each.attachment)
+      : disk.type !== 'shared' && (!isStuck(sim, each.attachment) || mayHold(each.nodeName) || !disk.pristine);
+  if (held.some((each) => each.disk === disk && counts(each))) return true;
+  const reports = (name) =>
+    !o.isReady(api.get('nodes', name)) &&
+    looksMounted(sim, disk, name) &&
+    (mayWaitForever(sim, disk) || world.podsOn(name).length);
+  return !disk.source.csi && [...world.machines.keys()].some((name) => name !== nodeName && reports(name));
+}
+
 function* attachWork(sim) {
   const { api, world } = sim;
   const held = [...holdings(sim)];
-  const livePods = (nodeName) => world.podsOn(nodeName).filter((pod) => o.isLive(pod, api.get('nodes', nodeName)));
-  for (const { disk, nodeName, attachment } of held) {
-    const node = api.get('nodes', nodeName);
-    const mayUse = (pod) => !disk.pristine || o.claimKeysOf(pod).some((key) => world.diskOfClaim(key) === disk);
-    if (attachment && !o.isAttached(attachment)) yield `${disk.id} is on its way to or from ${nodeName}`;
-    else if (!livePods(nodeName).some(mayUse)) {
-      yield `${disk.id} is still on ${nodeName}`;
-      // The operator steps in only where the docs say that one must.
-      const isUnidentified =
-        attachment && !o.recordOf(attachment) && !api.get(PV, attachment.spec.source.persistentVolumeName);
-      const isStranded = !o.isReady(node) && (!node || o.inUse(node).includes(disk.name)) && mayWaitForever(sim, disk);
-      if (attachment && (isUnidentified || isStranded)) declareSafe(sim, o.nameOf(attachment));
-      else if (isStranded) fence(sim, nodeName);
-    }
-  }
+  yield* leftOver(sim, held);
   for (const node of api.list('nodes')) {
     const nodeName = o.nameOf(node);
     for (const name of o.listed(node))
       if (!held.some((each) => each.disk.name === name && each.nodeName === nodeName))
         yield `${nodeName} lists ${name} for nothing`;
-    const wanted = livePods(nodeName)
+    const wanted = livePodsOn(sim, nodeName)
       .filter((pod) => !o.isDeleting(pod))
       .flatMap(o.claimKeysOf)
       .flatMap((key) => world.diskOfClaim(key) ?? []);
-    for (const disk of wanted) {
-      if (o.listed(node).includes(disk.name) || !world.needsAttach(disk)) continue;
-      if (disk.type !== 'shared' && held.some((each) => each.disk === disk && each.nodeName !== nodeName)) continue;
-      yield `${disk.id} is not attached to ${nodeName}`;
-      for (const other of disk.source.csi || !mayWaitForever(sim, disk) ? [] : api.list('nodes'))
-        if (!o.isReady(other) && o.inUse(other).includes(disk.name)) fence(sim, o.nameOf(other));
-      // An iSCSI disk on a deleted Node has no attachment to annotate: the Node is made again, fenced.
-      for (const name of disk.source.csi ? [] : world.machines.keys()) {
-        if (api.get('nodes', name) || !(mayWaitForever(sim, disk) || world.podsOn(name).length)) continue;
-        world.setAlive(name, true);
-        fence(sim, name);
-      }
-    }
+    for (const disk of wanted)
+      if (!o.listed(node).includes(disk.name) && world.needsAttach(disk) && !isElsewhere(sim, held, disk, nodeName))
+        yield `${disk.id} is not attached to ${nodeName}`;
   }
 }
 
-/** What the controllers have yet to do. It applies the documented remedy to whatever waits for an operator. */
-export const outstandingWork = (sim) => [...unboundWork(sim), ...attachWork(sim)];
+/** A StatefulSet's pod that is alone on a dead node, with attached disks of a class that asks for it, must fail over. */
+function* failoverWork(sim) {
+  const { api, world, settings } = sim;
+  for (const nodeName of settings.failsOver ? world.machines.keys() : []) {
+    const [pod, ...others] = world.podsOn(nodeName);
+    if (!pod || others.length || o.isReady(api.get('nodes', nodeName)) || world.undetachable.has(nodeName)) continue;
+    const failsOver = (disk) =>
+      disk?.pristine &&
+      disk.source.csi &&
+      !mayWaitForever(sim, disk) &&
+      api.get('storageclasses', disk.className)?.metadata.annotations?.[o.FAILOVER_AFTER] &&
+      (o.isDeleting(pod) || api.get(VA, o.attachmentNameOf(disk, nodeName)));
+    const isOwned = pod.metadata.ownerReferences?.[0].kind === 'StatefulSet' && pod.status.phase !== 'Succeeded';
+    if (isOwned && o.claimKeysOf(pod).every((key) => failsOver(world.diskOfClaim(key))))
+      yield `pod ${o.nameOf(pod)} has not failed over`;
+  }
+}
+
+/** What the controllers have yet to do with nobody's help. */
+export const outstandingWork = (sim) => [...unboundWork(sim), ...attachWork(sim), ...failoverWork(sim)];

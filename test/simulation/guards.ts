@@ -4,6 +4,9 @@ const [CSI, COMMON, FACTS, EXCLUSION] = ['decide-csi', 'decide-common', 'facts',
   inAttachDetach,
 );
 const [NODE_STATE, APPLY, EXPECTATIONS] = ['node-state', 'apply', 'expectations'].map(inAttachDetach);
+const [HOLDERS, NEVER_LISTED] = ['decide-holders', 'never-listed'].map(inAttachDetach);
+const [FAILOVER, ELIGIBILITY] = ['decide', 'decide-eligibility'].map((name) => `controllers/failover/${name}.ts`);
+const FAILOVER_APPLY = 'controllers/failover/apply.ts';
 const [CLIENT, CACHE] = ['pkg/cache/cached-client.ts', 'pkg/cache/mutation-cache.ts'];
 const [TERM, ELECTION] = ['pkg/runtime/term.ts', 'pkg/runtime/leader-election.ts'];
 
@@ -21,7 +24,7 @@ export const GUARDS = {
   'read the Node before a detach': [APPLY, 'if («forced || !hasReading»)', 'false'],
   'read pods and the class before a forced detach': [
     inAttachDetach('controller'),
-    '«readLive(cluster, { node, disk })»',
+    '«readLive(reads, cluster, { node, disk })»',
     'undefined',
   ],
   'decide again as a write leaves': [APPLY, '«!stillWanted()»', 'false'],
@@ -30,20 +33,38 @@ export const GUARDS = {
   'wait for the whole timeout': [COMMON, 'if (deadline <= «now»)', 'now + 3000'],
   'restart a stored timer that is older than the outage': [inAttachDetach('inherited'), '«changedAt(node)»', '0'],
   'restart the timer after a brief return': [inAttachDetach('controller'), 'if («interrupts»)', 'false'],
-  'an unreadable policy means never': [NODE_STATE, ': (parsePolicy(policy) ?? «Infinity»)', '0'],
+  'an unreadable policy means never': ['pkg/model/detach-policy.ts', ': (parsePolicy(policy) ?? «Infinity»)', '0'],
   'a Node that went unseen may have it mounted': [NODE_STATE, "recorded ?? «'in-use'»", "'unused'"],
   'a Terminating pod holds on a dead node': [NODE_STATE, '«!(pod.shutDown || fence)»', 'false'],
-  'so does one with no container status': [FACTS, '«mayStillRun(pod)»', 'false'],
-  'a pod holds a disk without its claim': [FACTS, '«held && serves» && podVolumes', 'false'],
+  'a pod holds a disk without its claim': [FACTS, '«isUnwanted && serves» ?', 'false'],
   'one node at a time': [EXCLUSION, 'if («holders.length»)', 'false'],
-  'a failing detach from a NotReady node counts': [EXCLUSION, 'if («nodeState.fence»)', '!nodeState.ready'],
-  "someone else's attachment counts": [EXCLUSION, '...«viaVolumes».filter', '[]'],
+  'a failing detach from a NotReady node counts': [
+    HOLDERS,
+    'if («!state.mayBeMounted» ||',
+    '!state.ready || !state.mayBeMounted',
+  ],
+  'give a detach its 30 s': [HOLDERS, 'deletedAt + «DETACH_PATIENCE_MS»', '0'],
+  "a fencer's finalizer holds": [HOLDERS, '«name.startsWith(ATTACHER_FINALIZER)»', 'true'],
+  'a node that lists the disk holds it': [HOLDERS, '«state.node?.attached.has(disk)»', 'false'],
+  'a disk that was listed may be mounted': [NEVER_LISTED, 'if («isListed» ||', 'false'],
+  'the brake holds timeouts': ['pkg/model/brake.ts', 'if («brake?.engaged»)', 'false'],
+  "a failover's mark is for one outage": [
+    'pkg/model/failover-mark.ts',
+    '«node.readyChangedAt === mark.outage»',
+    'true',
+  ],
+  'a mark counts only where the class allows': [FACTS, '«failoverDelayOf(view, view.classes.get(className))»', '0'],
+  'wait for the whole failover delay': [FAILOVER, 'if (until <= «now»)', 'now + 2000'],
+  'remove a pod only after its detaches': [FAILOVER, 'return «left.length» ?', 'false'],
+  'only a pod that is made again fails over': [ELIGIBILITY, '«pod.ownerKind === undefined»', 'false'],
+  'read the Node before a failover': [FAILOVER_APPLY, '«nodes.refresh(nodeName)»', 'Promise.resolve()'],
+  "someone else's attachment counts": [HOLDERS, '...«viaVolumes»,', '[]'],
   'read live before a second attachment': [APPLY, 'if («first.overridden.length»)', 'false'],
   'reserve a disk while its write is open': [EXCLUSION, 'const reserved = «view.expectations»', 'undefined'],
   'keep the reservation of an unanswered write': [EXPECTATIONS, 'if («isUncertain(error)»)', 'false'],
-  'keep it past a retry': [EXPECTATIONS, '«earlier?.unseen ?? 0»', '0'],
+  'keep it past a retry': [EXPECTATIONS, '«earlier?.uncertainUntil»', 'undefined'],
   'list nothing while a delete may land': [CSI, "«awaitOutcome(facts, 'detach')»", 'undefined'],
-  'delete nothing while a listing may land': [CSI, "«awaitOutcome(facts, 'report')»", 'undefined'],
+  'delete nothing while a listing may land': [CSI, "«awaitOutcome(facts, 'report')» ?? { action", 'undefined'],
   'read the claim before a release': [inBinder('apply'), '«claims.refresh(keyOf(volume.claimRef))»', 'undefined'],
   'read the volume before Lost': [inBinder('apply'), '«volumes.refresh(claim.volumeName)»', 'undefined'],
   'a volume made again goes to its old claim': [
@@ -68,6 +89,20 @@ export const GUARDS = {
   'writes expire before the Lease does': [TERM, 'client.with(«{ timeoutMs, guard }»)', '{ guard }'],
   'keep the Lease while a write may land': [inAttachDetach('controller'), '«expectations.hasUncertainWrites»', 'false'],
 };
+
+const inUnit = (file, guards) => guards.map((name) => [name, `test/unit/${file}.test.ts`]);
+
+/** Guards whose hazard the simulation meets rarely or never, and the test that fails without each. */
+export const CAUGHT_BY_TEST = Object.fromEntries([
+  ...inUnit('attach-progress', [
+    "a fencer's finalizer holds",
+    'a node that lists the disk holds it',
+    'a disk that was listed may be mounted',
+    'the brake holds timeouts',
+    "a failover's mark is for one outage",
+    'a mark counts only where the class allows',
+  ]),
+]);
 
 /** The source of a file, in which each guard is off while the global `removedGuard` names it. */
 export function withSwitches(file, original) {

@@ -1,12 +1,16 @@
 import { keyOf } from './memory-api.ts';
 import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
-import { LEASE_NAMESPACE } from './replica.ts';
+import { FAILOVER_MS } from './world.ts';
 
 /** A Node's times are whole seconds. */
 const ROUNDING_MS = 1000;
 /** How old a live reading may be when the forced detach that rests on it is sent. */
 const FRESH_MS = 500;
+const DETACH_PATIENCE_MS = 30_000;
+/** A live list adds pods to the cache, but only the watch removes them. */
+const MAX_WATCH_DELAY_MS = 25_000;
+const CONTROLLER_OF = { [PV]: 'pv-binder', [PVC]: 'pv-binder', pods: 'failover' };
 
 export function timeoutFor({ settings }, policy) {
   if (settings.forceDetachAfterMs === 'disabled') return Infinity;
@@ -15,8 +19,8 @@ export function timeoutFor({ settings }, policy) {
 }
 
 /**
- * Judges one write of a controller against the true history of the cluster. Two objects cannot be read and written
- * at once, so a write is in order if it suits any state since the writer last read the object, or must have.
+ * Judges one write of a controller by what it does to the machines that can really write to a disk. Two objects cannot be
+ * read and written at once, so a write is in order if it suits any state since the writer last read the object, or must have.
  */
 class Judge {
   constructor(sim, change) {
@@ -55,15 +59,15 @@ class Judge {
     if (plural === PVC) this.checkClaim(before, after);
     if (plural === 'nodes') this.checkNode(before, after);
     if (plural === VA) this.checkAttachment(before, after);
+    if (plural === 'pods') this.checkFailover(before, after);
   }
 
   /** The binder's writes are all guarded by a version, so they may land late. Those that move a disk may not. */
   checkLease() {
     if (!this.sim.settings.leaderElect) return;
     const { plural, before, after } = this.change;
-    const isBinder = plural === PV || plural === PVC;
     const movesDisk = plural === 'nodes' ? o.listed(after).length > o.listed(before).length : !before || !after;
-    const key = `${LEASE_NAMESPACE}/volume-controllers-${isBinder ? 'pv-binder' : 'attach-detach'}`;
+    const key = `${o.LEASE_NAMESPACE}/volume-controllers-${CONTROLLER_OF[plural] ?? 'attach-detach'}`;
     const holders = this.since('leases', key, this.by.sentVersion).map(
       ({ after: lease }) => lease?.spec.holderIdentity,
     );
@@ -113,6 +117,31 @@ class Judge {
     if (o.gibibytes(capacity) > disk.fileSystem) this.breach(8, `shows a size on ${name} that its file system lacks`);
   }
 
+  checkFailover(before, after) {
+    const { nodeName } = before.spec;
+    const name = o.nameOf(before);
+    const starts = o.isMarked(after) && !o.isMarked(before);
+    if (after && !starts) return;
+    if (!after) {
+      this.sim.count('failover');
+      const disks = [...(this.world.mounted.get(before.metadata.uid) ?? [])];
+      const stillRuns = this.world.machines.get(nodeName).mounts.has(before.metadata.uid);
+      if (stillRuns && disks.some((disk) => this.world.canWrite(disk, nodeName)))
+        this.breach(10, `removed pod ${name} while it can write on ${nodeName}`);
+      return;
+    }
+    if (before.metadata.ownerReferences?.[0].kind !== 'StatefulSet')
+      this.breach(10, `took ${name}, which nothing makes elsewhere`);
+    const history = this.api.history('nodes', nodeName);
+    const hasWaited = ({ after: node, version }) => {
+      // Of a Node that is gone, only what the watch told is known.
+      const isKnown = (change) => change.version <= version && (node || this.by.heard.has(change));
+      const lastReady = history.findLast((change) => isKnown(change) && o.isReady(change.before));
+      return !o.isReady(node) && this.by.sentAt - (lastReady?.at ?? 0) >= FAILOVER_MS;
+    };
+    if (!this.confirmed('nodes', nodeName).some(hasWaited)) this.breach(10, `took ${name} from ${nodeName} too early`);
+  }
+
   checkNode(before, after) {
     const nodeName = o.nameOf(after);
     const held = (node) => [...o.listed(node), ...o.recordsOf(node).map(({ volume }) => volume)];
@@ -126,7 +155,7 @@ class Judge {
       const [was, is] = [before, after].map((node) => held(node).includes(disk.name));
       if (is && !was) this.checkDirectExclusion(disk, nodeName, held);
       // A record alone lets no kubelet mount the disk, so dropping it takes nothing away.
-      const wasOnlyRecorded = !o.listed(before).includes(disk.name) && !o.inUse(before).includes(disk.name);
+      const wasOnlyRecorded = !o.listed(before).includes(disk.name) && !this.world.canWrite(disk, nodeName);
       if (was && !is && !wasOnlyRecorded) {
         const record = o.recordsOf(before).find(({ volume }) => volume === disk.name);
         const [state] = this.since('nodes', nodeName, Infinity);
@@ -138,15 +167,13 @@ class Judge {
   checkDirectExclusion(disk, nodeName, held) {
     for (const other of this.world.machines.keys()) {
       if (other === nodeName) continue;
+      if (!this.world.canWrite(disk, other)) continue;
       const isFree = ({ after, last, at }) => {
+        // No storage cuts an iSCSI disk off. Once its entry has gone, by force or by hand, only the Node's report is left.
         if (after) return !held(after).includes(disk.name);
-        const mayBeMounted = held(last).includes(disk.name) && o.inUse(last).includes(disk.name) && !o.isFenced(last);
+        if (!held(last).includes(disk.name) || o.isFenced(last)) return true;
         // The record went with its Node, so only a process that saw the deletion can wait for it.
-        return (
-          !mayBeMounted ||
-          at < this.by.leadingSince ||
-          this.change.at - at >= this.timeoutOf(disk, o.recordsOf(last)[0])
-        );
+        return at < this.by.leadingSince || this.change.at - at >= this.timeoutOf(disk, o.recordsOf(last)[0]);
       };
       if (!this.cached('nodes', other).some(isFree))
         this.breach(5, `gave ${disk.id} to ${nodeName} while ${other} has it`);
@@ -164,12 +191,11 @@ class Judge {
     if (after && (o.isDeleting(before) || !o.isDeleting(after))) return undefined;
 
     const reading = this.by.readings[`nodes ${nodeName}`];
-    if (!reading) return this.breach(3, `detached ${disk.id} without a live reading of ${nodeName}`);
     const lastListed = this.api
       .history('nodes', nodeName)
       .findLast(({ after: node }) => o.listed(node).includes(disk.name));
     const isUnlisted = ({ version }) => version > (lastListed?.version ?? -1);
-    const states = this.since('nodes', nodeName, reading.version).filter(isUnlisted);
+    const states = this.since('nodes', nodeName, reading?.version ?? this.by.sentVersion).filter(isUnlisted);
     if (states.length === 0) return this.breach(3, `detached ${disk.id} while ${nodeName} lists it`);
     const versions = this.cached(VA, o.nameOf(before)).flatMap((state) => state.after ?? []);
     const declared = versions.some(o.isDeclaredSafe);
@@ -180,7 +206,7 @@ class Judge {
   }
 
   checkRelease(disk, nodeName, { states, fresh, record, declared }) {
-    const isUnused = states.some(({ last }) => !o.inUse(last).includes(disk.name));
+    const isUnused = !this.world.canWrite(disk, nodeName);
     const podsReading = this.by.readings[`pods spec.nodeName=${nodeName}`];
     const podsVersion = isUnused
       ? this.by.told.pods
@@ -191,18 +217,13 @@ class Judge {
     const holds = (pod) =>
       nodeStates.every(({ last, after }) => o.isLive(pod, after ?? (o.isFenced(last) ? last : undefined)));
     const user = this.world.podsOn(nodeName).find((pod) => {
-      const isKnown = Number(pod.metadata.uid.slice(4)) <= podsVersion;
-      const isWaivable = o.isDeleting(pod) && (declared || isUnused);
+      const isKnown = o.birthOf(pod) <= podsVersion;
+      const isWaivable = o.isDeleting(pod) && (declared || isUnused || o.isMarked(pod));
       return isKnown && this.uses(pod, disk) && holds(pod) && !isWaivable;
     });
     if (user) return this.breach(6, `detached ${disk.id} from ${nodeName}, where ${o.nameOf(user)} uses it`);
-    if (isUnused) {
-      this.sim.count('detach');
-      if (this.world.isMounted(disk, nodeName))
-        this.breach(3, `detached ${disk.id} while it is mounted on ${nodeName}`);
-      return undefined;
-    }
     const cause = fresh.map((state) => this.forceCause(disk, nodeName, state, record, declared)).find(Boolean);
+    if (isUnused && !cause) return this.sim.count('detach');
     if (cause) return this.sim.count(`forced: ${cause}`);
     return this.breach(
       fresh.every(({ after }) => o.isReady(after)) ? 3 : 4,
@@ -231,6 +252,15 @@ class Judge {
     if (o.isReady(node)) return undefined;
     if (declared) return 'declared safe';
     const { heard, sentAt } = this.by;
+    const isFailingOver = ({ plural, last: pod, at }) =>
+      plural === 'pods' &&
+      pod.spec.nodeName === nodeName &&
+      o.isDeleting(pod) &&
+      o.isMarked(pod) &&
+      this.uses(pod, disk) &&
+      (this.api.get('pods', keyOf(pod)) || at > sentAt - MAX_WATCH_DELAY_MS);
+    if (disk.source.csi && this.timeoutOf(disk, record) < Infinity && this.api.changes.some(isFailingOver))
+      return 'failover';
     const endsHold = ({ plural, key, before, after }) =>
       plural === 'nodes'
         ? key === nodeName && o.isReady(before) && !o.isReady(after)
@@ -260,13 +290,18 @@ class Judge {
       const states = this.cached(VA, o.nameOf(other)).map(({ after }) => after);
       // Someone else's attachment is known only through its volume.
       if (o.nameOf(other).startsWith('foreign') && !disk.pristine) continue;
-      const isDown = ({ after: node, last, at }) =>
-        o.isFenced(last) ||
-        (states.some(o.isDeclaredSafe) && !o.isReady(node)) ||
-        (!node && this.by.sentAt - this.goneSince(other, at) >= this.timeoutOf(disk, o.recordOf(other)));
-      if (o.isDeleting(other) && other.status.detachError && this.confirmed('nodes', other.spec.nodeName).some(isDown))
-        this.sim.count('attach past a failed detach');
-      else this.breach(5, `attached ${disk.id} to ${created.spec.nodeName} while ${other.spec.nodeName} has it`);
+      const { nodeName } = other.spec;
+      const nodeStates = this.confirmed('nodes', nodeName);
+      const isFenced = nodeStates.some(({ last }) => o.isFenced(last)) || states.some(o.isDeclaredSafe);
+      // The timeout is the operator's word that a machine whose Node has been gone so long is off.
+      const isGivenUp = ({ after: node, at }) =>
+        !node && this.by.sentAt - this.goneSince(other, at) >= this.timeoutOf(disk, o.recordOf(other));
+      const isOverdue =
+        this.by.sentAt - Date.parse(other.metadata.deletionTimestamp) >= DETACH_PATIENCE_MS ||
+        (o.isDeleting(other) && other.status.detachError && isFenced);
+      const mayWrite = !o.nameOf(other).startsWith('foreign') && this.world.canWrite(disk, nodeName);
+      if (isOverdue && (!mayWrite || nodeStates.some(isGivenUp))) this.sim.count('attach past a failed detach');
+      else this.breach(5, `attached ${disk.id} to ${created.spec.nodeName} while ${nodeName} has it`);
     }
   }
 
@@ -279,7 +314,7 @@ class Judge {
   }
 }
 
-/** Checks the nine invariants of docs/safety.md at every write. Nothing else that a step does can break one. */
+/** Checks the guarantees of docs/safety.md at every write. Nothing else that a step does can break one. */
 export function checkInvariants(sim) {
   sim.api.onChange((change) => change.by && new Judge(sim, change).check());
 }

@@ -49,3 +49,5 @@ const options = readOptions();
 // The controllers make many errors here, and their stacks would take much of the time.
 if (!options.print) Error.stackTraceLimit = 0;
 await (options.pattern ? (await import('./mutation.ts')).removeEachGuard(options) : runSeeds(options));
+// An event that a crashed replica was retrying leaves a real timer behind.
+process.stdout.write('', () => process.exit());

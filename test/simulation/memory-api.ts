@@ -45,6 +45,9 @@ export class MemoryApi {
   changes = [];
   /** No watch or list can go on from before this version. */
   compacted = 0;
+  /** Counts the times that every request under way was cut off. */
+  generation = 0;
+  restoredAt = -Infinity;
   #now;
   #tables = new Map();
   #histories = new Map();
@@ -79,7 +82,11 @@ export class MemoryApi {
   create(plural, object, by) {
     const key = keyOf(object);
     if (this.get(plural, key)) throw new Refusal(409, `${plural} "${key}" already exists`);
-    const metadata = { ...object.metadata, uid: `uid-${this.version + 1}`, creationTimestamp: timestamp(this.#now()) };
+    const metadata = {
+      ...object.metadata,
+      uid: `uid-${this.version + 1}.${this.generation}`,
+      creationTimestamp: timestamp(this.#now()),
+    };
     return this.#commit(plural, key, { ...object, metadata, status: FIRST_STATUS[plural] ?? object.status }, by);
   }
 
@@ -122,6 +129,17 @@ export class MemoryApi {
     if (metadata.deletionGracePeriodSeconds === grace) return before;
     const marks = { deletionTimestamp: timestamp(this.#now() + grace * 1000), deletionGracePeriodSeconds: grace };
     return this.#commit(plural, key, merge(before, { metadata: marks }), by);
+  }
+
+  /** An etcd restore: what came after this version never happened, and its numbers are used again. */
+  restore(version) {
+    for (const { plural, key, before } of this.changes.splice(version - 1).reverse()) {
+      this.history(plural, key).pop();
+      if (before) this.#table(plural).set(key, before);
+      else this.#table(plural).delete(key);
+    }
+    this.compacted = Math.min(this.compacted, version);
+    Object.assign(this, { version, generation: this.generation + 1, restoredAt: this.#now() });
   }
 
   #existing(plural, key) {

@@ -1,4 +1,5 @@
 import { NotSentError } from '../../pkg/kube/errors.ts';
+import { aimAtWrite } from './aimed-faults.ts';
 import { expiredLine, readRequest, refusal, serve, watch } from './rest.ts';
 
 const MAX_LATENCY_MS = 40;
@@ -8,6 +9,7 @@ export class Network {
   #sim;
   #replica;
   #watches = new Set();
+  #exchanges = new Set();
   #stalledUntil = {};
   #downUntil = 0;
 
@@ -31,6 +33,16 @@ export class Network {
     for (const each of this.#watches) each.break();
   }
 
+  /** The API server starts again on a restored etcd. All that the process had been told is void. */
+  restarted(downMs) {
+    const { knowledge } = this.#replica;
+    for (const plural in knowledge.told) knowledge.told[plural] = this.#sim.api.version;
+    knowledge.readings = {};
+    this.disconnect(downMs);
+    for (const exchange of this.#exchanges) exchange.cut();
+    this.close();
+  }
+
   close() {
     for (const each of this.#watches) each.end();
   }
@@ -50,12 +62,18 @@ export class Network {
       const exchange = { over: false };
       const finish = (settle) => (value) => {
         exchange.over = true;
+        this.#exchanges.delete(exchange);
         exchange.end?.();
         request.signal?.removeEventListener('abort', abandon);
         settle(value);
       };
       const abandon = () => exchange.reject(new Error('the request was abandoned'));
       Object.assign(exchange, { resolve: finish(resolve), reject: finish(reject) });
+      exchange.cut = () => {
+        exchange.over = true;
+        this.#replica.after(0, () => exchange.reject(new Error('connection reset')));
+      };
+      this.#exchanges.add(exchange);
       request.signal?.addEventListener('abort', abandon);
       if (call.query.watch) this.#watch(call, request.stream, exchange);
       else this.#ask(call, request.timeoutMs, exchange);
@@ -74,7 +92,8 @@ export class Network {
     const { scheduler, api, rng, settings, trace } = this.#sim;
     const replica = this.#replica;
     const { knowledge } = replica;
-    const fault = this.#fault(call);
+    const fault = aimAtWrite(this.#sim, replica, call) ?? this.#fault(call);
+    const { generation } = api;
     const isWrite = call.method !== 'GET';
     const by = isWrite && {
       ...knowledge,
@@ -96,6 +115,7 @@ export class Network {
       });
     };
     scheduler.after(rng.delay(MAX_LATENCY_MS), () => {
+      if (api.generation !== generation) return hangUp();
       if (call.plural !== 'leases' || fault)
         trace?.(`${replica.identity} ${call.method} ${call.plural} ${call.key ?? ''} ${fault ? `[${fault}]` : ''}`);
       switch (fault) {
@@ -121,7 +141,7 @@ export class Network {
         case 'applied late':
           // Without a Lease nothing orders a process's last writes before its successor's first reads.
           scheduler.after(rng.between(0, timeoutMs - MAX_LATENCY_MS), () => {
-            if (replica.alive || settings.leaderElect) perform();
+            if ((replica.alive || settings.leaderElect) && api.generation === generation) perform();
           });
           return hangUp();
         default:

@@ -3,7 +3,9 @@ import { attachmentRef, diskOf as csiDiskOf, MANAGED, OUT_OF_SERVICE } from '../
 /** The simulation's own reading of API objects. It shares no code with the product's, which it judges. */
 export const [PV, PVC, VA] = ['persistentvolumes', 'persistentvolumeclaims', 'volumeattachments'];
 export const NAMESPACE = 'apps';
+export const LEASE_NAMESPACE = 'system';
 export const POLICY = 'volume-controllers/force-detach-after';
+export const FAILOVER_AFTER = 'volume-controllers/failover-after';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 export const PRE_RESIZE = 'volume.alpha.kubernetes.io/pre-resize-capacity';
 const RECORD = 'volume-controllers/attachment';
@@ -16,6 +18,8 @@ export const listed = (node) => node?.status.volumesAttached?.map(({ name }) => 
 export const inUse = (node) => node?.status.volumesInUse ?? [];
 export const isAttached = (attachment) => attachment?.status.attached === true && !isDeleting(attachment);
 export const isDeclaredSafe = (attachment) => attachment?.metadata.annotations?.[SAFE_TO_DETACH] === 'true';
+export const isMarked = (pod) => pod?.status.conditions?.some(({ type }) => type.endsWith('/FailingOver')) ?? false;
+export const birthOf = (object) => parseInt(object.metadata.uid.slice('uid-'.length));
 export const recordOf = (attachment) => JSON.parse(attachment?.metadata.annotations?.[RECORD] ?? 'null');
 export const recordsOf = (node) => JSON.parse(node?.metadata.annotations?.[`${RECORD}s`] ?? '[]');
 export const claimKeysOf = (pod) =>
@@ -30,7 +34,7 @@ export function diskOf(volume) {
 /** Whether a pod still has a hold on its volumes, given its Node. */
 export function isLive(pod, node) {
   if (!pod || pod.status.phase === 'Succeeded') return false;
-  return !isDeleting(pod) || (isReady(node) ? pod.status.phase === 'Running' : !isFenced(node));
+  return !isDeleting(pod) || (pod.status.phase === 'Running' && (isReady(node) || !isFenced(node)));
 }
 
 export const nodeObject = (name, conditions, volumesInUse) => ({
@@ -49,8 +53,8 @@ export const claimObject = (name, { accessModes, className }, volumeName) => ({
   spec: { accessModes, storageClassName: className, resources: { requests: { storage: '1Gi' } }, volumeName },
 });
 
-export const podObject = (name, nodeName, claimNames) => ({
-  metadata: { name, namespace: NAMESPACE },
+export const podObject = (name, nodeName, claimNames, owner = undefined) => ({
+  metadata: { name, namespace: NAMESPACE, ownerReferences: owner && [{ kind: owner, controller: true }] },
   spec: {
     nodeName,
     volumes: claimNames.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })),

@@ -1,15 +1,16 @@
 import { attachDetach } from '../../controllers/attach-detach/controller.ts';
+import { failover } from '../../controllers/failover/controller.ts';
 import { pvBinder } from '../../controllers/pv-binder/controller.ts';
 import { Client } from '../../pkg/kube/client.ts';
 import { Manager } from '../../pkg/runtime/manager.ts';
 import { Network } from './network.ts';
+import { LEASE_NAMESPACE } from './objects.ts';
 import { resizerOf } from './resizing.ts';
 
 const nothing = () => undefined;
 const series = { inc: nothing, observe: nothing, labels: () => series };
 const NO_METRICS = { counter: () => series, histogram: () => series, gauge: nothing };
 
-export const LEASE_NAMESPACE = 'system';
 const ELECTION = { namespace: LEASE_NAMESPACE, leaseDurationMs: 15_000, renewDeadlineMs: 10_000, retryPeriodMs: 4000 };
 
 /** One process of the product: the real client, informers, election and controllers, on a simulated network. */
@@ -46,7 +47,8 @@ export class Replica {
       client: Client.create({ ...services, transport: this.network, host: 'simulated', qps: 200, burst: 300 }),
       log: this.#logger({}),
       controllers: [
-        attachDetach({ forceDetachAfterMs: settings.forceDetachAfterMs }),
+        attachDetach(settings),
+        ...(settings.failsOver ? [failover(settings)] : []),
         pvBinder(),
         ...(settings.resizer ? [resizerOf(sim, this)] : []),
       ],
@@ -63,7 +65,8 @@ export class Replica {
   #logger(bound) {
     const at = (level) => (message, fields) => {
       this.#sim.trace?.(`${this.identity} ${level}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
-      if (message.startsWith('etcd seems')) this.#sim.fail('false alarm', fields.evidence);
+      if (message.startsWith('etcd seems') && this.#sim.api.restoredAt === -Infinity)
+        this.#sim.fail('false alarm', fields.evidence);
       if (message === 'cannot decide') this.#sim.fail('crash', fields.stack);
       if (message !== 'started' || bound.controller !== 'attach-detach') return;
       Object.assign(this.knowledge, { heard: new Set(), leadingSince: this.#sim.scheduler.now() });

@@ -1,7 +1,9 @@
 import { outstandingWork } from './convergence.ts';
-import { ACTIONS, populate } from './actions.ts';
+import { ACTIONS, addPod, claimNamesOf, declareSafe, fence, populate } from './actions.ts';
+import { aimAtClocks } from './aimed-faults.ts';
 import { checkInvariants } from './invariants.ts';
 import { keyOf, MemoryApi } from './memory-api.ts';
+import { nameOf, VA } from './objects.ts';
 import { Replica } from './replica.ts';
 import { growFileSystems } from './resizing.ts';
 import { rngOf, Scheduler } from './scheduler.ts';
@@ -19,6 +21,7 @@ export const WRITE_FAULTS = [
 ];
 
 const FAULTS_MS = 45_000;
+/** A pause or outage that is still running, a Lease, an unanswered write, a timeout and an overdue detach, one after another. */
 const CONVERGE_WITHIN_MS = 150_000;
 const QUIET_MS = 3000;
 const MAX_STEPS = 200_000;
@@ -38,6 +41,8 @@ function createSimulation(seed, print) {
       // The resizer and the binder both write claims, so the check that only a Lease's holder writes would confuse them.
       resizer: !leaderElect && rng.chance(0.3),
       forceDetachAfterMs: rng.pick([10_000, 10_000, 10_000, 'disabled']),
+      failsOver: rng.chance(0.35),
+      brakeThreshold: rng.pick([0.55, 'off']),
       pageSize: rng.pick([2, 500, 500]),
     },
     faults: {
@@ -46,6 +51,8 @@ function createSimulation(seed, print) {
       ofWrites: some(WRITE_FAULTS),
       driverRate: rng.pick([0, 0.2, 0.5]),
       stuckDetach: rng.chance(0.5),
+      aim: rng.pick([0, 0.1, 0.3]),
+      unmountMs: rng.pick([0, 3000, 15_000]),
     },
     actions: some(Object.entries(ACTIONS)).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act })),
     replicas: [],
@@ -56,8 +63,14 @@ function createSimulation(seed, print) {
     fail: (kind, message) => void (sim.failure ??= { kind, message, atMs: scheduler.elapsed }),
     later: (maxMs, act) => scheduler.after(rng.delay(maxMs), act),
     start: () => new Replica(sim, `replica-${++started}`),
+    upstreamUntil: 0,
+    makeAgain: (pod) => sim.hasWorkloads && addPod(sim, claimNamesOf(pod), undefined, nameOf(pod)),
+    hasWorkloads: true,
     replace(replica) {
-      scheduler.after(100 + rng.delay(5000), () => (sim.replicas[sim.replicas.indexOf(replica)] = sim.start()));
+      scheduler.after(100 + rng.delay(5000), () => {
+        if (scheduler.elapsed < sim.upstreamUntil) sim.replace(replica);
+        else sim.replicas[sim.replicas.indexOf(replica)] = sim.start();
+      });
     },
   };
   sim.world = new World(sim);
@@ -84,7 +97,18 @@ async function converge(sim, run) {
   }
 }
 
-/** One run, which the seed determines wholly: faults, then calm, then the removal of every pod. */
+/** The operator deletes every pod, has the driver mended, and applies the remedy for whatever may wait for ever. */
+function clearUp(sim) {
+  const { api, world } = sim;
+  sim.hasWorkloads = false;
+  world.undetachable.clear();
+  for (const pod of api.list('pods')) api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
+  for (const node of api.list('nodes')) if (!world.machines.get(nameOf(node)).alive) fence(sim, nameOf(node));
+  for (const attachment of api.list(VA))
+    if (!api.get('nodes', attachment.spec.nodeName)) declareSafe(sim, nameOf(attachment));
+}
+
+/** One run, which the seed determines wholly: faults, then calm with nobody helping, then the removal of every pod. */
 export async function simulate(seed, print = undefined) {
   const sim = createSimulation(seed, print);
   const { api, rng, scheduler, settings, faults } = sim;
@@ -108,7 +132,9 @@ export async function simulate(seed, print = undefined) {
     )
       sim.count('leader change');
   });
+  aimAtClocks(sim);
   populate(sim);
+  sim.populatedAt = api.version;
   sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
 
   await run(rng.delay(5000));
@@ -121,9 +147,9 @@ export async function simulate(seed, print = undefined) {
   }
 
   sim.trace?.('* the faults end');
-  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false });
+  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0 });
   await converge(sim, run);
-  if (!sim.failure) for (const pod of api.list('pods')) api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
+  if (!sim.failure) clearUp(sim);
   await converge(sim, run);
   return { seed, failure: sim.failure, counts: sim.counts, steps: scheduler.steps };
 }

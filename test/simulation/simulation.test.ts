@@ -5,7 +5,8 @@ import { describeFailure, simulate, WRITE_FAULTS } from './simulate.ts';
 
 const OUTCOMES = [
   ...['attach', 'mount', 'detach', 'attach past a failed detach', 'driver error', 'leader change', 'resize'],
-  ...['forced: timeout', 'forced: fenced', 'forced: declared safe'],
+  ...['forced: timeout', 'forced: fenced', 'forced: declared safe', 'forced: failover', 'failover'],
+  ...['aimed at a write', 'aimed at a clock'],
 ];
 
 test('300 seeds keep every invariant and converge, and between them meet every fault', async () => {

@@ -5,16 +5,20 @@ import { PV, PVC, VA } from './objects.ts';
 export const DRIVER = 'disk.example.com';
 /** The driver whose CSIDriver object is created and deleted during a run. */
 export const FICKLE_DRIVER = 'fickle.example.com';
+/** Every class but `plain` asks for failover. */
+export const FAILOVER_MS = 4000;
 export const POLICIES = { quick: '6s', never: 'never', unreadable: 'soon', plain: undefined };
 
 /** The cluster around the controllers: the storage itself, and the kubelets, attacher and provisioner that serve it. */
 export class World {
   /** By unique volume name. A disk is `pristine` while its way from claim to volume has never changed. */
   disks = new Map();
-  /** By Node name. `mounts` holds, by pod UID, the disks that the pod has mounted. */
+  /** By Node name. `mounts` holds, by pod UID, the disks that are mounted, and `cutOff` those through which no write gets any more. */
   machines = new Map();
   /** By pod UID: every disk that the pod ever mounted. */
   mounted = new Map();
+  /** Nodes from which no detach ever succeeds. */
+  undetachable = new Set();
   #sim;
   #due = new Set();
 
@@ -60,7 +64,12 @@ export class World {
   /** Starts or stops a machine's heartbeat. It keeps its mounts either way, as a partitioned node does. */
   setAlive(name, alive) {
     const { api, scheduler } = this.#sim;
-    const machine = this.machines.get(name) ?? { mounts: new Map(), wants: new Map() };
+    const machine = this.machines.get(name) ?? {
+      mounts: new Map(),
+      wants: new Map(),
+      cutOff: new Set(),
+      unmounting: new Map(),
+    };
     this.machines.set(name, Object.assign(machine, { alive }));
     const conditions = [
       { type: 'Ready', status: alive ? 'True' : 'Unknown', lastTransitionTime: timestamp(scheduler.now()) },
@@ -70,11 +79,34 @@ export class World {
     if (!node && alive) api.create('nodes', o.nodeObject(name, conditions, this.#disksInUse(machine)));
   }
 
-  isMounted(disk, nodeName) {
-    return [...this.machines.get(nodeName).mounts.values()].some((disks) => disks.has(disk));
+  /** Whether the machine can really write to the disk, whatever the API objects say. */
+  canWrite(disk, nodeName) {
+    const { mounts, cutOff } = this.machines.get(nodeName);
+    return !cutOff.has(disk) && [...mounts.values()].some((disks) => disks.has(disk));
   }
 
-  #react({ plural, key, last }) {
+  writersOf(disk) {
+    return [...this.machines.keys()].filter((name) => this.canWrite(disk, name));
+  }
+
+  /** After an etcd restore the machines are restarted, and everything looks at the objects anew. */
+  restart() {
+    const { api } = this.#sim;
+    this.mounted.clear();
+    for (const name of api.list(VA).map(o.nameOf)) if (name.startsWith('foreign')) api.delete(VA, name);
+    for (const [name, machine] of this.machines) {
+      machine.mounts.clear();
+      this.setAlive(name, machine.alive && !o.isFenced(api.get('nodes', name)));
+    }
+    for (const plural of ['nodes', VA, PVC])
+      for (const last of api.list(plural)) this.#react({ plural, key: keyOf(last), last, after: last });
+  }
+
+  #react({ plural, key, last, after, by }) {
+    // Only the end of a detach takes the disk away. An attachment that is merely being deleted still carries writes.
+    if (plural === VA && !after && !key.startsWith('foreign'))
+      this.machines.get(last.spec.nodeName).cutOff.add(this.diskOfAttachment(last));
+    if (plural === 'pods' && !after && by) this.#sim.later(2000, () => this.#sim.makeAgain(last));
     if (plural === 'nodes') this.#soon(key, () => this.#kubelet(key));
     if (plural === 'pods' || plural === VA) this.#soon(last.spec.nodeName, () => this.#kubelet(last.spec.nodeName));
     if (plural === VA) this.#soon(key, () => this.#attacher(key));
@@ -99,14 +131,19 @@ export class World {
 
   /** A kubelet lists a volume in `volumesInUse` first, and mounts it only if it then finds it in `volumesAttached`. */
   #kubelet(name) {
-    const { api } = this.#sim;
+    const { api, scheduler, rng, faults } = this.#sim;
     const machine = this.machines.get(name);
     const node = api.get('nodes', name);
     if (!machine.alive || !node) return;
     const pods = this.podsOn(name);
     const running = pods.filter((pod) => !o.isDeleting(pod) && pod.status.phase !== 'Succeeded');
-    for (const uid of machine.mounts.keys())
-      if (!running.some(({ metadata }) => metadata.uid === uid)) machine.mounts.delete(uid);
+    for (const uid of machine.mounts.keys()) {
+      if (running.some(({ metadata }) => metadata.uid === uid)) continue;
+      if (!machine.unmounting.has(uid))
+        machine.unmounting.set(uid, scheduler.elapsed + rng.between(0, faults.unmountMs));
+      if (machine.unmounting.get(uid) <= scheduler.elapsed) machine.mounts.delete(uid);
+      else this.#soon(name, () => this.#kubelet(name), 1000);
+    }
     for (const pod of pods.filter(o.isDeleting)) api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
     const disksOf = (pod) => o.claimKeysOf(pod).flatMap((key) => this.diskOfClaim(key) ?? []);
     const wanted = (pod) =>
@@ -122,6 +159,7 @@ export class World {
     for (const [pod, disks] of machine.wants) {
       if (disks.size < pod.spec.volumes.length || ![...disks].every(isThere)) continue;
       machine.mounts.set(pod.metadata.uid, disks);
+      for (const disk of disks) machine.cutOff.delete(disk);
       this.mounted.set(pod.metadata.uid, disks);
       this.#sim.count('mount');
       const status = { phase: 'Running', containerStatuses: [{ name: 'app', state: { running: {} } }] };
@@ -139,6 +177,7 @@ export class World {
       api.patch(VA, name, { metadata: { finalizers: ['external-attacher/simulated'] } });
     } else if (
       rng.chance(faults.driverRate) ||
+      (deleting && this.undetachable.has(attachment.spec.nodeName)) ||
       (deleting && faults.stuckDetach && !this.machines.get(attachment.spec.nodeName).alive)
     ) {
       count('driver error');
@@ -148,7 +187,7 @@ export class World {
         { status: { [deleting ? 'detachError' : 'attachError']: { message: 'backend timeout' } } },
         'status',
       );
-      this.#soon(name, () => this.#attacher(name), 1000);
+      this.#soon(name, () => this.#attacher(name), attachment.status.detachError ? 4000 : 1000);
     } else if (deleting) api.patch(VA, name, { metadata: { finalizers: null } });
     else api.patch(VA, name, { status: { attached: true, attachError: null } }, 'status');
   }

@@ -1,107 +1,28 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 import { inheritedTimers } from '../../controllers/attach-detach/inherited.ts';
 import { Memory } from '../../controllers/attach-detach/memory.ts';
 import { Expectations } from '../../controllers/attach-detach/expectations.ts';
-import { Store } from '../../pkg/cache/store.ts';
 import { ApiError } from '../../pkg/kube/errors.ts';
-import { projectAttachment } from '../../pkg/model/attachment.ts';
-import { projectNode } from '../../pkg/model/node.ts';
 import { projectStorageClass } from '../../pkg/model/storage-class.ts';
-import { refTo, storesOf, wire } from '../support/objects.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
-import { attachmentRef, diskOf, MANAGED, OUT_OF_SERVICE } from '../support/world.ts';
-
-const NOW = Date.UTC(2030, 0, 1);
-const TIMEOUT_S = 360;
-const ago = (seconds) => (seconds === undefined ? undefined : new Date(NOW - seconds * 1000).toISOString());
-const VOLUME = wire.volume('data', { claimRef: refTo('data'), storageClassName: 'class' });
-const DISK = diskOf(VOLUME);
-const classWith = (policy) =>
-  wire.storageClass('class', { metadata: { annotations: { 'volume-controllers/force-detach-after': policy } } });
-
-const TERMINATING = { deletionTimestamp: ago(0), deletionGracePeriodSeconds: 30 };
-const RUNNING = { phase: 'Running', containerStatuses: [{ state: { running: {} } }] };
-const PODS = {
-  pending: {},
-  running: { status: RUNNING },
-  terminating: { metadata: TERMINATING, status: RUNNING },
-  'terminating, never reported': { metadata: TERMINATING },
-  'force-deleted': { metadata: { ...TERMINATING, deletionGracePeriodSeconds: 0 }, status: RUNNING },
-  finished: { status: { phase: 'Succeeded' } },
-};
-const DELETING = { deletionTimestamp: ago(0), finalizers: ['attacher'] };
-const ATTACHMENTS = {
-  attaching: { status: { attached: false } },
-  failed: { status: { attached: false, attachError: { message: 'no slot' } } },
-  attached: { status: { attached: true } },
-  detaching: { metadata: DELETING, status: { attached: true } },
-  stuck: { metadata: DELETING, status: { attached: true, detachError: { message: 'timeout' } } },
-};
-
-function nodeOf(name, { ready = true, readyFor, fenced, listed, inUse, createdAgo }) {
-  return projectNode({
-    metadata: { name, creationTimestamp: ago(createdAgo), annotations: { [MANAGED]: 'true' } },
-    spec: { taints: fenced ? [OUT_OF_SERVICE] : [] },
-    status: {
-      conditions: [{ type: 'Ready', status: ready ? 'True' : 'Unknown', lastTransitionTime: ago(readyFor) }],
-      volumesAttached: listed ? [{ name: DISK }] : [],
-      volumesInUse: inUse ? [DISK] : [],
-    },
-  });
-}
-
-function attachmentOf(nodeName, { attachment, strandedFor, goneFor, lastSeen, declared, recordedPolicy, foreign }) {
-  const { metadata, status } = ATTACHMENTS[attachment];
-  const record = {
-    ...{
-      volume: DISK,
-      claims: ['ns/data'],
-      pods: [`uid-on-${nodeName}`],
-      class: 'class',
-      forceDetachAfter: recordedPolicy,
-    },
-    ...{ strandedSince: ago(strandedFor), nodeDeletedAt: ago(goneFor), nodeLastSeen: lastSeen },
-  };
-  const annotations = {
-    'volume-controllers/attachment': JSON.stringify(record),
-    'volume-controllers/safe-to-detach': String(declared),
-  };
-  const name = foreign ? 'foreign' : attachmentRef(VOLUME, { metadata: { name: nodeName } }).metadata.name;
-  const spec = { attacher: VOLUME.spec.csi.driver, nodeName, source: { persistentVolumeName: 'data' } };
-  return projectAttachment({ metadata: { name, annotations, ...metadata }, spec, status });
-}
-
-/** One disk and two nodes. `here` describes node a and the cluster, and `here.other` describes node b. */
-function viewOf(here) {
-  const { other = {}, policy, removed = [], shared, disabled } = here;
-  const sides = Object.entries({ a: here, b: other });
-  const volume = shared ? { ...VOLUME, spec: { ...VOLUME.spec, accessModes: ['ReadWriteMany'] } } : VOLUME;
-  return {
-    ...storesOf({
-      volumes: removed.includes('volume') ? [] : [volume],
-      claims: removed.includes('claim') ? [] : [wire.claim('data', { volumeName: 'data', status: { phase: 'Bound' } })],
-      classes: removed.includes('class') ? [] : [classWith(policy)],
-      pods: sides.flatMap(([nodeName, { pod }]) =>
-        pod ? wire.pod(`on-${nodeName}`, 'data', { nodeName, ...PODS[pod] }) : [],
-      ),
-    }),
-    nodes: new Store(sides.flatMap(([name, side]) => (side.goneFor === undefined ? nodeOf(name, side) : []))),
-    attachments: new Store(sides.flatMap(([name, side]) => (side.attachment ? attachmentOf(name, side) : []))),
-    drivers: new Store(),
-    forceDetachAfterMs: disabled ? 'disabled' : TIMEOUT_S * 1000,
-  };
-}
-
-const decide = (view, node = 'a') => decideVolumeOnNode(view, { node, disk: DISK }, NOW);
-const summary = ({ action, entry, wait }) =>
-  [action?.kind, action?.force, entry?.change, wait?.reason].filter(Boolean).join(' ') || 'settled';
-
-const ATTACHED = { attachment: 'attached' };
-const MOUNTED = { ...ATTACHED, listed: true, inUse: true };
-const STRANDED = { ...ATTACHED, inUse: true, ready: false, strandedFor: TIMEOUT_S };
-const wantedHere = (other) => ({ pod: 'pending', other });
+import {
+  ATTACHED,
+  ATTACHMENTS,
+  classWith,
+  decide,
+  DISK,
+  MOUNTED,
+  nodeOf,
+  NOW,
+  PODS,
+  STRANDED,
+  summary,
+  TIMEOUT_S,
+  viewOf,
+  wantedHere,
+} from './attach-situations.ts';
+import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 
 test.each([
   ['no pod and no attachment', {}, 'settled'],
@@ -145,11 +66,7 @@ test.each([
   ['a declaration', { ...STRANDED, policy: 'never', declared: true }, 'detach declared-safe'],
   ['a declaration on a Ready node', { ...MOUNTED, declared: true }, 'WaitingForUnmount'],
   ['a Terminating pod on a dead node', { ...STRANDED, listed: true, pod: 'terminating' }, 'PodOnDeadNode'],
-  [
-    'one whose containers were never reported',
-    { ...STRANDED, listed: true, pod: 'terminating, never reported' },
-    'PodOnDeadNode',
-  ],
+  ['one with no running container', { ...STRANDED, pod: 'terminating, never reported' }, 'detach timeout'],
   ['one that a finalizer keeps after a force-delete', { ...STRANDED, pod: 'force-deleted' }, 'detach timeout'],
   ['a Terminating pod on a fenced node', { ...STRANDED, pod: 'terminating', fenced: true }, 'detach out-of-service'],
   ['a Node that went unseen', { ...ATTACHED, goneFor: 1 }, 'NodeUnreachable'],
@@ -158,7 +75,7 @@ test.each([
 
   ...Object.keys(ATTACHMENTS).map((attachment) => [
     `another node's attachment, ${attachment}`,
-    wantedHere({ attachment }),
+    wantedHere({ attachment, inUse: true }),
     'AttachedElsewhere',
   ]),
   ["someone else's attachment", wantedHere({ ...ATTACHED, foreign: true }), 'AttachedElsewhere'],
@@ -167,19 +84,6 @@ test.each([
     { ...wantedHere({ ...ATTACHED, foreign: true }), shared: true },
     'attach',
   ],
-  ['a failing detach from a NotReady node', wantedHere({ ...STRANDED, attachment: 'stuck' }), 'AttachedElsewhere'],
-  ['a failing detach from a fenced node', wantedHere({ attachment: 'stuck', fenced: true }), 'attach'],
-  [
-    'a detach from a fenced node that has not failed',
-    wantedHere({ attachment: 'detaching', fenced: true }),
-    'AttachedElsewhere',
-  ],
-  [
-    'a failing detach from a Node just deleted',
-    wantedHere({ attachment: 'stuck', goneFor: TIMEOUT_S - 1 }),
-    'AttachedElsewhere',
-  ],
-  ['a failing detach from a Node long deleted', wantedHere({ attachment: 'stuck', goneFor: TIMEOUT_S }), 'attach'],
   ['a free disk that a running pod elsewhere wants', wantedHere({ pod: 'running' }), 'AttachedElsewhere'],
 ])('%s', (_, situation, expected) => expect(summary(decide(viewOf(situation)))).toBe(expected));
 
@@ -199,20 +103,22 @@ test.each([
 });
 
 test('a create with no answer keeps the disk from other nodes, even after its retry has come and gone', async () => {
-  const expectations = new Expectations(virtualClock({ start: NOW }), () => undefined);
+  const clock = virtualClock({ start: NOW });
+  const expectations = new Expectations(clock, () => undefined);
   const view = { ...viewOf({ pod: 'pending' }), expectations };
   const create = (send) => expectations.during('attach', 'b', [DISK], send);
-  const seen = () => expectations.sawCreated({ node: 'b', disk: DISK });
   await expect(
     create(() => Promise.reject(new ApiError('timeout', { status: 504, uncertain: true }))),
   ).rejects.toThrow();
-  await create(async () => seen());
+  await create(async () => undefined);
   expect([summary(decide(view)), summary(decide(view, 'b')), expectations.hasUncertainWrites]).toEqual([
     'AttachedElsewhere',
     'OutcomeUnknown',
     true,
   ]);
-  seen();
+  clock.skip(20_000);
+  expect(summary(decideVolumeOnNode(view, { node: 'b', disk: DISK }, clock.now()))).toBe('settle');
+  expectations.settle('attach', { node: 'b', disk: DISK });
   expect([summary(decide(view)), expectations.hasUncertainWrites]).toEqual(['attach', false]);
 });
 
@@ -306,13 +212,17 @@ describe('in any situation', () => {
 
   test("a live pod's disk is not detached, whatever became of its claim and volume", () => {
     const isLive = (it) =>
-      ['pending', 'running'].includes(it.pod) || (it.pod === 'terminating' && !(isDown(it) && isFenced(it)));
+      ['pending', 'running', 'marked'].includes(it.pod) ||
+      (['terminating', 'marked and deleted'].includes(it.pod) && !(isDown(it) && isFenced(it)));
     expect(exceptions(detaches, (it) => !isLive(it))).toEqual([]);
   });
 
-  test('a second attachment needs a failed detach from a node that can do no more I/O', () => {
+  test('a second attachment needs an overdue detach from a node that cannot be writing', () => {
+    const cannotWrite = ({ other, ...it }) =>
+      isFenced(other) ||
+      (isGone(other) ? other.lastSeen === 'unused' || other.goneFor >= timeoutOf(it) : !other.inUse && !other.listed);
     const hasLapsed = (it) =>
-      it.other.attachment === 'stuck' && (isFenced(it.other) || it.other.goneFor >= timeoutOf(it));
+      it.other.attachment.startsWith('long') ? cannotWrite(it) : it.other.attachment === 'stuck' && isFenced(it.other);
     expect(
       exceptions(
         ({ action }) => action?.kind === 'attach',

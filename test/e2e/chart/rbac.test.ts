@@ -5,7 +5,7 @@ import { REGISTRY } from '../../../controllers/registry.ts';
 import { RELEASE } from '../commands.ts';
 import { ofKind, render } from '../render.ts';
 
-const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').map((row) => row.create(coreSettings({})));
+const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').flatMap((row) => row.create(coreSettings({})));
 const controllers = Object.fromEntries(CONTROLLERS.map(({ name }) => [name, { enabled: true }]));
 
 /** One line for each right: `verb resource`, then `in namespace` and `named name` where it is so limited. */

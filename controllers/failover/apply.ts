@@ -1,0 +1,107 @@
+import type { CachedClient } from '../../pkg/cache/cached-client.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
+import { normal, warning } from '../../pkg/model/decision.ts';
+import { Pods } from '../../pkg/model/kinds.ts';
+import { formatTime, keyOf, metaOf } from '../../pkg/model/meta.ts';
+import { FAILING_OVER } from '../../pkg/model/names.ts';
+import type { Node } from '../../pkg/model/node.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import { PODS } from '../../pkg/model/resources.ts';
+import type { StorageClass } from '../../pkg/model/storage-class.ts';
+import type { WirePod } from '../../pkg/model/wire.ts';
+import type { Context } from '../../pkg/runtime/controller.ts';
+import type { SharedReads } from '../../pkg/runtime/shared-reads.ts';
+import type { FailoverAction } from './decide.ts';
+
+export interface FailoverTools {
+  readonly context: Context;
+  readonly pods: CachedClient<Pod>;
+  readonly nodes: CachedClient<Node>;
+  readonly classes: CachedClient<StorageClass>;
+  readonly attachments: CachedClient<Attachment>;
+  readonly reads: SharedReads;
+  completed(pod: Pod): void;
+}
+
+/** The reason of both conditions. DisruptionTarget tells a Job's failure policy that the pod was not at fault. */
+const REASON = 'VolumeFailover';
+const DISRUPTION_TARGET = 'DisruptionTarget';
+const DEFAULT_GRACE_SECONDS = 30;
+
+/** Reads live all that the step rests on, and returns the pod. */
+async function readLive(tools: FailoverTools, { kind, pod, volumes }: FailoverAction): Promise<WirePod | undefined> {
+  const { pods, nodes, classes, attachments, reads } = tools;
+  const { nodeName } = pod;
+  const classNames = volumes.flatMap((each) => each.classNames);
+  const [wire] = await Promise.all([
+    pods.refresh<WirePod>(keyOf(pod)),
+    reads.read(`node ${nodeName}`, () => nodes.refresh(nodeName)),
+    reads.read(`pods on ${nodeName}`, () => pods.refreshAll({ fieldSelector: `spec.nodeName=${nodeName}` })),
+    ...classNames.map((name) => reads.read(`class ${name}`, () => classes.refresh(name))),
+    ...(kind === 'remove-pod' ? volumes : []).map(({ attachmentName }) => attachments.refresh(attachmentName)),
+  ]);
+  return wire;
+}
+
+const withoutMark = ({ status }: WirePod) =>
+  (status?.conditions ?? []).filter(
+    ({ type, reason }) => type !== FAILING_OVER && !(type === DISRUPTION_TARGET && reason === REASON),
+  );
+
+function withMark(wire: WirePod, node: Node | undefined, message: string, now: number) {
+  const others = withoutMark(wire).filter(({ type, status }) => type !== DISRUPTION_TARGET || status === 'True');
+  const common = { status: 'True', reason: REASON, message, lastTransitionTime: formatTime(now) };
+  const lastProbeTime = node?.readyChangedAt === undefined ? undefined : formatTime(node.readyChangedAt);
+  const isTarget = others.some(({ type }) => type === DISRUPTION_TARGET);
+  return [
+    ...others,
+    ...(isTarget ? [] : [{ type: DISRUPTION_TARGET, ...common }]),
+    { type: FAILING_OVER, ...common, lastProbeTime },
+  ];
+}
+
+export async function applyFailover(
+  tools: FailoverTools,
+  action: FailoverAction,
+  decideAgain: () => FailoverAction | undefined,
+): Promise<void> {
+  const { context, nodes } = tools;
+  const { kind, pod } = action;
+  const wire = await readLive(tools, action);
+  const isStillDue = (): boolean => {
+    const again = decideAgain();
+    return again?.kind === kind && again.pod.uid === pod.uid;
+  };
+  if (wire?.metadata?.uid !== pod.uid || !isStillDue()) return;
+  let wasSent = false;
+  const pods = context.withLeaseDeadline(Pods, () => {
+    if (wasSent || !isStillDue()) throw new Error('the write had to wait, so the live reads must be repeated');
+    wasSent = true;
+  });
+  const { event } = context.recorder;
+  const asRead = metaOf(wire);
+  switch (kind) {
+    case 'start-failover': {
+      const message = `Node ${pod.nodeName} has been unreachable for as long as the pod's storage classes allow`;
+      const conditions = withMark(wire, nodes.get(pod.nodeName), message, context.clock.now());
+      await pods.patch(asRead, { status: { conditions } }, 'status');
+      return event(warning(PODS, pod, 'FailoverStarted', message));
+    }
+    case 'cancel-failover':
+      await pods.patch(asRead, { status: { conditions: withoutMark(wire) } }, 'status');
+      return event(normal(PODS, pod, 'FailoverCancelled', 'The failover is no longer due, and the pod is left alone'));
+    case 'evict-pod': {
+      // With no grace period the server would remove the pod at once, and its successor could start beside it.
+      const gracePeriodSeconds = Math.max(1, wire.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS);
+      await pods.delete(pod, { gracePeriodSeconds, resourceVersion: asRead.resourceVersion });
+      const message = `Deleted the pod. It stays until its volumes are detached from node ${pod.nodeName}`;
+      return event(warning(PODS, pod, 'FailoverEvicted', message));
+    }
+    case 'remove-pod': {
+      await pods.delete(pod, { gracePeriodSeconds: 0 });
+      tools.completed(pod);
+      const message = `Removed the pod, since all its volumes are detached from node ${pod.nodeName}`;
+      return event(normal(PODS, pod, 'FailoverCompleted', message));
+    }
+  }
+}

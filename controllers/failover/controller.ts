@@ -1,0 +1,118 @@
+import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD, type BrakeThreshold } from '../../pkg/model/brake.ts';
+import { DEFAULT_FORCE_DETACH_MS, type DetachSettings } from '../../pkg/model/detach-policy.ts';
+import { podsByClaim, podsByNode, volumesByDisk } from '../../pkg/model/indexes.ts';
+import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import { podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
+import { watchBrake } from '../../pkg/runtime/brake.ts';
+import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
+import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
+import { applyFailover, type FailoverTools } from './apply.ts';
+import { isOver } from './decide-eligibility.ts';
+import { decideFailover, decideFailoverPolicy, type FailoverAction } from './decide.ts';
+import { watchOutages } from './outages.ts';
+import type { FailoverView } from './view.ts';
+
+export interface FailoverSettings extends Partial<DetachSettings> {
+  readonly brakeThreshold?: BrakeThreshold;
+}
+
+const DURATION_BUCKETS = [5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600];
+
+function start(context: Context, settings: FailoverSettings): void {
+  const { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS, brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
+  const { clock, metrics } = context;
+  const pods = context.cachedClient(Pods);
+  const claims = context.cachedClient(Claims);
+  const volumes = context.cachedClient(Volumes);
+  const nodes = context.cachedClient(Nodes);
+  const attachments = context.cachedClient(Attachments);
+  const drivers = context.cachedClient(CsiDrivers);
+  const classes = context.cachedClient(StorageClasses);
+  const view: FailoverView = {
+    ...{ pods, claims, volumes, nodes, attachments, drivers, classes },
+    forceDetachAfterMs,
+    failsOver: true,
+    brake: watchBrake(context, nodes, brakeThreshold, () => loop.wake(BRAKE_TOPIC)),
+    downSince: watchOutages(clock, nodes),
+  };
+  const count = metrics.counter(
+    'volume_controllers_failovers_total',
+    'Pods that were cut off from their volumes and removed.',
+  );
+  const seconds = metrics.histogram(
+    'volume_controllers_failover_duration_seconds',
+    'Time from a node turning NotReady until a pod on it was removed.',
+    [],
+    DURATION_BUCKETS,
+  );
+  const tools: FailoverTools = {
+    ...{ context, pods, nodes, classes, attachments },
+    reads: new SharedReads(clock),
+    completed({ nodeName }) {
+      count.inc();
+      seconds.observe((clock.now() - view.downSince(nodeName)) / 1000);
+    },
+  };
+  const loop = context.loop<FailoverAction>({
+    name: 'failover',
+    decide: (key, now) => decideFailover(view, key, now),
+    apply: (action, decideAgain) => applyFailover(tools, action, decideAgain),
+  });
+  const policyLoop = context.loop({
+    name: 'failover_policies',
+    decide: (name) => decideFailoverPolicy(view, name),
+    apply: () => Promise.resolve(),
+  });
+
+  const isConcerned = (pod: Pod): boolean =>
+    pod.failoverMark !== undefined || (pod.nodeName !== '' && !nodes.get(pod.nodeName)?.ready);
+  const enqueueAll = (): void => loop.addBacklog([...pods.values()].filter(isConcerned).map(keyOf));
+  const enqueueNode = (name: string): void => pods.by(podsByNode, name).forEach((pod) => loop.add(keyOf(pod)));
+  /** Any pod's eligibility can rest on another's on its node. On a Ready node there is nothing to decide. */
+  const enqueueIfDown = (name: string): void => {
+    if (!nodes.get(name)?.ready) enqueueNode(name);
+  };
+  const enqueueUsers = (claimKey: string): void =>
+    new Set(pods.by(podsByClaim, claimKey).map(({ nodeName }) => nodeName)).forEach(enqueueIfDown);
+
+  pods.onChange((pod, before, after) => {
+    if (isConcerned(pod) || !after) loop.add(keyOf(pod));
+    const staysAsItWas = before && after && isOver(before) === isOver(after) && before.ownerKind === after.ownerKind;
+    const mayHoldOthers = !pod.failoverMark && (!staysAsItWas || before.nodeName !== after.nodeName);
+    if (mayHoldOthers) enqueueIfDown(pod.nodeName);
+  });
+  nodes.onChange(({ name }, before, after) => {
+    if (!before?.ready || !after?.ready) enqueueNode(name);
+  });
+  attachments.onChange(({ nodeName, volumeName, disk = '' }, before) => {
+    if (nodes.get(nodeName)?.ready) return;
+    if (!before) return enqueueNode(nodeName);
+    for (const volume of [volumes.get(volumeName), ...volumes.by(volumesByDisk, disk)])
+      for (const pod of volume?.claimRef ? podsOfClaimOn(pods, keyOf(volume.claimRef), nodeName) : [])
+        loop.add(keyOf(pod));
+  });
+  claims.onChange((claim) => enqueueUsers(keyOf(claim)));
+  volumes.onChange((_volume, before, after) => {
+    for (const claimRef of [before?.claimRef, after?.claimRef]) if (claimRef) enqueueUsers(keyOf(claimRef));
+  });
+  drivers.onChange(enqueueAll);
+  classes.onChange(({ name }) => {
+    policyLoop.add(name);
+    enqueueAll();
+  });
+  enqueueAll();
+  policyLoop.addBacklog(classes.keys());
+}
+
+/** Takes pods off dead nodes once their storage is cut off. The detach itself is attach-detach's, with the same settings. */
+export function failover(settings: FailoverSettings = {}): Controller {
+  return {
+    name: 'failover',
+    leaseName: ownLease('failover'),
+    eventSource: 'volume-failover-controller',
+    watches: [Pods, Claims, Volumes, Nodes, Attachments, CsiDrivers, StorageClasses],
+    start: (context) => start(context, settings),
+  };
+}

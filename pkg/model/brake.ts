@@ -1,0 +1,36 @@
+import type { Node } from './node.ts';
+
+/** When most nodes look dead at once, the network is the likelier fault, and they are probably all still writing. */
+export interface Brake {
+  /** Present while no timeout may force a detach or start a failover. */
+  readonly engaged?: { readonly down: number; readonly total: number };
+  readonly releasedAt?: number;
+}
+
+/** A share of all nodes. */
+export type BrakeThreshold = number | 'off';
+
+export const DEFAULT_BRAKE_THRESHOLD = 0.55;
+const MIN_NODES_DOWN = 3;
+/** After a partition the nodes come back one by one. The last of them get this long, or their timeout if it is shorter. */
+const RECOVERY_MS = 60_000;
+
+/** The topic that wakes decisions when the brake is engaged or released. */
+export const BRAKE_TOPIC = 'brake';
+
+export const isTooMany = (down: number, total: number, threshold: BrakeThreshold): boolean =>
+  threshold !== 'off' && down >= MIN_NODES_DOWN && down / total >= threshold;
+
+export function brakeOf(nodes: Iterable<Node>, threshold: BrakeThreshold): Brake {
+  const all = [...nodes];
+  const down = all.filter(({ ready }) => !ready).length;
+  return isTooMany(down, all.length, threshold) ? { engaged: { down, total: all.length } } : {};
+}
+
+/** When a timeout that began at `since` may be acted on. Infinity while the brake is engaged. */
+export function timeoutEndsAt(brake: Brake | undefined, since: number, timeoutMs: number): number {
+  if (brake?.engaged) return Infinity;
+  return Math.max(since + timeoutMs, (brake?.releasedAt ?? 0) + Math.min(timeoutMs, RECOVERY_MS));
+}
+
+export const WHY_BRAKED = 'So many nodes are NotReady that the network may be at fault';

@@ -1,0 +1,38 @@
+import { parseDuration } from './duration.ts';
+import type { StorageClass } from './storage-class.ts';
+
+export const DEFAULT_FORCE_DETACH_MS = 360_000;
+
+/** How the operator has set up detaching from unreachable nodes, for the whole cluster. */
+export interface DetachSettings {
+  /** The timeout of classes that set none. `disabled` overrides every class. */
+  readonly forceDetachAfterMs: number | 'disabled';
+  readonly failsOver?: boolean;
+}
+
+/** A force-detach-after or failover-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
+export function parsePolicy(value: string): number | undefined {
+  const text = value.trim().toLowerCase();
+  if (text === 'never') return Infinity;
+  // Elsewhere `1M` is a month, and reading it as a minute would pull a disk early.
+  if (/\dM(?![sS])/.test(value)) return undefined;
+  try {
+    const ms = parseDuration(text);
+    return ms >= 0 ? ms : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The force-detach timeout that a class's annotation gives. Infinity if no timeout may force a detach. */
+export function timeoutOf({ forceDetachAfterMs }: DetachSettings, policy: string | undefined): number {
+  if (forceDetachAfterMs === 'disabled') return Infinity;
+  return policy === undefined ? forceDetachAfterMs : (parsePolicy(policy) ?? Infinity);
+}
+
+/** How long a node must be NotReady before volumes of this class fail over. Infinity if they never do. */
+export function failoverDelayOf(settings: DetachSettings, storageClass: StorageClass | undefined): number {
+  if (!settings.failsOver || storageClass?.failoverAfter === undefined) return Infinity;
+  if (timeoutOf(settings, storageClass.forceDetachAfter) === Infinity) return Infinity;
+  return parsePolicy(storageClass.failoverAfter) ?? Infinity;
+}
