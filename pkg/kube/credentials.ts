@@ -1,5 +1,4 @@
 import { X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 // The package's index would bring in every generated client, which costs 60 MiB.
@@ -9,7 +8,15 @@ import { isJsonObject, type JsonObject } from '../model/wire.ts';
 import type { Clock } from '../time/clock.ts';
 import { finishesWithin } from '../time/waiting.ts';
 import { ConfigError } from './errors.ts';
-import { podNamespace, selectContext, type KubeconfigChoice, type SelectedContext } from './kubeconfig.ts';
+import { runPlugin, type PluginCredential } from './exec-plugin.ts';
+import {
+  inClusterServer,
+  podNamespace,
+  selectContext,
+  textOf,
+  type KubeconfigChoice,
+  type SelectedContext,
+} from './kubeconfig.ts';
 import { proxyFor } from './proxy.ts';
 import { readTextFile } from './user-files.ts';
 
@@ -30,7 +37,7 @@ export interface ClusterAccess {
 }
 
 const REREAD_AFTER_MS = 60_000;
-const PLUGIN_TIMEOUT_MS = 60_000;
+const PROVIDER_TIMEOUT_MS = 60_000;
 
 /** Keeps an identity current, with one refresh at a time. */
 export class Credentials {
@@ -67,38 +74,8 @@ export class Credentials {
   }
 }
 
-const textOf = (value: unknown): string | undefined => (typeof value === 'string' && value ? value : undefined);
-
-/** Gives an exec plugin the KUBERNETES_EXEC_INFO variable, which the library leaves out. */
-function withExecInfo(exec: JsonObject, cluster: JsonObject): JsonObject {
-  if (exec.interactiveMode === 'Always')
-    throw new Error(`credential plugin ${String(exec.command)} needs a terminal (interactiveMode: Always)`);
-  const caFile = textOf(cluster['certificate-authority']);
-  const { server, 'tls-server-name': name, 'insecure-skip-tls-verify': insecure, 'proxy-url': proxy } = cluster;
-  const authority = caFile ? readFileSync(caFile, 'base64') : cluster['certificate-authority-data'];
-  const extensions: unknown[] = Array.isArray(cluster.extensions) ? cluster.extensions : [];
-  const config = extensions
-    .filter(isJsonObject)
-    .find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
-  const about = {
-    server,
-    'tls-server-name': name,
-    'insecure-skip-tls-verify': insecure,
-    'certificate-authority-data': authority,
-    'proxy-url': proxy,
-    config,
-  };
-  const spec = { interactive: false, cluster: exec.provideClusterInfo === true ? about : undefined };
-  const info = {
-    name: 'KUBERNETES_EXEC_INFO',
-    value: JSON.stringify({ kind: 'ExecCredential', apiVersion: exec.apiVersion, spec }),
-  };
-  const env: unknown[] = Array.isArray(exec.env) ? exec.env : [];
-  return { ...exec, args: exec.args ?? [], env: [...env, info] };
-}
-
 /** A KubeConfig that holds only the selected context, so that a fault in an unused one does no harm. */
-function libraryConfig(selected: SelectedContext | 'in-cluster'): KubeConfig {
+function libraryConfig(selected: Pick<SelectedContext, 'cluster' | 'user'> | 'in-cluster'): KubeConfig {
   const config = new KubeConfig();
   if (selected === 'in-cluster') {
     config.loadFromCluster();
@@ -113,12 +90,7 @@ function libraryConfig(selected: SelectedContext | 'in-cluster'): KubeConfig {
       clusters: [
         { name: 'selected', cluster: { ...cluster, server: 'https://unused.invalid', 'proxy-url': undefined } },
       ],
-      users: [
-        {
-          name: 'selected',
-          user: { ...user, exec: isJsonObject(user.exec) ? withExecInfo(user.exec, cluster) : undefined },
-        },
-      ],
+      users: [{ name: 'selected', user: { ...user, exec: undefined } }],
     }),
   );
   return config;
@@ -149,23 +121,18 @@ function headersFor(user: JsonObject, options: RequestOptions): Identity['header
   };
 }
 
-async function identityFrom(config: KubeConfig, user: JsonObject, clock: Clock): Promise<Identity> {
+async function identityFrom(
+  config: KubeConfig,
+  user: JsonObject,
+  plugin: PluginCredential | undefined,
+  clock: Clock,
+): Promise<Identity> {
   const options: RequestOptions = {};
-  const applied = config.applyToHTTPSOptions(options).catch((error: unknown) => {
-    if (!isJsonObject(user.exec)) throw error;
-    // A JSON parser's message quotes its input, which here may be a token.
-    const why =
-      error instanceof SyntaxError || error instanceof TypeError
-        ? 'its output is not an ExecCredential'
-        : messageOf(error).trim();
-    const hint = isJsonObject(error) && error.code === 'ENOENT' ? textOf(user.exec.installHint) : undefined;
-    throw new Error(
-      `credential plugin ${String(user.exec.command)} failed: ${why || 'it exited with an error'}${hint ? `. ${hint.trim()}` : ''}`,
-    );
-  });
-  if (!(await finishesWithin(clock, PLUGIN_TIMEOUT_MS, applied)))
-    throw new Error('the credential plugin did not answer within a minute');
-  const tls = { ca: options.ca, cert: options.cert, key: options.key };
+  if (!(await finishesWithin(clock, PROVIDER_TIMEOUT_MS, config.applyToHTTPSOptions(options))))
+    throw new Error('the auth-provider did not answer within a minute');
+  // As in client-go, a token that the kubeconfig itself holds wins.
+  if (plugin?.token) options.headers = { Authorization: `Bearer ${plugin.token}`, ...(options.headers as object) };
+  const tls = { ca: options.ca, cert: plugin?.cert ?? options.cert, key: plugin?.key ?? options.key };
   try {
     if (Buffer.isBuffer(tls.ca)) new X509Certificate(tls.ca);
   } catch (cause) {
@@ -192,6 +159,11 @@ function serverUrl(value: unknown): URL {
   return url;
 }
 
+/** Anyone on the way could read a token that goes over plain HTTP. Impersonation is no secret, and stays. */
+function withoutCredentials(user: JsonObject): JsonObject {
+  return Object.fromEntries(Object.entries(user).filter(([field]) => field === 'as' || field.startsWith('as-')));
+}
+
 /** Finds the cluster and proves that its credentials can be read. Every failure is a ConfigError. */
 export async function loadClusterAccess(
   choice: KubeconfigChoice,
@@ -200,16 +172,21 @@ export async function loadClusterAccess(
 ): Promise<ClusterAccess> {
   const selected = selectContext(choice, env);
   try {
-    let config = libraryConfig(selected);
-    const { cluster, user, namespace }: Omit<SelectedContext, 'origin'> =
+    const given: Omit<SelectedContext, 'origin'> =
       selected === 'in-cluster'
-        ? { cluster: { server: config.getCurrentCluster()?.server }, user: {}, namespace: podNamespace(env) }
+        ? { cluster: { server: inClusterServer(env) }, user: {}, namespace: podNamespace(env) }
         : selected;
+    const { cluster, namespace } = given;
     const server = serverUrl(cluster.server);
+    const user = server.protocol === 'https:' ? given.user : withoutCredentials(given.user);
     const proxy = proxyFor(server, textOf(cluster['proxy-url']), env);
+    let config: KubeConfig | undefined;
+    let plugin: PluginCredential | undefined;
     const credentials = new Credentials(clock, async (discardCached) => {
-      if (discardCached) config = libraryConfig(selected);
-      return identityFrom(config, user, clock);
+      if (discardCached || !config) config = libraryConfig(selected === 'in-cluster' ? selected : { cluster, user });
+      if (isJsonObject(user.exec) && (discardCached || !plugin || plugin.expiresAt <= clock.now()))
+        plugin = await runPlugin(user.exec, cluster, clock);
+      return identityFrom(config, user, plugin, clock);
     });
     await credentials.load();
     return {

@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { messageOf } from '../model/error-text.ts';
@@ -22,6 +23,8 @@ export interface KubeconfigChoice {
 
 export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
+
+export const textOf = (value: unknown): string | undefined => (typeof value === 'string' && value ? value : undefined);
 
 function readDocument(file: string): JsonObject {
   let document: unknown;
@@ -94,6 +97,13 @@ export function selectContext(
   throw new ConfigError(
     `no cluster to connect to: give --kubeconfig, set KUBECONFIG, run in a pod with a service account token, or create ${usual}`,
   );
+}
+
+/** Always HTTPS. The library would send the service account's token in the clear to ports 80, 8080 and 8001. */
+export function inClusterServer(env: NodeJS.ProcessEnv): string {
+  const { KUBERNETES_SERVICE_HOST: host = '', KUBERNETES_SERVICE_PORT: port } = env;
+  if (!port) throw new Error('KUBERNETES_SERVICE_PORT is not set');
+  return `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
 /** The namespace of the pod that this process runs in, if it does. */

@@ -8,10 +8,11 @@ import yaml from 'js-yaml';
 import { loadClusterAccess } from '../../pkg/kube/credentials.ts';
 import { HttpTransport } from '../../pkg/kube/http-transport.ts';
 import { systemClock } from '../../pkg/time/clock.ts';
-import { cli } from '../support/cluster.ts';
+import { CLI, cli } from '../support/cluster.ts';
 import { splice } from '../support/proxy.ts';
 import { useServers } from '../support/servers.ts';
 import { useCluster } from '../support/suite.ts';
+import { virtualClock } from '../support/virtual-clock.ts';
 import { createWorld } from '../support/world.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'kubeconfig-'));
@@ -159,6 +160,43 @@ test('runs an exec plugin once for many requests, and again after a 401', async 
     interactive: false,
     cluster: { server: `https://127.0.0.1:${plane.port}`, 'certificate-authority-data': base64(plane.caFile) },
   });
+});
+
+test.each([
+  ['no expiry', undefined, 1],
+  ['an expiry', '2030-01-01T00:30:00Z', 2],
+])("keeps a plugin's credential with %s for as long as it is good", async (name, expirationTimestamp, runs) => {
+  const reply = JSON.stringify({ status: { token: 'token', expirationTimestamp } });
+  const user = plugin('counted', `printf x >> "$1"; echo '${reply}'`, { args: [at(name)] });
+  const clock = virtualClock();
+  const { credentials } = await loadClusterAccess({ kubeconfig: config({ user }) }, clock, {});
+  for (const minutes of [20, 20]) {
+    clock.skip(minutes * 60_000);
+    await credentials.load();
+  }
+  expect(readFileSync(at(name), 'utf8')).toHaveLength(runs);
+});
+
+test("shows a plugin's prompt", async () => {
+  const user = plugin('device', `echo 'Enter ABCD' >&2; echo '{"status":{"token":"${plane.token}"}}'`);
+  const { stderr } = await cli(['doctor', `--kubeconfig=${config({ user })}`]);
+  expect(stderr).toContain('Enter ABCD');
+});
+
+test('lets a plugin read the terminal', () => {
+  const script = `read answer; echo "$answer $KUBERNETES_EXEC_INFO" > '${at('answer')}'; exit 1`;
+  const kubeconfig = config({ user: plugin('asking', script, { interactiveMode: 'Always' }) });
+  const command = `'${process.execPath}' '${CLI}' doctor '--kubeconfig=${kubeconfig}'`;
+  execFileSync('script', ['--quiet', '--command', command, '/dev/null'], { input: 'typed\n' });
+  expect(readFileSync(at('answer'), 'utf8')).toMatch(/^typed .*"interactive":true/);
+});
+
+test('sends no credentials over plain HTTP, and runs no plugin for it', async () => {
+  const seen = [];
+  const port = await listen(createServer(({ headers }, reply) => (seen.push(headers), reply.end())));
+  const user = { token: 's3cret', as: 'bob', ...plugin('bad', 'exit 1') };
+  await userOf(config({ cluster: { server: `http://127.0.0.1:${port}` }, user }));
+  expect(seen.map((headers) => [headers.authorization, headers['impersonate-user']])).toEqual([[undefined, 'bob']]);
 });
 
 test('takes a certificate from an exec plugin', async () => {
