@@ -41,6 +41,8 @@ export async function connect(
   const transport = new HttpTransport(access, `${PRODUCT}/${VERSION}`);
   const qps = flags['kube-api-qps'] ?? Number(CONNECTION_FLAGS['kube-api-qps'].default);
   const burst = flags['kube-api-burst'] ?? Number(CONNECTION_FLAGS['kube-api-burst'].default);
-  const client = Client.create({ transport, clock: systemClock, metrics, host: server.host, qps, burst });
+  // client-go's switch, for a gateway that mishandles streaming lists.
+  const streamsLists = !/^(0|f|false)$/i.test(process.env.KUBE_FEATURE_WatchListClient ?? '');
+  const client = Client.create({ transport, clock: systemClock, metrics, host: server.host, qps, burst, streamsLists });
   return { client, server, namespace, close: () => transport.close() };
 }

@@ -34,6 +34,11 @@ export class CachedClient<T extends Meta> implements Reader<T> {
     return this.#informer.watching;
   }
 
+  /** True while the cache is empty because a kind that `mayBeForbidden` is. */
+  get forbidden(): boolean {
+    return this.#informer.forbidden;
+  }
+
   get recentlyDeleted(): ReadonlyMap<string, DeletedObject<T>> {
     return this.#informer.cache.store.recentlyDeleted;
   }

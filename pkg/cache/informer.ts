@@ -1,5 +1,5 @@
 import type { Client } from '../kube/client.ts';
-import { ApiError, isExpired, isNotFound, isThrottled } from '../kube/errors.ts';
+import { ApiError, isExpired, isForbidden, isNotFound, isThrottled, isTransient } from '../kube/errors.ts';
 import { WatchStreamError, type WatchEvent } from '../kube/watch-stream.ts';
 import { messageOf } from '../model/error-text.ts';
 import type { Kind } from '../model/kinds.ts';
@@ -11,6 +11,12 @@ import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { childController, Monitor, sleep } from '../time/waiting.ts';
 import { MutationCache, type Baseline } from './mutation-cache.ts';
+import { streamList, type OpenWatch } from './streaming-list.ts';
+
+export interface WatchedKind<T extends Meta> extends Kind<T> {
+  /** Its controller has other work, which must go on if RBAC hides these objects. */
+  readonly mayBeForbidden?: boolean;
+}
 
 export interface InformerServices {
   readonly client: Client;
@@ -27,6 +33,9 @@ const RECONNECT = { initialMs: 100, maxMs: 5000 };
 const STABLE_AFTER_MS = 1000;
 const RESTART_LIST_WITHIN_MS = 1000;
 const RECHECK_MISSING_API_MS = 300_000;
+const RECHECK_FORBIDDEN_MS = 10_000;
+/** The next list may reach another API server, or this one after an upgrade. */
+const RECHECK_STREAMING_MS = 600_000;
 
 /** Whether watching on from the same version can never work. */
 function needsList(error: unknown): boolean {
@@ -40,13 +49,14 @@ function needsList(error: unknown): boolean {
 }
 
 /**
- * Keeps the cache of one kind current: a paged list, then a watch, and again whenever either fails.
+ * Keeps the cache of one kind current: a list, then a watch, and again whenever either fails. The list is streamed if
+ * the server can do that, and paged if not.
  *
  * After an etcd restore a watch can resume without complaint and never mention what was rolled back. So a watch is
  * trusted to resume only if the last one ran to its timeout, or ended cleanly on the connection that serves the new one.
  */
 export class Informer<T extends Meta> {
-  readonly kind: Kind<T>;
+  readonly kind: WatchedKind<T>;
   readonly cache: MutationCache<T>;
   readonly #services: InformerServices;
   readonly #malformed: Counter;
@@ -58,13 +68,15 @@ export class Informer<T extends Meta> {
   #wanted = 1;
   #watching = false;
   #interrupted = false;
+  #forbidden = false;
+  #pagedUntil = -Infinity;
   /** The connection of the last watch, unless that ran to its timeout. */
   #lastWatch: { connection: unknown } | undefined;
   #problem: string | undefined;
   #failingSince: number | undefined;
   #attempt: AbortController | undefined;
 
-  constructor(kind: Kind<T>, services: InformerServices, onNewHistory: OnNewHistory) {
+  constructor(kind: WatchedKind<T>, services: InformerServices, onNewHistory: OnNewHistory) {
     this.kind = kind;
     this.cache = new MutationCache(services.clock, {
       remembersDeleted: kind.remembersDeleted,
@@ -87,6 +99,10 @@ export class Informer<T extends Meta> {
   /** Whether changes are arriving as they happen. */
   get watching(): boolean {
     return this.#watching;
+  }
+
+  get forbidden(): boolean {
+    return this.#forbidden;
   }
 
   /** How long every attempt to list or watch has failed, if the last one did. */
@@ -127,7 +143,7 @@ export class Informer<T extends Meta> {
       const began = clock.monotonic();
       let retryAfterMs = 0;
       try {
-        await this.#follow(attempt.signal);
+        await this.#follow(attempt.signal).catch((error: unknown) => this.#doWithout(error, attempt.signal));
       } catch (error) {
         if (!attempt.signal.aborted) this.#failed(error);
         if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
@@ -164,27 +180,45 @@ export class Informer<T extends Meta> {
 
   async #follow(signal: AbortSignal): Promise<void> {
     const client = this.#services.client.with({ signal });
-    let served = true;
-    while (this.#listed < this.#wanted) {
-      const number = ++this.#begun;
+    let watch: OpenWatch | undefined;
+    while (!watch && this.#listed < this.#wanted) {
+      this.#begun++;
       this.#begunAt = this.#services.clock.monotonic();
-      served = await this.cache.during((baseline) => this.#list(client, baseline));
-      this.#listed = number;
-      this.#interrupted = false;
-      this.#lastWatch = undefined;
-      this.#progress.changed();
+      watch = await this.#list(client, signal);
+      this.#forbidden = false;
+      this.#listEnded();
     }
-    if (!served) {
-      this.#opened(undefined);
-      await sleep(this.#services.clock, RECHECK_MISSING_API_MS, signal);
-      this.#wanted = this.#begun + 1;
-      return;
-    }
-    const ending = await client.watch(this.kind.resource, this.kind, this.cache.lastSyncVersion, {
-      open: (connection) => this.#opened(connection),
-      event: (event) => this.#apply(event),
-    });
+    if (watch) this.#opened(watch.connection);
+    const ending = await (watch?.ending ??
+      client.watch(this.kind.resource, this.kind, this.cache.lastSyncVersion, {
+        open: (connection) => this.#opened(connection),
+        event: (event) => this.#apply(event),
+      }));
     if (ending === 'timeout') this.#lastWatch = undefined;
+  }
+
+  #listEnded(): void {
+    this.#listed = this.#begun;
+    this.#interrupted = false;
+    this.#lastWatch = undefined;
+    this.#progress.changed();
+  }
+
+  /** Stands for a while with an empty cache, if the error is one that this kind allows. Otherwise throws it. */
+  async #doWithout(error: unknown, signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.#services;
+    const resource = this.kind.resource.plural;
+    const forbidden = Boolean(this.kind.mayBeForbidden) && isForbidden(error);
+    if (!forbidden && !(this.kind.optional && isNotFound(error))) throw error;
+    if (forbidden && !this.#forbidden)
+      log.warn('no right to read this resource; doing without', { resource, error: messageOf(error) });
+    if (!forbidden && this.#listed === 0) log.info('the server does not have this API; doing without', { resource });
+    this.#forbidden = forbidden;
+    this.cache.clear();
+    this.#listEnded();
+    this.#opened(undefined);
+    await sleep(clock, forbidden ? RECHECK_FORBIDDEN_MS : RECHECK_MISSING_API_MS, signal);
+    this.#wanted = this.#begun + 1;
   }
 
   #opened(connection: unknown): void {
@@ -199,32 +233,63 @@ export class Informer<T extends Meta> {
     this.#progress.changed();
   }
 
-  /** False if the server does not have this optional API. */
-  async #list(client: Client, baseline: Baseline): Promise<boolean> {
+  /** Resolves with the watch that a streaming list has turned into. */
+  async #list(client: Client, signal: AbortSignal): Promise<OpenWatch | undefined> {
+    const { clock, log } = this.#services;
+    let failure: unknown;
+    if (client.streamsLists && clock.monotonic() >= this.#pagedUntil) {
+      try {
+        return await this.cache.during((baseline) => this.#listStreaming(baseline, signal));
+      } catch (error) {
+        if (signal.aborted) throw error;
+        if (isTransient(error) && !isThrottled(error)) this.#interrupted = true;
+        failure = error;
+      }
+    }
+    await this.cache.during((baseline) => this.#listPaged(client, baseline));
+    // Servers refuse in many ways: the feature is off, etcd is too old, a gateway buffers. That pages work is the test.
+    if (failure && !isThrottled(failure)) {
+      this.#pagedUntil = clock.monotonic() + RECHECK_STREAMING_MS;
+      log.debug('no streaming list; using pages', { resource: this.kind.resource.plural, why: messageOf(failure) });
+    }
+    return undefined;
+  }
+
+  /** The list's version comes last, and nothing can be ordered against it before then, so the items are held back. */
+  #listStreaming(baseline: Baseline, signal: AbortSignal): Promise<OpenWatch> {
+    const { cache } = this;
+    const held: { meta: Meta; item: T | undefined }[] = [];
+    const hold = (wire: WireObject): void => {
+      const meta = metaOf(wire);
+      let item = this.#projectOrReport(wire);
+      if (item) cache.checkItem(baseline, item);
+      // Otherwise a second list would hold a copy of the whole cache.
+      if (item && cache.has(wire)) item = cache.store.get(keyOf(meta));
+      if (item || cache.knows(keyOf(meta))) held.push({ meta: item ?? meta, item });
+    };
+    const end = (version: string): void => {
+      cache.checkListVersion(baseline, version);
+      const list = cache.beginList(version);
+      for (const { meta, item } of held.splice(0)) list.item(meta, item);
+      list.end();
+    };
+    return streamList(this.#services, this.kind, { item: hold, end, event: (event) => this.#apply(event) }, signal);
+  }
+
+  async #listPaged(client: Client, baseline: Baseline): Promise<void> {
     const { cache } = this;
     const begin = (version: string) => {
       cache.checkListVersion(baseline, version);
       return cache.beginList(version);
     };
     let list: ReturnType<typeof begin> | undefined;
-    try {
-      const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
-        list ??= begin(resourceVersion);
-        const item = this.#projectOrReport(wire);
-        if (item) cache.checkItem(baseline, item);
-        list.item(metaOf(wire), item);
-      });
-      (list ?? begin(version)).end();
-    } catch (error) {
-      if (!this.kind.optional || !isNotFound(error)) throw error;
-      if (this.#listed === 0)
-        this.#services.log.info('the server does not have this API; doing without', {
-          resource: this.kind.resource.plural,
-        });
-      cache.clear();
-      return false;
-    }
-    return true;
+    const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
+      list ??= begin(resourceVersion);
+      const item = this.#projectOrReport(wire);
+      if (item) cache.checkItem(baseline, item);
+      list.item(metaOf(wire), item);
+    });
+    (list ?? begin(version)).end();
   }
 
   #apply({ type, object }: WatchEvent): void {

@@ -111,6 +111,11 @@ export class MutationCache<T extends Meta> {
     return known !== undefined && known.resourceVersion === resourceVersion;
   }
 
+  /** Whether an object of this key is in the store, or was until a reply showed it gone. */
+  knows(key: string): boolean {
+    return this.store.get(key) !== undefined || this.#tombstones.has(key);
+  }
+
   /** A deletion from the watch. `last` is the object's final state, if it could be read. */
   observeDeletion(meta: Meta, last: T | undefined): void {
     const key = keyOf(meta);

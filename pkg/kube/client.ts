@@ -40,7 +40,11 @@ export interface ClientOptions {
   readonly host: string;
   readonly qps: number;
   readonly burst: number;
+  /** Whether informers ask for a streaming list before they turn to a paged one. */
+  readonly streamsLists?: boolean;
 }
+
+export type WatchEnding = 'timeout' | 'cut short';
 
 /** How one user of the shared connection sends its requests. */
 export interface RequestOptions {
@@ -68,10 +72,14 @@ interface Call extends Pick<Request, 'method' | 'contentType' | 'stream'> {
   readonly timeoutMs?: number;
 }
 
+/** Not a collection, and outside every API group. */
+const VERSION: Resource = { apiVersion: '', kind: 'Info', plural: 'version' };
+
 function pathOf(
   { resource, target: { namespace, name }, subresource, query }: Call,
   timeoutMs: number | undefined,
 ): string {
+  if (resource === VERSION) return '/version';
   const segments = [...(namespace ? ['namespaces', namespace] : []), resource.plural, name, subresource].filter(
     (part) => part !== undefined,
   );
@@ -137,6 +145,10 @@ export class Client {
     return this.#shared.throttle.congested;
   }
 
+  get streamsLists(): boolean {
+    return this.#shared.streamsLists ?? false;
+  }
+
   /** A live read. Undefined if the object does not exist. */
   async get<W extends WireObject>(resource: Resource, target: Named): Promise<W | undefined> {
     try {
@@ -145,6 +157,14 @@ export class Client {
       if (isNotFound(error)) return undefined;
       throw error;
     }
+  }
+
+  /** The 37 of Kubernetes 1.37, or that of the release which the server emulates. Only for what no API shows. */
+  async serverMinor(): Promise<number> {
+    const call: Call = { verb: 'get', method: 'GET', resource: VERSION, target: {} };
+    const { minor, emulationMinor } = await this.#json<{ minor?: string; emulationMinor?: string }>(call);
+    // Some providers write "37+".
+    return Number.parseInt(emulationMinor || minor || '', 10);
   }
 
   /** Calls back for each object of one snapshot as it arrives, and resolves with the snapshot's version. */
@@ -179,13 +199,16 @@ export class Client {
     return all;
   }
 
-  /** Follows changes after a version. Resolves when the server ends the watch, as it is asked to every few minutes. */
+  /**
+   * Follows changes after a version, or after a consistent `list` that the watch itself delivers. Resolves when the
+   * server ends the watch, as it is asked to every few minutes.
+   */
   async watch(
     resource: Resource,
     scope: Scope,
-    resourceVersion: string,
+    after: string,
     on: { open(connection: unknown): void; event(event: WatchEvent): void },
-  ): Promise<'timeout' | 'cut short'> {
+  ): Promise<WatchEnding> {
     const { clock } = this.#shared;
     const began = clock.monotonic();
     const { namespace, fieldSelector, labelSelector } = scope;
@@ -206,7 +229,9 @@ export class Client {
       query: {
         watch: 'true',
         allowWatchBookmarks: 'true',
-        resourceVersion,
+        ...(after === 'list'
+          ? { sendInitialEvents: 'true', resourceVersionMatch: 'NotOlderThan' }
+          : { resourceVersion: after }),
         timeoutSeconds: String(seconds),
         fieldSelector,
         labelSelector,
@@ -282,8 +307,10 @@ export class Client {
       const reply = await this.#send(call, isControl);
       if (reply.status >= 200 && reply.status < 300) return reply;
       const error = errorFromStatus(describe(call), reply.status, parseJson(reply.body), reply.retryAfter);
+      // A write that got a 5xx may have been applied, and the reply to a second try would hide that from the caller.
+      const readLater = reply.status >= 500 && call.method === 'GET' && error.retryAfterMs !== undefined;
       // Watches and Leases have retry schedules of their own.
-      if (reply.status !== 429 || isControl || retries === THROTTLED_RETRIES) throw error;
+      if (!(reply.status === 429 || readLater) || isControl || retries === THROTTLED_RETRIES) throw error;
       const { clock } = this.#shared;
       await sleep(
         clock,

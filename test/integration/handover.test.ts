@@ -54,6 +54,7 @@ alone("a new leader knows of its predecessor's attachments, although its watch h
   await eventually('it leads', async () => (await leaseOf(w, 'attach-detach'))?.spec.holderIdentity);
   const viaGateway = await gateway('kubeconfig-behind', ({ path }, reply) => {
     if (!/volumeattachments\?watch=true/.test(path)) return false;
+    if (path.includes('sendInitialEvents')) return reply.writeHead(422).end();
     reply.writeHead(200).flushHeaders();
     return true;
   });
