@@ -26,7 +26,7 @@ beforeEach(async () => {
   const archive = execFileSync('tar', ['-cz', '-C', folder, ETCD_FOLDER]);
   const program = (name) => `#!/bin/sh\necho ${name}\n`;
   const contentOf = (name) => {
-    if (name.startsWith('stable-')) return 'v1.34.3\n';
+    if (name.startsWith('stable-')) return `v${name.slice('stable-'.length, -'.txt'.length)}.3\n`;
     if (name === 'SHA256SUMS') return `${'0'.repeat(64)}  other.zip\n${sha256(archive)}  ${ETCD_FOLDER}.tar.gz\n`;
     if (name.endsWith('.sha256')) return sha256(program(basename(name, '.sha256')));
     return name.endsWith('.tar.gz') ? archive : program(name);
@@ -61,7 +61,7 @@ test('takes KUBEBUILDER_ASSETS before PATH, and installs nothing', async () => {
 test('downloads the releases once, with progress', async () => {
   const paths = await find();
   expect(Object.values(paths).map((path) => execFileSync(path).toString())).toEqual(['etcd\n', 'kube-apiserver\n']);
-  expect(progress.join('\n')).toMatch(/Downloading .*v1\.34\.3\/bin\/linux\/.*\/kube-apiserver\n {2}100%/);
+  expect(progress.join('\n')).toMatch(/Downloading .*v1\.36\.3\/bin\/linux\/.*\/kube-apiserver\n {2}100%/);
   requests.length = 0;
   expect([await find(), requests]).toEqual([paths, []]);
 });
@@ -91,5 +91,11 @@ test('prefers conda-forge, with no other channel', async () => {
 
 test('falls back to the releases when conda fails', async () => {
   script('bin/conda', 'exit 1');
-  expect(execFileSync((await find()).etcd).toString()).toBe('etcd\n');
+  const { etcd } = await find();
+  expect([etcd, execFileSync(etcd).toString()]).toEqual([expect.stringContaining('/kubernetes-1.36/'), 'etcd\n']);
+});
+
+test('asks conda-forge for the newest release that it has', async () => {
+  script('bin/mamba', `PATH=/usr/bin:/bin; mkdir -p "$4/bin"; cp "$0" "$4/bin/etcd"; cp "$0" "$4/bin/kube-apiserver"`);
+  expect([(await find()).etcd, requests]).toEqual([expect.stringContaining('/kubernetes-1.34/'), []]);
 });

@@ -11,7 +11,9 @@ import { downloadReleases, OFFICIAL_SITES, type ReleaseSites } from './releases.
 const PROGRAMS = ['etcd', 'kube-apiserver', 'kube-scheduler', 'kube-controller-manager', 'kubectl'] as const;
 export type Program = (typeof PROGRAMS)[number];
 
-export const NEWEST_KUBERNETES = '1.34';
+/** What is installed unless $KUBERNETES_MINOR says otherwise. conda-forge has no release that is still in support. */
+const DEFAULT_MINORS = { releases: '1.36', conda: '1.34' };
+type Minors = typeof DEFAULT_MINORS;
 
 export interface ProgramSearch {
   readonly env?: NodeJS.ProcessEnv;
@@ -44,16 +46,20 @@ async function installWithConda(conda: string, minor: string, prefix: string, en
 
 /** Installs beside the cache and then renames, so that an interrupted install is never taken for a whole one. */
 async function install(
-  minor: string,
-  cache: string,
+  minors: Minors,
+  cacheOf: (minor: string) => string,
   conda: string | undefined,
   search: Required<ProgramSearch>,
 ): Promise<void> {
   const { env, sites, progress } = search;
+  let minor = conda ? minors.conda : minors.releases;
+  let cache = cacheOf(minor);
   await mkdir(dirname(cache), { recursive: true });
   const scratch = await mkdtemp(`${cache}.partial-`);
   const prefix = join(scratch, 'programs');
   const fromReleases = async (): Promise<void> => {
+    minor = minors.releases;
+    cache = cacheOf(minor);
     await rm(prefix, { recursive: true, force: true });
     await mkdir(join(prefix, 'bin'), { recursive: true });
     await downloadReleases(PROGRAMS, minor, join(prefix, 'bin'), sites, progress);
@@ -89,16 +95,18 @@ export async function findPrograms<Name extends Program>(
     sites = OFFICIAL_SITES,
     progress = (line) => void process.stderr.write(`${line}\n`),
   } = search;
-  const minor = env.KUBERNETES_MINOR || NEWEST_KUBERNETES;
-  if (!/^1\.\d+$/.test(minor))
-    throw new Error(`KUBERNETES_MINOR must be a version such as ${NEWEST_KUBERNETES}, not ${JSON.stringify(minor)}`);
+  const asked = env.KUBERNETES_MINOR;
+  if (asked && !/^1\.\d+$/.test(asked))
+    throw new Error(`KUBERNETES_MINOR must be a version such as 1.36, not ${JSON.stringify(asked)}`);
+  const minors = asked ? { releases: asked, conda: asked } : DEFAULT_MINORS;
   const path = (env.PATH ?? '').split(delimiter).filter(Boolean);
-  const cache = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), PRODUCT, `kubernetes-${minor}`);
-  const own = env.KUBERNETES_MINOR ? [] : [...(env.KUBEBUILDER_ASSETS ? [env.KUBEBUILDER_ASSETS] : []), ...path];
-  const folders = [...own, join(cache, 'bin')];
+  const caches = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), PRODUCT);
+  const cacheOf = (minor: string): string => join(caches, `kubernetes-${minor}`);
+  const own = asked ? [] : [...(env.KUBEBUILDER_ASSETS ? [env.KUBEBUILDER_ASSETS] : []), ...path];
+  const folders = [...own, ...[minors.releases, minors.conda].map((minor) => join(cacheOf(minor), 'bin'))];
   if (!names.every((name) => locate(name, folders))) {
     const conda = ['micromamba', 'mamba', 'conda'].map((name) => locate(name, path)).find(Boolean);
-    await install(minor, cache, conda, { env, sites, progress }).catch((cause: unknown) => {
+    await install(minors, cacheOf, conda, { env, sites, progress }).catch((cause: unknown) => {
       const missing = names.filter((name) => !locate(name, folders));
       throw new Error(
         `${messageOf(cause)}. Put ${missing.join(', ')} on PATH or in $KUBEBUILDER_ASSETS, or install micromamba`,
@@ -108,7 +116,7 @@ export async function findPrograms<Name extends Program>(
   }
   const paths = names.map((name) => {
     const found = locate(name, folders);
-    if (!found) throw new Error(`${name} is missing from ${cache}`);
+    if (!found) throw new Error(`${name} is missing from ${caches}`);
     return [name, found];
   });
   return Object.fromEntries(paths) as Record<Name, string>;

@@ -17,7 +17,7 @@ export const OFFICIAL_SITES: ReleaseSites = {
   kubernetes: 'https://dl.k8s.io/release',
   etcd: 'https://github.com/etcd-io/etcd/releases/download',
 };
-export const ETCD_VERSION = 'v3.5.21';
+export const ETCD_VERSION = 'v3.6.8';
 const ARCHITECTURES: Readonly<Record<string, string>> = {
   x64: 'amd64',
   arm64: 'arm64',
