@@ -1,8 +1,14 @@
-import type { AttacherOptions } from '../../controllers/csi-attacher/controller.ts';
-import type { ResizerOptions } from '../../controllers/csi-resizer/controller.ts';
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Settings } from '../../controllers/registry.ts';
 import type { BackoffPolicy } from '../../pkg/time/backoff.ts';
 import { boolean, duration, listenAddress, namespaceName, oneOf, positiveDuration } from '../flags.ts';
 import { readFlags, text, UsageError, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';
+import { featureGates } from './feature-gates.ts';
+import { PROCESS_FLAGS } from './flags.ts';
+
+/** The sidecars' default, on which some drivers' charts rely. */
+const USUAL_SOCKET = '/run/csi/socket';
 
 /** The longest path that a unix socket's address can hold. */
 const MAX_SOCKET_PATH = 107;
@@ -88,7 +94,6 @@ const IGNORED: FlagTable = {
     'log-text-split-stream': boolean,
     'log-text-info-buffer-size': text,
   }),
-  ...ignoring('every feature is on', { 'feature-gates': text }),
   ...ignoring('this is not a Go program', { automaxprocs: boolean }),
   ...ignoring('Leases keep the labels that they have', { 'leader-election-labels': text }),
   ...ignoring('the kubeconfig names the server', {
@@ -98,19 +103,43 @@ const IGNORED: FlagTable = {
   }),
 };
 
-export const SIDECAR_FLAGS: FlagTable = { ...SYNONYMS, ...IGNORED };
+const GATES = {
+  'feature-gates': {
+    describe: 'VolumeAttributesClass and PersistentVolumeClaimUnusedSinceTime are honoured, as Name=true or Name=false',
+    parse: featureGates,
+    default: '',
+  },
+} as const satisfies FlagTable;
+
+export const SIDECAR_FLAGS: FlagTable = { ...SYNONYMS, ...GATES, ...IGNORED };
+
+/** `expand` has a meaning without a driver, so only csi-attacher implies one. The socket itself may come later. */
+function impliesUsualSocket(args: Arguments, exists: (path: string) => boolean): boolean {
+  if (args['csi-address'] !== undefined) return false;
+  const { controllers } = readFlags({ controllers: PROCESS_FLAGS.controllers }, args);
+  return controllers.includes('csi-attacher') && exists(dirname(USUAL_SOCKET));
+}
 
 /** The command line with the sidecars' flags under our names, and those of them that were given and change nothing. */
-export function translateSidecarFlags(given: Arguments): { args: Arguments; ignored: { flag: string; why: string }[] } {
+export function translateSidecarFlags(
+  given: Arguments,
+  exists: (path: string) => boolean = existsSync,
+): { args: Arguments; ignored: { flag: string; why: string }[] } {
   const values = readFlags(SIDECAR_FLAGS, given);
   const args = { ...given };
   for (const [name, { ours }] of Object.entries(SYNONYMS))
     if (given[name] !== undefined && values[name] !== '') args[ours] = given[name];
-  const ignored = Object.entries(IGNORED).filter(([name]) => given[name] !== undefined);
-  return { args, ignored: ignored.map(([name, { describe }]) => ({ flag: `--${name}`, why: describe })) };
+  if (impliesUsualSocket(args, exists)) args['csi-address'] = USUAL_SOCKET;
+  const ignored = Object.entries(IGNORED)
+    .filter(([name]) => given[name] !== undefined)
+    .map(([name, { describe }]) => ({ flag: `--${name}`, why: describe }));
+  const gates = readFlags(GATES, given)['feature-gates'].ignored;
+  if (gates.length) ignored.push({ flag: '--feature-gates', why: `nothing here depends on ${gates.join(', ')}` });
+  return { args, ignored };
 }
 
-export function sidecarOptions(args: Arguments): { attacher: AttacherOptions; resizer: ResizerOptions } {
+export function sidecarOptions(args: Arguments): Pick<Settings, 'attacher' | 'resizer' | 'claimProtection'> {
+  const gates = readFlags(GATES, args)['feature-gates'].set;
   const flags = readFlags(CSI_FLAGS, args);
   const own = readFlags(
     { 'backoff-initial': sameAs('', positiveDuration), 'backoff-max': sameAs('', positiveDuration) },
@@ -139,6 +168,8 @@ export function sidecarOptions(args: Arguments): { attacher: AttacherOptions; re
       workers: flags.workers,
       handleInUse: flags['handle-volume-inuse-error'],
       extraModifyMetadata: flags['extra-modify-metadata'],
+      ignoresAttributesClasses: gates.VolumeAttributesClass === false,
     },
+    claimProtection: { addsUnused: gates.PersistentVolumeClaimUnusedSinceTime },
   };
 }

@@ -10,7 +10,7 @@ import type { Patch } from '../../pkg/model/patch.ts';
 import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { WireAttachment } from '../../pkg/model/wire.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import type { AttacherAction, Target } from './decide.ts';
+import type { AttacherAction } from './decide.ts';
 import type { Slots } from './slots.ts';
 import { NODE_ID, PUBLISHED, type CsiAttachment } from './view.ts';
 
@@ -46,17 +46,13 @@ async function reportFailure({ context, attachments }: Attacher, attachment: Csi
     );
 }
 
-async function unpublish({ call, context }: Attacher, { volumeHandle, nodeId, secretRef }: Target): Promise<void> {
-  const secrets = await readSecrets(context.client, secretRef);
-  await call('ControllerUnpublishVolume', { volumeId: volumeHandle, nodeId, secrets });
-}
-
 async function callDriver(attacher: Attacher, action: CallAction): Promise<void> {
   const { context, call, attachments, finalizer } = attacher;
   const { attachment, target } = action;
+  const source = attacher.volumes.get(attachment.volumeName)?.source;
+  const secrets = await readSecrets(context.client, target.secretRef);
   if (action.kind === 'publish') {
-    const secrets = await readSecrets(context.client, target.secretRef);
-    const { publishContext = {} } = await call('ControllerPublishVolume', { ...action.request, secrets });
+    const { publishContext = {} } = await call('ControllerPublishVolume', { ...action.request, secrets }, source);
     // A merge patch would keep the keys of an earlier publish context.
     const stale = attachment.contextKeys.map((key) => [key, null] as const);
     const attachmentMetadata = { ...Object.fromEntries(stale), ...publishContext };
@@ -64,7 +60,7 @@ async function callDriver(attacher: Attacher, action: CallAction): Promise<void>
     await writeOutcome(attachments, attachment, () => ({ status }), 'status');
     attacher.lost.delete(attachment.uid);
   } else {
-    await unpublish(attacher, target);
+    await call('ControllerUnpublishVolume', { volumeId: target.volumeHandle, nodeId: target.nodeId, secrets }, source);
     // The status matters only if another finalizer keeps the object.
     const status = { attached: false, attachmentMetadata: null, attachError: null, detachError: null };
     await writeOutcome(

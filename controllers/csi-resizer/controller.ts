@@ -1,7 +1,9 @@
+import type { WatchedKind } from '../../pkg/cache/informer.ts';
 import type { Driver } from '../../pkg/csi/driver.ts';
+import type { AttributesClass } from '../../pkg/model/attributes-class.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { CsiVolumes, sanitizeName } from '../../pkg/model/csi-volume.ts';
-import type { Action } from '../../pkg/model/decision.ts';
+import { SETTLED, type Action } from '../../pkg/model/decision.ts';
 import { AttributesClasses, Claims, Pods } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
@@ -22,7 +24,12 @@ export interface ResizerOptions {
   readonly workers: number;
   readonly handleInUse: boolean;
   readonly extraModifyMetadata: boolean;
+  /** Leaves every change of a claim's VolumeAttributesClass alone. */
+  readonly ignoresAttributesClasses?: boolean;
 }
+
+/** Many drivers' roles are older than this API, and resizing does not need it. */
+const ClassesIfAllowed: WatchedKind<AttributesClass> = { ...AttributesClasses, mayBeForbidden: true };
 
 const claimsByAttributesClass: Index<Claim> = ({ attributesClass, modifyStatus }) =>
   [attributesClass, modifyStatus?.target ?? ''].filter(Boolean);
@@ -61,9 +68,14 @@ function start(context: Context, driver: Driver, options: ResizerOptions, modifi
   };
   const { claims, volumes, refusals } = resizer;
   const pods = options.handleInUse ? context.cachedClient(Pods) : undefined;
-  const attributesClasses = modifies ? context.cachedClient(AttributesClasses) : undefined;
+  const attributesClasses = modifies ? context.cachedClient(ClassesIfAllowed) : undefined;
   const readers = { claims, volumes, pods, attributesClasses, refusals, infeasibleRetryMs: backoff.maxMs };
-  const view = (): ResizerView => ({ ...readers, driver: driver.name, capabilities: driver.capabilities });
+  const view = (): ResizerView => ({
+    ...readers,
+    driver: driver.name,
+    capabilities: driver.capabilities,
+    classesForbidden: attributesClasses?.forbidden,
+  });
   const inTurn = takingTurns();
   const resizing = context.loop<ResizeAction>({
     name: `${driver.name}-pvc`,
@@ -76,7 +88,7 @@ function start(context: Context, driver: Driver, options: ResizerOptions, modifi
     name: `${driver.name}-modify-pvc`,
     workers,
     backoff,
-    decide: (key, now) => decideModify(view(), key, now),
+    decide: (key, now) => (options.ignoresAttributesClasses ? SETTLED : decideModify(view(), key, now)),
     apply: inTurn((action) => applyModify(resizer, action)),
   });
   const loops = [resizing, modifying];
@@ -104,12 +116,12 @@ function start(context: Context, driver: Driver, options: ResizerOptions, modifi
 /** `expand` with a driver: does the job of the external-resizer sidecar, under its Lease. */
 export function csiResizer(driver: Driver, options: ResizerOptions): Controller {
   // A driver that cannot modify volumes is often not allowed to read their classes.
-  const modifies = driver.capabilities.controller.has('MODIFY_VOLUME');
+  const modifies = !options.ignoresAttributesClasses && driver.capabilities.controller.has('MODIFY_VOLUME');
   return {
     name: 'expand',
     leaseName: `external-resizer-${sanitizeName(driver.name)}`.toLowerCase(),
     eventSource: `external-resizer ${driver.name}`,
-    watches: [Claims, CsiVolumes, ...(options.handleInUse ? [Pods] : []), ...(modifies ? [AttributesClasses] : [])],
+    watches: [Claims, CsiVolumes, ...(options.handleInUse ? [Pods] : []), ...(modifies ? [ClassesIfAllowed] : [])],
     start: (context) => start(context, driver, options, modifies),
   };
 }

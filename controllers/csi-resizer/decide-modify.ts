@@ -14,6 +14,8 @@ export interface ModifyAction extends BoundClaim {
 
 export type ModifyWaitReason = 'AttributesClassMissing' | 'ModifyInfeasible' | 'DriverCannotModify';
 
+const RECHECK_RIGHTS_MS = 60_000;
+
 /** The next step in giving one claim's volume the VolumeAttributesClass that the claim names. */
 export function decideModify(view: ResizerView, key: string, now: number): Decision<ModifyAction, ModifyWaitReason> {
   const bound = boundClaimOf(view, key);
@@ -36,6 +38,12 @@ export function decideModify(view: ResizerView, key: string, now: number): Decis
   const { attributesClasses } = view;
   if (!attributesClasses || !view.capabilities.controller.has('MODIFY_VOLUME'))
     return stuck('DriverCannotModify', `CSI driver ${view.driver} cannot modify volumes`);
+  if (view.classesForbidden) {
+    const message = `the resizer of ${view.driver} needs the right to list and watch volumeattributesclasses`;
+    const { wait, events } = stuck('DriverCannotModify', message);
+    // If the class does not exist, no change of the cache tells that the right has come.
+    return { wait: { ...wait, until: now + RECHECK_RIGHTS_MS }, events };
+  }
 
   // Until the driver has refused a change it may be working on it, so that change is finished first.
   const begun = progress?.status === 'InProgress' ? attributesClasses.get(progress.target) : undefined;

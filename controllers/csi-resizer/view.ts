@@ -18,6 +18,8 @@ export interface ResizerView {
   /** Absent if in-use errors get no special handling. */
   readonly pods?: Reader<Pod>;
   readonly attributesClasses?: Reader<AttributesClass>;
+  /** The classes cannot be read, so that none is found says nothing. */
+  readonly classesForbidden?: boolean;
   /** By claim UID. */
   readonly refusals: Record<'resize' | 'modify', ReadonlyMap<string, Refusal>>;
 }

@@ -6,6 +6,7 @@ import { ownLease, type Context, type Controller } from '../../pkg/runtime/contr
 import type { Loop } from '../../pkg/runtime/loop.ts';
 import * as rules from './decide.ts';
 import type { Protected, ProtectionAction, ProtectionDecision } from './decide.ts';
+import { trackUnused } from './unused.ts';
 
 type ClaimStatus = NonNullable<WireClaim['status']>;
 
@@ -56,19 +57,26 @@ function controller(name: string, watches: Kind<Meta>[], start: Controller['star
   return { name, leaseName: ownLease(name), eventSource: name, watches, start };
 }
 
-export const pvcProtection = controller('pvc-protection', [Claims, Pods], (context) => {
-  const view = { claims: context.cachedClient(Claims), pods: context.cachedClient(Pods) };
-  const refreshPods = sharedReads((namespace) => view.pods.refreshAll({ namespace }));
-  const loop = protectionLoop(context, {
-    queue: 'pvcprotection',
-    objects: view.claims,
-    decide: (key) => rules.decideClaimProtection(view, key),
-    confirm: (claim) => refreshPods(claim.namespace),
+export interface ClaimProtectionOptions {
+  /** Whether claims get the `Unused` condition. Undefined leaves that to the server's version. */
+  readonly addsUnused: boolean | undefined;
+}
+
+export const pvcProtection = ({ addsUnused }: ClaimProtectionOptions): Controller =>
+  controller('pvc-protection', [Claims, Pods], (context) => {
+    const view = { claims: context.cachedClient(Claims), pods: context.cachedClient(Pods) };
+    const refreshPods = sharedReads((namespace) => view.pods.refreshAll({ namespace }));
+    const loop = protectionLoop(context, {
+      queue: 'pvcprotection',
+      objects: view.claims,
+      decide: (key) => rules.decideClaimProtection(view, key),
+      confirm: (claim) => refreshPods(claim.namespace),
+    });
+    view.pods.onChange((pod) => {
+      for (const key of pod.claims) if (view.claims.get(key)?.deletedAt !== undefined) loop.add(key);
+    });
+    trackUnused(context, { ...view, refreshPods }, addsUnused);
   });
-  view.pods.onChange((pod) => {
-    for (const key of pod.claims) if (view.claims.get(key)?.deletedAt !== undefined) loop.add(key);
-  });
-});
 
 /** It needs no live read: the volume's own phase decides, and the patch is guarded by its version. */
 export const pvProtection = controller('pv-protection', [Volumes], (context) => {

@@ -20,7 +20,7 @@ const PLUGINS: Readonly<Record<string, string>> = {
 /** Upstream's binder metrics. */
 export class BinderMetrics {
   readonly #context: Context;
-  readonly #errors: Counter;
+  readonly #errors: readonly Counter[];
   readonly #defaultClass: Counter;
   readonly #defaultClassErrors: Counter;
 
@@ -32,10 +32,10 @@ export class BinderMetrics {
   ) {
     const { metrics } = context;
     this.#context = context;
-    this.#errors = metrics.counter('volume_operation_total_errors', 'Failed attempts to provision or delete.', [
-      'plugin_name',
-      'operation_name',
-    ]);
+    // Kubernetes 1.36 deprecates the first name for the second.
+    this.#errors = ['volume_operation_total_errors', 'volume_operation_errors_total'].map((name) =>
+      metrics.counter(name, 'Failed attempts to provision or delete.', ['plugin_name', 'operation_name']),
+    );
     this.#defaultClass = metrics.counter(
       'retroactive_storageclass_total',
       'Attempts to give a waiting claim the default class.',
@@ -91,7 +91,7 @@ export class BinderMetrics {
   }
 
   countError(plugin: string, operation: 'provision' | 'delete'): void {
-    this.#errors.inc({ plugin_name: plugin, operation_name: operation });
+    for (const counter of this.#errors) counter.inc({ plugin_name: plugin, operation_name: operation });
   }
 
   async countDefaultClass(write: Promise<unknown>): Promise<void> {

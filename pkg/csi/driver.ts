@@ -1,6 +1,8 @@
 import { SERVICES, type Capabilities, type Method, type ReplyOf, type RequestOf } from '../model/csi-messages.ts';
 import { formatDuration } from '../model/duration.ts';
 import { excerpt, messageOf } from '../model/error-text.ts';
+import { isMigratedDriver, isMigratedType } from '../model/in-tree.ts';
+import type { VolumeSource } from '../model/volume.ts';
 import type { StringMap } from '../model/wire.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Histogram, Metrics } from '../observability/metrics.ts';
@@ -32,7 +34,8 @@ export interface CallOptions {
   readonly assertLeading: () => void;
 }
 
-export type Call = <M extends Method>(method: M, request: RequestOf<M>) => Promise<ReplyOf<M>>;
+/** `source` is that of the PersistentVolume which the call is for, and serves only to label the call's metric. */
+export type Call = <M extends Method>(method: M, request: RequestOf<M>, source?: VolumeSource) => Promise<ReplyOf<M>>;
 
 function withoutSecrets({ code, details }: CsiError, secrets: StringMap = {}): CsiError {
   // The API server allows 1,024 bytes in an attachment's error.
@@ -57,6 +60,7 @@ export class Driver {
       'driver_name',
       'method_name',
       'grpc_status_code',
+      'migrated',
     ]);
     metrics.gauge('volume_controllers_csi_driver_up', '1 if the CSI driver is connected and ready, else 0.', [], () => [
       [{}, Number(this.#socket !== undefined)],
@@ -118,7 +122,7 @@ export class Driver {
   /** Makes calls that wait up to `timeoutMs` for an absent driver, and then as long for its reply. */
   caller({ timeoutMs, signal, assertLeading }: CallOptions): Call {
     const { clock } = this.#options;
-    return async (method, request) => {
+    return async (method, request, source) => {
       if (!this.#socket) {
         const patience = childController(signal);
         await Promise.race([this.ready(patience.signal), sleep(clock, timeoutMs, patience.signal)]);
@@ -139,7 +143,13 @@ export class Driver {
       } finally {
         const service = Object.entries<readonly Method[]>(SERVICES).find(([, methods]) => methods.includes(method));
         this.#seconds.observe(
-          { driver_name: this.#name, method_name: `/csi.v1.${service?.[0] ?? ''}/${method}`, grpc_status_code: code },
+          {
+            driver_name: this.#name,
+            method_name: `/csi.v1.${service?.[0] ?? ''}/${method}`,
+            grpc_status_code: code,
+            // As with the sidecars, only a driver that replaces an in-tree plugin has this label.
+            ...(isMigratedDriver(this.#name) && { migrated: String(isMigratedType(source?.type ?? '')) }),
+          },
           (clock.monotonic() - startedAt) / 1000,
         );
       }

@@ -26,6 +26,8 @@ export function migratedDriver(plugin: string | undefined): string | undefined {
   return plugin === undefined ? undefined : DRIVER_OF_PLUGIN.get(plugin);
 }
 
+export const isMigratedDriver = (name: string): boolean => [...DRIVER_OF_PLUGIN.values()].includes(name);
+
 type Sources = Pick<WireVolumeSpec, MigratedType>;
 
 /** What a translation needs besides the source itself. */
@@ -54,6 +56,21 @@ function gceHandle(disk: string, labels: StringMap): string {
   const [region] = regions;
   if (regions.size > 1 || region === undefined) throw new Error(`zones ${zones.join(', ')} do not name one region`);
   return `projects/UNSPECIFIED/regions/${region}/disks/${disk}`;
+}
+
+/** A secured Portworx cluster wants its token with every call. */
+function portworxSecrets({ annotations }: Origin): Partial<CsiSource> {
+  const name = annotations['openstorage.io/auth-secret-name'];
+  const namespace = annotations['openstorage.io/auth-secret-namespace'];
+  if (name === undefined || namespace === undefined) return {};
+  const secret = { name, namespace };
+  return {
+    controllerPublishSecretRef: secret,
+    controllerExpandSecretRef: secret,
+    nodeStageSecretRef: secret,
+    nodePublishSecretRef: secret,
+    nodeExpandSecretRef: secret,
+  };
 }
 
 function translateSource(sources: Sources, origin: Origin): Omit<CsiSource, 'driver'> | undefined {
@@ -108,7 +125,7 @@ function translateSource(sources: Sources, origin: Origin): Omit<CsiSource, 'dri
     const volumeAttributes = vsphere.storagePolicyName ? { storagepolicyname: vsphere.storagePolicyName } : undefined;
     return { volumeHandle: vsphere.volumePath, fsType: vsphere.fsType, volumeAttributes };
   }
-  return portworx && { volumeHandle: portworx.volumeID, fsType: portworx.fsType };
+  return portworx && { volumeHandle: portworx.volumeID, fsType: portworx.fsType, ...portworxSecrets(origin) };
 }
 
 function translate(sources: Sources, origin: Origin): CsiSource | undefined {

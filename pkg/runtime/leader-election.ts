@@ -1,7 +1,7 @@
 import { CachedClient } from '../cache/cached-client.ts';
 import { Informer, type InformerServices, type OnNewHistory } from '../cache/informer.ts';
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
-import { isConflict } from '../kube/errors.ts';
+import { ApiError, isConflict } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
 import { LEASES } from '../model/resources.ts';
@@ -45,6 +45,31 @@ const STUCK_AFTER_CONFLICTS_MS = 60_000;
 const RELEASE_TIMEOUT_MS = 3000;
 const UNHEALTHY_AFTER_EXPIRY_MS = 20_000;
 
+/** How a server might refuse to create an object from a PUT that carries a resourceVersion. */
+const PUT_REFUSALS = [400, 404, 409, 422, 500];
+
+/**
+ * EBS's volume modifier works only while this Lease's holder is the name of its own pod. Elsewhere the holder keeps its
+ * random suffix, because pods on the host network share a host name, and a sidecar would take our Lease for its own.
+ */
+const HELD_BY_HOST_NAME = 'external-resizer-ebs-csi-aws-com';
+/** On that Lease, `<identity> <renewTime>`: which process of that host name made the last renewal. */
+const RENEWED_BY = 'volume-controllers/renewed-by';
+
+const hostOf = (identity: string): string => identity.replace(/_[^_]*$/, '');
+
+/** The holder's whole identity. Any other program's renewal outdates the annotation. */
+function holderOf({ metadata, spec }: WireLease): string {
+  const holder = spec?.holderIdentity ?? '';
+  const [identity = '', renewTime] = metadata?.annotations?.[RENEWED_BY]?.split(' ') ?? [];
+  return holder && hostOf(identity) === holder && renewTime === String(spec?.renewTime) ? identity : holder;
+}
+
+function underHostName({ metadata, spec }: WireLease, identity: string): WireLease {
+  const annotations = { ...metadata?.annotations, [RENEWED_BY]: `${identity} ${String(spec?.renewTime)}` };
+  return { metadata: { ...metadata, annotations }, spec: { ...spec, holderIdentity: hostOf(identity) } };
+}
+
 const microTime = (time: number): string => new Date(time).toISOString().replace('Z', '000Z');
 
 /**
@@ -68,7 +93,7 @@ export class Elector {
     this.#settings = settings;
     this.#target = { namespace, name };
     this.#services = { ...services, log: services.log.child({ lease: keyOf(this.#target) }) };
-    const project = (wire: WireLease): Lease => ({ ...metaOf(wire), holder: wire.spec?.holderIdentity ?? '', wire });
+    const project = (wire: WireLease): Lease => ({ ...metaOf(wire), holder: holderOf(wire), wire });
     this.#informer = new Informer(
       { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}`, project },
       this.#services,
@@ -304,9 +329,25 @@ export class Elector {
   }
 
   async #write(current: Lease | undefined, spec: WireLease['spec'], timeoutMs: number): Promise<void> {
-    // A PUT creates a missing Lease, and unlike a POST, RBAC can limit it to one name. Where one exists, this version conflicts.
-    const before: WireLease = current?.wire ?? { metadata: { ...this.#target, resourceVersion: '1' } };
+    const before: WireLease = current?.wire ?? { metadata: { ...this.#target } };
+    let lease: WireLease = { ...before, spec: { ...before.spec, ...spec } };
+    if (this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity)
+      lease = underHostName(lease, this.#settings.identity);
     const leases = this.#leases(this.#services.client.with({ timeoutMs }));
-    await leases.replace({ ...before, spec: { ...before.spec, ...spec } });
+    await (current ? leases.replace(lease) : this.#create(leases, lease));
+  }
+
+  /** A PUT creates a missing Lease, and unlike a POST, RBAC can limit it to one name. So a POST is the second resort. */
+  async #create(leases: CachedClient<Lease>, lease: WireLease): Promise<void> {
+    try {
+      // Where the Lease exists after all, this version conflicts.
+      await leases.replace({ ...lease, metadata: { ...lease.metadata, resourceVersion: '1' } });
+    } catch (error) {
+      const isRefusal = error instanceof ApiError && PUT_REFUSALS.includes(error.status);
+      if (!isRefusal || leases.get(keyOf(this.#target))) throw error;
+      await leases.create(lease).catch((cause: unknown) => {
+        throw isConflict(cause) ? cause : new Error(`${error.message}; then ${messageOf(cause)}`, { cause });
+      });
+    }
   }
 }

@@ -1,0 +1,27 @@
+import { messageOf } from '../../pkg/model/error-text.ts';
+import { boolean } from '../flags.ts';
+
+const HONOURED = ['VolumeAttributesClass', 'PersistentVolumeClaimUnusedSinceTime'] as const;
+
+export interface FeatureGates {
+  readonly set: Partial<Record<(typeof HONOURED)[number], boolean>>;
+  /** The names of the others, which change nothing. */
+  readonly ignored: readonly string[];
+}
+
+/** Reads `A=true,B=false`. Unknown names pass, since the list is often another program's. */
+export function featureGates(given: string): FeatureGates {
+  const set: FeatureGates['set'] = {};
+  const ignored: string[] = [];
+  for (const item of given.split(',')) {
+    const [name = '', value = ''] = item.split('=').map((part) => part.trim());
+    const gate = HONOURED.find((each) => each === name);
+    try {
+      if (gate) set[gate] = boolean(value);
+      else if (name) ignored.push(name);
+    } catch (cause) {
+      throw new Error(`${name}: ${messageOf(cause)}`, { cause });
+    }
+  }
+  return { set, ignored };
+}
