@@ -76,7 +76,6 @@ each(
       [setStatus('Node', 'n0', { conditions: [{ type: 'Ready', status: 'Unknown' }] })],
       [patch('Node', 'n0', { spec: { taints: [OUT_OF_SERVICE] } })],
     ],
-    'csi-node': [[create(make.node('n0'))], start('p', 'n0', SOURCES.portworx('d'))],
     'deletion-finalizer': [
       [
         create(
@@ -98,6 +97,16 @@ each(
   },
   'deliberately unlike upstream: %s',
   async (name, steps) => expect(await comparison.run({ steps, parts: true })).toMatchObject({ divergence: name }),
+);
+
+test.concurrent(
+  'Portworx on a node that does not list it as migrated is attached, as upstream does from 1.36',
+  async () => {
+    const steps = [[create(make.node('n0'))], start('p', 'n0', SOURCES.portworx('d'))];
+    if (comparison.minor >= 36) await agree(steps);
+    else expect(await comparison.run({ steps, parts: true })).toMatchObject({ divergence: 'csi-node' });
+  },
+  300_000,
 );
 
 test.concurrent(
@@ -145,9 +154,12 @@ test.concurrent('series that name a plugin have the same labels', async () => {
     await eventually(`${side.name} has the series`, async () => {
       const text = await side.controllers.metrics();
       const detach = { operation_name: 'volume_detach', volume_plugin: 'kubernetes.io/csi:cinder.csi.openstack.org' };
+      const hasPortworx = side.name === 'ours' || comparison.minor < 36;
       return (
         sampleOf(text, 'storage_operation_duration_seconds_count', { ...detach, migrated: 'true' }) &&
-        sampleOf(text, 'pv_collector_total_pv_count', { plugin_name: 'kubernetes.io/portworx-volume' })
+        sampleOf(text, 'pv_collector_total_pv_count', {
+          plugin_name: hasPortworx ? 'kubernetes.io/portworx-volume' : 'N/A',
+        })
       );
     });
 });

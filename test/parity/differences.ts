@@ -37,6 +37,17 @@ const isCutOff = (pod, facts) => isOnDeletedNode(pod, facts) || hasBrokenClaim(p
 const onlyOurs = (pattern) => (difference) => pattern.test(difference.path) && difference.upstream === undefined;
 const isAttachFailure = onlyOurs(/^Event Pod\S+ Warning FailedAttachVolume /);
 
+const podsCountedIn = (path, { theirs }) =>
+  path.startsWith('Metric storage_count_attachable_volumes_in_use')
+    ? theirs('Pod').filter(({ spec }) => path.includes(`"${spec.nodeName}"`))
+    : [];
+const inlineCsiCount = (path, facts) =>
+  podsCountedIn(path, facts).flatMap(({ spec }) =>
+    spec.volumes.filter(({ csi }) => csi && path.includes(`:${csi.driver}"`)),
+  ).length;
+const repeatedClaimCount = (path, facts) =>
+  podsCountedIn(path, facts).reduce((sum, pod) => sum + claimsOf(pod).length - new Set(claimsOf(pod)).size, 0);
+
 /** Each excuses one field, event or series. The sequence goes on. */
 export const TOLERANCES = {
   records: onlyOurs(/^\S+ metadata annotations volume-controllers/),
@@ -59,12 +70,19 @@ export const TOLERANCES = {
       (ever('Pod').some((other) => isNeighbour(other) && wasTold(other)) || ever(VA).some(isInTheWay))
     );
   },
-  'inline-csi-count': ({ path, upstream, ours = 0 }, { theirs }) =>
-    path.startsWith('Metric storage_count_attachable_volumes_in_use') &&
-    upstream - ours ===
-      theirs('Pod')
-        .filter(({ spec }) => path.includes(`"${spec.nodeName}"`))
-        .flatMap(({ spec }) => spec.volumes.filter(({ csi }) => csi && path.includes(`:${csi.driver}"`))).length,
+  'inline-csi-count': ({ path, upstream, ours = 0 }, facts) =>
+    upstream > ours && upstream - ours === inlineCsiCount(path, facts),
+  'repeated-claim-count'({ path, upstream, ours }, facts) {
+    const surplus = upstream - ours - inlineCsiCount(path, facts);
+    return surplus > 0 && surplus <= repeatedClaimCount(path, facts);
+  },
+  'portworx-label'({ path, upstream, ours }, { theirs }) {
+    const [, plugin, mode] =
+      /^Metric pv_collector_total_pv_count plugin_name="(.*)",volume_mode="(.*)"/.exec(path) ?? [];
+    const { length } = theirs(PV).filter(({ spec }) => spec.portworxVolume && spec.volumeMode === mode);
+    if (plugin === 'kubernetes.io/portworx-volume') return upstream === undefined;
+    return plugin === 'N/A' && upstream - (ours ?? 0) === length;
+  },
   'wanted-count': ({ path, upstream, ours = 0 }, facts) =>
     path.endsWith('state="desired_state_of_world"') &&
     upstream > ours &&

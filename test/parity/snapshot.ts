@@ -54,6 +54,9 @@ export function compare(upstream, ours) {
     .map((path) => ({ path, upstream: upstream[path], ours: ours[path] }));
 }
 
+/** Upstream serves the old name up to 1.35, and the new one after. */
+const RENAMED = { volume_operation_errors_total: 'volume_operation_total_errors' };
+
 const VOLUME_METRIC =
   /^(pv_collector_|storage_(count|operation)|attach_?detach_|volume_operation_|retroactive_|ephemeral_volume_)/;
 
@@ -67,7 +70,7 @@ export function readMetrics(text) {
     const [, name, labels = '', value] = (VOLUME_METRIC.test(line) && /^(\w+)(?:\{(.*)\})? (\S+)$/.exec(line)) || [];
     if (!name || /_(bucket|sum)$/.test(name) || Number(value) === 0) continue;
     const id = SEQUENCE_ID.exec(labels)?.[0] ?? 'shared';
-    const series = `Metric ${name} ${labels.split(',').sort().join()}`;
+    const series = `Metric ${RENAMED[name] ?? name} ${labels.split(',').sort().join()}`;
     const isGauge = /^(pv_collector|storage_count|attachdetach_controller_total)/.test(name);
     if (!bySequence.has(id)) bySequence.set(id, {});
     bySequence.get(id)[series] = isGauge ? Number(value) : true;
