@@ -77,9 +77,10 @@ export class BinderMetrics {
     );
 
     // A histogram's labels stay for good, so they come from the class and not from what a tenant wrote on the claim.
-    const provisionerOf = ({ phase, annotations, className = '' }: Claim): string | undefined => {
-      const plugin =
-        phase === 'Pending' && STORAGE_PROVISIONER in annotations ? classes.get(className)?.provisioner : undefined;
+    const provisionerOf = ({ phase, annotations, className = '' }: Claim, earlier?: string): string | undefined => {
+      if (phase !== 'Pending' || !(STORAGE_PROVISIONER in annotations)) return undefined;
+      // The class may be deleted while its provisioner is at work.
+      const plugin = classes.get(className)?.provisioner ?? earlier;
       return migratedDriver(plugin) ?? plugin;
     };
     this.#time(claims, 'provision', provisionerOf, (claim) => claim?.phase === 'Bound');
@@ -126,7 +127,7 @@ export class BinderMetrics {
   #time<T extends Meta>(
     objects: CachedClient<T>,
     operation: string,
-    pluginOf: (item: T) => string | undefined,
+    pluginOf: (item: T, earlier?: string) => string | undefined,
     succeeded: (item: T | undefined) => boolean,
   ): void {
     const { metrics, clock } = this.#context;
@@ -137,7 +138,8 @@ export class BinderMetrics {
     );
     const running = new Map<string, { plugin: string; since: number }>();
     const note = (uid: string, item: T | undefined): void => {
-      const [plugin, began] = [item && pluginOf(item), running.get(uid)];
+      const began = running.get(uid);
+      const plugin = item && pluginOf(item, began?.plugin);
       if (plugin !== undefined) return void running.set(uid, began ?? { plugin, since: clock.monotonic() });
       running.delete(uid);
       if (began && succeeded(item))

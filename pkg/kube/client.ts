@@ -331,6 +331,11 @@ export class Client {
     // A watch counts when it opens: it may not end for ten minutes.
     const open = (connection: unknown): void => {
       requests.inc({ code: '200', method, host });
+      // A streaming list is timed up to here. Otherwise a process that only reads would serve neither histogram.
+      if (call.query?.sendInitialEvents) {
+        throttled.observe({ verb: method, host }, 0);
+        latency.observe({ verb: method, host }, (clock.monotonic() - sentAt) / 1000);
+      }
       stream?.open(connection);
     };
     const request: Request = {

@@ -73,6 +73,18 @@ alone('a failed operation is counted under both of its names', async (w, run) =>
     await eventually(`${name} counts it`, () => controllers.metric(name, { operation_name: 'delete' }));
 });
 
+alone('a provisioning is timed even if its class is deleted meanwhile', async (w, run) => {
+  const controllers = await run(['--controllers=pv-binder']);
+  const storageClass = await w.storageClass();
+  const claim = await w.claim('data');
+  await w.event(claim, 'ExternalProvisioning');
+  await w.api.remove(storageClass);
+  await w.event(claim, 'ProvisioningFailed');
+  await w.volume('data', { claimRef: { namespace: w.id, name: 'data', uid: claim.metadata.uid } });
+  const labels = { operation_name: 'provision', plugin_name: w.driver };
+  await eventually('it is timed', () => controllers.metric('volume_operation_total_seconds_count', labels));
+});
+
 alone("lists are streamed if this server can, and never with client-go's switch off", async (w, run) => {
   const probe = '/api/v1/nodes?watch=true&allowWatchBookmarks=true&timeoutSeconds=2';
   const canStream = await w.api.text('GET', `${probe}&sendInitialEvents=true&resourceVersionMatch=NotOlderThan`).then(

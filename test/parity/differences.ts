@@ -52,6 +52,8 @@ const repeatedClaimCount = (path, facts) =>
 export const TOLERANCES = {
   records: onlyOurs(/^\S+ metadata annotations volume-controllers/),
   'force-detach-event': onlyOurs(/^Event \S+ Warning ForceDetach /),
+  // Only a run that outlasts the six minutes meets this.
+  'force-detach-clock': ({ path, ours }) => /^Metric \S+_forced_detaches reason="timeout"$/.test(path) && !ours,
   'recycler-events': onlyOurs(/^Event \S+ Normal RecyclerPod /),
   'recycler-script': ({ path }) => /^Pod\/recycler-for-\S+ spec containers 0 args 1$/.test(path),
   'deletion-finalizer': ({ path, ours }) => path.endsWith(' finalizer kubernetes.io/pv-controller') && !ours,
