@@ -7,8 +7,8 @@ const QUIET_CHECKS = 3;
 const SERVER_ERRORS_IN_A_ROW = 3;
 const GATEWAY_TIMEOUT = 504;
 
-/** Every user may read this, and it is exempt from the server's priority levels. */
-export const PROBE = { method: 'GET', path: '/readyz', accept: '*/*', timeoutMs: 5000 } as const;
+/** Every user may read this, and it is exempt from the server's priority levels. OpenShift's /readyz omits etcd. */
+export const PROBE = { method: 'GET', path: '/healthz', accept: '*/*', timeoutMs: 5000 } as const;
 
 /**
  * Tells when a connection leads to an API server that does no work. One that has lost etcd still answers PINGs and
@@ -74,7 +74,7 @@ export class ConnectionHealth {
     this.#probe().then(
       // Any other failing check, or a gateway that does not serve the path, is no reason to list everything again.
       ({ body }) => /^\[-\]etcd/m.test(body) && this.#sick('it cannot reach etcd'),
-      (error: unknown) => error instanceof NoReplyError && this.#sick('it does not answer /readyz'),
+      (error: unknown) => error instanceof NoReplyError && this.#sick('it does not answer /healthz'),
     );
   }
 

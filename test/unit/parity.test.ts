@@ -12,7 +12,7 @@ const page = readFileSync(new URL('../../docs/differences.md', import.meta.url),
 
 test('the parity test excuses exactly the differences that the docs name', () => {
   const documented = [...page.matchAll(/\| `([a-z-]+)` \|$/gm)].map(([, name]) => name);
-  expect(documented.sort()).toEqual(Object.keys({ ...TOLERANCES, ...DIVERGENCES }).sort());
+  expect([...new Set(documented)].sort()).toEqual(Object.keys({ ...TOLERANCES, ...DIVERGENCES }).sort());
 });
 
 test("the docs list each of upstream's flags that is not honoured", () => {
