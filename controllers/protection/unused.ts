@@ -20,12 +20,15 @@ interface Sources {
 
 /** Resolves when the server is that new, which it may become by an upgrade, or when the term ends. */
 async function serverReaches(minor: number, { client, clock, log, signal }: Context): Promise<void> {
+  const warn = (error: unknown): void => {
+    if (!signal.aborted) log.warn("cannot read the server's version", { error: messageOf(error) });
+  };
   while (!signal.aborted) {
     try {
       if ((await client.serverMinor()) >= minor) return;
       await sleep(clock, RECHECK_VERSION_MS, signal);
     } catch (error) {
-      if (!signal.aborted) log.warn("cannot read the server's version", { error: messageOf(error) });
+      warn(error);
       await sleep(clock, RETRY_VERSION_MS, signal);
     }
   }
