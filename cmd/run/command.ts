@@ -2,11 +2,14 @@ import { findKubelet } from '../../controllers/volume-manager/controller.ts';
 import { claimIdentity } from '../../controllers/volume-manager/identity.ts';
 import { NODE_LEASES } from '../../controllers/volume-manager/view.ts';
 import { Driver } from '../../pkg/csi/driver.ts';
+import { OtherInstallation } from '../../pkg/kcm/other-installation.ts';
+import { forTakeover } from '../../pkg/kcm/takeover.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { createLogger } from '../../pkg/observability/log.ts';
 import { Metrics } from '../../pkg/observability/metrics.ts';
 import { serve, type Health } from '../../pkg/observability/server.ts';
 import type { Controller } from '../../pkg/runtime/controller.ts';
+import { delegatedAuth } from '../../pkg/runtime/delegated-auth.ts';
 import { Manager, type ManagerOptions } from '../../pkg/runtime/manager.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { childController } from '../../pkg/time/waiting.ts';
@@ -14,7 +17,7 @@ import { connect, CONNECTION_FLAGS, VERSION } from '../connect.ts';
 import { readFlags, UsageError, type Arguments, type Command } from '../flags.ts';
 import { stopSignal } from '../signals.ts';
 import { CORE_FLAGS, coreSettings } from './core-flags.ts';
-import { backoffFrom, ELECTION_FLAGS, electionFrom, PROCESS_FLAGS } from './flags.ts';
+import { backoffFrom, ELECTION_FLAGS, electionFrom, keyPairFrom, PROCESS_FLAGS } from './flags.ts';
 import { NODE_FLAGS, volumeManagerOptions } from './node-flags.ts';
 import { registrationsOf } from './selection.ts';
 import { CSI_FLAGS, SIDECAR_FLAGS, sidecarOptions, translateSidecarFlags } from './sidecar-flags.ts';
@@ -27,6 +30,7 @@ async function runControllers(given: Arguments): Promise<number> {
   const flags = readFlags({ ...PROCESS_FLAGS, ...ELECTION_FLAGS, ...CONNECTION_FLAGS, ...CSI_FLAGS }, args);
   const backoff = backoffFrom(flags);
   const election = electionFrom(flags);
+  const keyPair = keyPairFrom(flags);
   ignored.push(...checkUpstreamFlags(args));
   const settings = { ...coreSettings(args), ...sidecarOptions(args) };
   const path = flags['csi-address'];
@@ -54,6 +58,7 @@ async function runControllers(given: Arguments): Promise<number> {
     metrics,
     backoff,
     election,
+    installed: [...flags['installed-controllers'], ...flags.controllers],
     leaderElect: flags['leader-elect'],
     dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
   };
@@ -98,7 +103,9 @@ async function runControllers(given: Arguments): Promise<number> {
 
   const address = flags['metrics-bind-address'];
   if (address !== 'off') {
-    await serve({ ...address, metricsPath: flags['metrics-path'] }, metrics, health).catch((cause: unknown) => {
+    const metricsPath = flags['metrics-path'];
+    const security = keyPair && { ...keyPair, log, authorize: delegatedAuth(connection.client, clock, metricsPath) };
+    await serve({ ...address, metricsPath, security }, metrics, health).catch((cause: unknown) => {
       throw new UsageError(`--metrics-bind-address: ${messageOf(cause)}`, { cause });
     });
   }
@@ -106,7 +113,13 @@ async function runControllers(given: Arguments): Promise<number> {
   for (const { flag, why } of ignored) log.info('this flag has no effect', { flag, why });
   const finished = childController();
   const core = chosen.flatMap((row) => (row.needs === 'api' ? row.create(settings) : []));
-  const work = Promise.all([manage(core), driver && runWith(driver)]);
+  const asSoleWriter = (controller: Controller): Controller => {
+    const { namespace } = election;
+    const preconditions = flags['leader-elect'] ? [new OtherInstallation(controller.leaseName, namespace)] : [];
+    const guarded = { ...controller, preconditions };
+    return flags.takeover ? forTakeover(guarded, namespace) : guarded;
+  };
+  const work = Promise.all([manage(flags['dry-run'] ? core : core.map(asSoleWriter)), driver && runWith(driver)]);
   await Promise.all([work.finally(() => finished.abort()), driver?.run(finished.signal)]);
   connection.close();
   if (refusal) throw refusal;

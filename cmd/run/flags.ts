@@ -1,7 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
+import { createSecureContext } from 'node:tls';
 import { podNamespace } from '../../pkg/kube/kubeconfig.ts';
+import { messageOf } from '../../pkg/model/error-text.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../pkg/observability/log.ts';
+import type { KeyPairFiles } from '../../pkg/observability/secure-serving.ts';
 import type { ElectionSettings } from '../../pkg/runtime/leader-election.ts';
 import type { BackoffPolicy } from '../../pkg/time/backoff.ts';
 import {
@@ -10,6 +14,7 @@ import {
   namespaceName,
   oneOf,
   positiveDuration,
+  text,
   UsageError,
   type FlagTable,
   type Values,
@@ -22,11 +27,26 @@ export const PROCESS_FLAGS = {
     parse: selectControllers,
     default: DEFAULT_CONTROLLERS.join(),
   },
+  'installed-controllers': {
+    describe: 'The controllers that other processes of this installation run, for the flag that an alarm gives',
+    parse: selectControllers,
+    default: DEFAULT_CONTROLLERS.join(),
+  },
+  takeover: {
+    describe: "Write only while the chart's admission policies stop the built-in controllers",
+    parse: boolean,
+    default: 'false',
+  },
   'metrics-bind-address': {
     describe: 'Where to serve /metrics, /healthz and /readyz; 0 for nowhere',
     parse: listenAddress,
     default: ':8080',
   },
+  'metrics-tls-cert-file': {
+    describe: 'Serve over TLS with this certificate, and give the metrics only to callers whom RBAC allows',
+    parse: text,
+  },
+  'metrics-tls-private-key-file': { describe: "That certificate's key", parse: text },
   'log-level': { describe: LOG_LEVELS.join(', '), parse: oneOf(LOG_LEVELS), default: 'info' },
   'log-format': { describe: LOG_FORMATS.join(', '), parse: oneOf(LOG_FORMATS), default: 'json' },
   'backoff-initial': {
@@ -66,6 +86,19 @@ export function backoffFrom(flags: Values<typeof PROCESS_FLAGS>): BackoffPolicy 
   const { 'backoff-initial': initialMs, 'backoff-max': maxMs } = flags;
   if (maxMs < initialMs) throw new UsageError('--backoff-max must not be shorter than --backoff-initial');
   return { initialMs, maxMs };
+}
+
+export function keyPairFrom(flags: Values<typeof PROCESS_FLAGS>): KeyPairFiles | undefined {
+  const { 'metrics-tls-cert-file': certFile, 'metrics-tls-private-key-file': keyFile } = flags;
+  const both = '--metrics-tls-cert-file and --metrics-tls-private-key-file';
+  if (certFile === undefined && keyFile === undefined) return undefined;
+  if (!certFile || !keyFile) throw new UsageError(`${both} go together`);
+  try {
+    createSecureContext({ cert: readFileSync(certFile), key: readFileSync(keyFile) });
+  } catch (cause) {
+    throw new UsageError(`${both}: ${messageOf(cause)}`, { cause });
+  }
+  return { certFile, keyFile };
 }
 
 export function electionFrom(

@@ -1,16 +1,28 @@
 import type { Client } from '../kube/client.ts';
 import { isForbidden } from '../kube/errors.ts';
-import { ATTACHMENT_FIELDS, authorOf, UPSTREAM_MANAGER, VOLUME_FIELDS, type OwnField } from '../model/authorship.ts';
+import {
+  ATTACHMENT_FIELDS,
+  authorOf,
+  isUpstreamManager,
+  UPSTREAM_MANAGER,
+  VOLUME_FIELDS,
+  type OwnField,
+} from '../model/authorship.ts';
 import { keyOf, metaOf, timeOf } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
 import * as api from '../model/resources.ts';
 import type { WireLease, WireObject, WirePod } from '../model/wire.ts';
 import { ownLease } from '../runtime/controller.ts';
 import { controllersIn } from './controllers-flag.ts';
-import type { Exclusive } from './names.ts';
+import { EXCLUSIVE_CONTROLLERS, interlockName, type Exclusive } from './names.ts';
 import type { Evidence, Write } from './verdict.ts';
 
 const SYSTEM = 'kube-system';
+const POLICY_BINDINGS: api.Resource = {
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingAdmissionPolicyBinding',
+  plural: 'validatingadmissionpolicybindings',
+};
 /** Allows for a clock that differs from the Lease holder's. */
 const SKEW_MS = 30_000;
 
@@ -38,7 +50,7 @@ export class Writes {
   see(resource: api.Resource, wire: WireObject): void {
     const witness = WITNESSES.get(resource);
     const author = witness && authorOf(wire, witness.field);
-    if (!author || ![UPSTREAM_MANAGER, PRODUCT].includes(author.manager)) return;
+    if (!author || !(author.manager === PRODUCT || isUpstreamManager(author.manager))) return;
     const latest = author.manager === PRODUCT ? this.ours : this.theirs;
     if (author.at > (latest[witness.controller]?.at ?? 0))
       latest[witness.controller] = { at: author.at, what: `${witness.what} ${keyOf(metaOf(wire))}` };
@@ -58,19 +70,46 @@ function instancesIn(pod: WirePod): Evidence['instances'] {
     .map(({ line }) => ({ pod: keyOf(metaOf(pod)), items: controllersIn(line) }));
 }
 
-export async function readEvidence(client: Client, { theirs, ours }: Writes, now: number): Promise<Evidence> {
+export async function readInstances(client: Client): Promise<Evidence['instances']> {
   const instances: Evidence['instances'][number][] = [];
-  const [lease] = await Promise.all([
+  await client
+    .each(api.PODS, { namespace: SYSTEM }, (pod) => instances.push(...instancesIn(pod)))
+    .catch(unlessForbidden);
+  return instances;
+}
+
+async function readInterlocks(client: Client): Promise<Evidence['interlockedSince']> {
+  const since: Partial<Record<Exclusive, number>> = {};
+  for (const name of EXCLUSIVE_CONTROLLERS) {
+    const binding = await client.get(POLICY_BINDINGS, { name: interlockName(name) }).catch(unlessForbidden);
+    since[name] = timeOf(binding?.metadata?.creationTimestamp);
+  }
+  return since;
+}
+
+/** All of the evidence but the interlock, which an upgrade may be about to remove. */
+export async function readOwnState(client: Client, { theirs, ours }: Writes, now: number): Promise<Evidence> {
+  const [lease, instances] = await Promise.all([
     client.get<WireLease>(api.LEASES, { namespace: SYSTEM, name: UPSTREAM_MANAGER }).catch(unlessForbidden),
-    client.each(api.PODS, { namespace: SYSTEM }, (pod) => instances.push(...instancesIn(pod))).catch(unlessForbidden),
+    readInstances(client),
   ]);
   const leaderSince = lease && isHeld(lease, now) ? timeOf(lease.spec?.acquireTime) : undefined;
   return { instances, leaderSince, theirs, ours };
 }
 
+export async function readEvidence(client: Client, writes: Writes, now: number): Promise<Evidence> {
+  const [evidence, interlockedSince] = await Promise.all([readOwnState(client, writes, now), readInterlocks(client)]);
+  return { ...evidence, interlockedSince };
+}
+
+/** The Leases of this name, in every namespace, whose own times say that they are held. */
+export async function heldLeases(client: Client, name: string, now: number): Promise<WireLease[]> {
+  const scope = { fieldSelector: `metadata.name=${name}` };
+  const leases = await client.list<WireLease>(api.LEASES, scope).catch(unlessForbidden);
+  return leases?.filter((lease) => isHeld(lease, now)) ?? [];
+}
+
 /** Whether one of our replicas holds the controller's Lease, in whichever namespace. */
 export async function weLead(client: Client, name: Exclusive, now: number): Promise<boolean> {
-  const scope = { fieldSelector: `metadata.name=${ownLease(name)}` };
-  const leases = await client.list<WireLease>(api.LEASES, scope).catch(unlessForbidden);
-  return leases?.some((lease) => isHeld(lease, now)) ?? false;
+  return (await heldLeases(client, ownLease(name), now)).length > 0;
 }

@@ -1,6 +1,6 @@
 import { CLUSTER, type Finding } from '../model/finding.ts';
 import { ADMIN } from '../model/remedies.ts';
-import { upstreamFlag } from './controllers-flag.ts';
+import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
 import { EXCLUSIVE_CONTROLLERS, type Exclusive } from './names.ts';
 import { verdictOn, type Evidence, type Verdict } from './verdict.ts';
 
@@ -20,15 +20,18 @@ export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[
     const names = group.map(({ name }) => name);
     const subject = `kube-controller-manager's ${names.join(', ')}`;
     const [are, them] = names.length > 1 ? ['are', 'them'] : ['is', 'it'];
-    const flag = upstreamFlag(names, evidence.instances[0]?.items);
+    const items = evidence.instances[0]?.items;
+    // The flag replaces the present one, so it must also name the controllers that are off already.
+    const flag = upstreamFlag(reason === 'TwoWriters' ? weLead : EXCLUSIVE_CONTROLLERS, items);
+    const everywhere = `on every kube-controller-manager${keepingOthers(items)}`;
     const [message, advice] = {
       TwoWriters: [
         `${subject} ${are} active while volume-controllers runs ${them} too`,
-        `Stop volume-controllers, or set ${flag} on every kube-controller-manager`,
+        `Stop volume-controllers, or set ${flag} ${everywhere}`,
       ],
       BuiltInControllersActive: [
         `${subject} ${are} still active`,
-        `Before volume-controllers takes over, set ${flag} on every kube-controller-manager`,
+        `Before volume-controllers starts, set ${flag} ${everywhere}; or install it with takeover.enabled=true`,
       ],
       BuiltInControllersOff: [`${subject} ${are} off`, `Keep volume-controllers running in place of ${them}`],
       BuiltInControllersUnknown: [

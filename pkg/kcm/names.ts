@@ -9,6 +9,12 @@ export const UPSTREAM_NAMES = {
   'ephemeral-volume': ['ephemeral-volume-controller', 'ephemeral-volume'],
 } as const;
 
+export type Replaced = keyof typeof UPSTREAM_NAMES;
+export const hasUpstream = (name: string): name is Replaced => Object.hasOwn(UPSTREAM_NAMES, name);
+
+/** The chart's admission policy that refuses the built-in controller's writes, and its binding. */
+export const interlockName = (controller: Replaced): string => `volume-controllers-${controller}`;
+
 /** The controllers that must never run in both programs at once. */
 export const EXCLUSIVE_CONTROLLERS = ['attach-detach', 'pv-binder', 'expand'] as const;
 export type Exclusive = (typeof EXCLUSIVE_CONTROLLERS)[number];

@@ -1,15 +1,27 @@
 import type { Client } from '../kube/client.ts';
 import { ApiError } from '../kube/errors.ts';
+import { inTreeAttachableName, isInTreeAttachable } from '../model/disk.ts';
+import { metaOf } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
+import { NODES, PERSISTENT_VOLUMES } from '../model/resources.ts';
+import type { WireNode, WireVolume } from '../model/wire.ts';
+import { ownLease } from '../runtime/controller.ts';
 import { systemClock as clock } from '../time/clock.ts';
-import { upstreamFlag } from './controllers-flag.ts';
-import { readEvidence, unlessForbidden, Writes } from './evidence.ts';
-import type { Exclusive } from './names.ts';
+import { sleep } from '../time/waiting.ts';
+import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
+import { readOwnState, unlessForbidden, Writes } from './evidence.ts';
+import { isExclusive, type Exclusive } from './names.ts';
+import { OtherInstallation } from './other-installation.ts';
 import { probeBinder } from './probe.ts';
+import { inTreeRefusal } from './takeover.ts';
 import { verdictOn, type Verdict } from './verdict.ts';
 
 export interface PreflightOptions {
-  readonly names: readonly Exclusive[];
+  /** Every controller that is about to run. */
+  readonly names: readonly string[];
+  readonly takeover?: boolean;
+  /** Where their Leases will be. Without it, no other installation is looked for. */
+  readonly leaseNamespace?: string;
   /** Without it, nothing is written. */
   readonly probeNamespace: string | undefined;
   readonly probeTimeoutMs: number;
@@ -17,6 +29,10 @@ export interface PreflightOptions {
   readonly stopSignal: () => AbortSignal;
   readonly say: (line: string) => void;
 }
+
+/** An installation that has just been removed leaves its Leases to expire, which takes 15 s by default. */
+const LEASE_EXPIRY_MS = 17_000;
+const LEASE_POLL_MS = 1000;
 
 const isOn = ({ state }: Verdict): boolean => state === 'on' || state === 'likely';
 const WORDS = { on: 'still on', likely: 'still on', off: 'off', unknown: 'cannot tell' };
@@ -33,7 +49,7 @@ function afterProbe(name: Exclusive, verdict: Verdict, answeredBy: string | unde
 }
 
 /** Says what it finds of each built-in controller. False if one of them is seen to be on. */
-export async function isSafeToInstall(client: Client, options: PreflightOptions): Promise<boolean> {
+async function builtInAreOff(client: Client, options: PreflightOptions): Promise<boolean> {
   const { names, probeNamespace: namespace, probeTimeoutMs: timeoutMs, stopSignal, say } = options;
   const writes = new Writes();
   await Promise.all(
@@ -41,8 +57,8 @@ export async function isSafeToInstall(client: Client, options: PreflightOptions)
       client.each(resource, {}, (wire) => writes.see(resource, wire)).catch(unlessForbidden),
     ),
   );
-  const evidence = await readEvidence(client, writes, clock.now());
-  let verdicts = names.map((name) => ({ name, verdict: verdictOn(name, evidence, clock.now()) }));
+  const evidence = await readOwnState(client, writes, clock.now());
+  let verdicts = names.filter(isExclusive).map((name) => ({ name, verdict: verdictOn(name, evidence, clock.now()) }));
 
   const states = verdicts.map(({ verdict }) => verdict.state);
   if (namespace && !states.includes('on') && states.some((state) => state !== 'off')) {
@@ -63,8 +79,42 @@ export async function isSafeToInstall(client: Client, options: PreflightOptions)
     return true;
   }
   const items = evidence.instances[0]?.items;
-  const keeping = items ? '' : ', keeping any other items that the flag has';
-  say(`Two writers would fight over your volumes. On every kube-controller-manager${keeping}, first set:`);
+  say('Two writers would fight over your volumes. Install with takeover.enabled=true, or switch them off.');
+  say(`On every kube-controller-manager${keepingOthers(items)}, first set:`);
   say(upstreamFlag(names, items));
   return false;
+}
+
+async function findOtherInstallation(client: Client, name: string, namespace: string): Promise<string | undefined> {
+  const other = new OtherInstallation(ownLease(name), namespace);
+  for (const end = clock.monotonic() + LEASE_EXPIRY_MS; ; await sleep(clock, LEASE_POLL_MS)) {
+    const obstacle = await other.check({ client, clock });
+    if (!obstacle || clock.monotonic() > end) return obstacle?.why;
+  }
+}
+
+/** Nodes show the disks that pods name inline. */
+async function findInTreeDisk(client: Client): Promise<string | undefined> {
+  let found: string | undefined;
+  await client.each(PERSISTENT_VOLUMES, {}, (volume: WireVolume) => {
+    if (inTreeAttachableName(volume.spec ?? {})) found ??= `volume ${metaOf(volume).name}`;
+  });
+  await client.each(NODES, {}, (node: WireNode) => {
+    if (node.status?.volumesAttached?.some(({ name }) => isInTreeAttachable(name)))
+      found ??= `a volume on node ${metaOf(node).name}`;
+  });
+  return found && inTreeRefusal(found);
+}
+
+/** Says what it finds. False if the controllers would meet another writer, or a takeover would be unsafe. */
+export async function isSafeToInstall(client: Client, options: PreflightOptions): Promise<boolean> {
+  const { names, takeover, leaseNamespace, say } = options;
+  const checks = leaseNamespace ? names.map((name) => findOtherInstallation(client, name, leaseNamespace)) : [];
+  if (takeover && names.includes('attach-detach')) checks.push(findInTreeDisk(client).catch(unlessForbidden));
+  const refusals = (await Promise.all(checks)).filter((why) => why !== undefined);
+  for (const why of refusals) say(`Cannot install: ${why}.`);
+  if (refusals.length) return false;
+  if (!takeover) return builtInAreOff(client, options);
+  say('Nothing was seen to stand in the way of a takeover.');
+  return true;
 }

@@ -3,8 +3,9 @@ import { warning } from '../model/decision.ts';
 import { Attachments, Nodes, Volumes, type Kind } from '../model/kinds.ts';
 import { keyOf, type Meta } from '../model/meta.ts';
 import type { Context, Controller } from '../runtime/controller.ts';
-import { upstreamFlag } from './controllers-flag.ts';
-import { isExclusive, type Exclusive } from './names.ts';
+import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
+import { readInstances } from './evidence.ts';
+import { EXCLUSIVE_CONTROLLERS, isExclusive, type Exclusive } from './names.ts';
 
 /** Watches one field. With no `valueOf`, the field never changes, and it is the object's creation that counts. */
 type Watch = <T extends Meta & { readonly setByUpstream: number }>(
@@ -29,6 +30,14 @@ const OWN_FIELDS: Record<Exclusive, (watch: Watch) => void> = {
 
 /** The counter has every write. There is at most one event and log line in this time. */
 const QUIET_MS = 60_000;
+
+const READ_FLAGS_LIMIT_MS = 2000;
+
+async function remedyFor({ client, installed = EXCLUSIVE_CONTROLLERS }: Context): Promise<string> {
+  // The alarm matters more than the distribution's own items.
+  const [instance] = await readInstances(client.with({ timeoutMs: READ_FLAGS_LIMIT_MS })).catch(() => []);
+  return `to stop the built-in one${keepingOthers(instance?.items)}, give it ${upstreamFlag(installed, instance?.items)}`;
+}
 
 function watcherFor(controller: string, context: Context): Watch {
   const { clock, log, metrics, recorder } = context;
@@ -56,9 +65,14 @@ function watcherFor(controller: string, context: Context): Watch {
       if (clock.monotonic() - lastEventAt < QUIET_MS) return;
       lastEventAt = clock.monotonic();
       const field = path.map((step) => step.slice(2)).join('.');
-      const message = `${UPSTREAM_MANAGER} wrote ${field} while volume-controllers runs ${controller}. Stop one of them; to stop the built-in one, give it ${upstreamFlag([controller])}`;
-      log.error('two writers', { resource: kind.resource.plural, key: keyOf(after), why: message });
-      recorder.event(warning(kind.resource, after, 'TwoWriters', message));
+      const seen = `${UPSTREAM_MANAGER} wrote ${field} while volume-controllers runs ${controller}`;
+      context.standDown?.(`${seen}: the admission policy does not stop it`);
+      const outcome = context.standDown ? 'volume-controllers has stood down' : 'Stop one of them';
+      void remedyFor(context).then((remedy) => {
+        const message = `${seen}. ${outcome}; ${remedy}`;
+        log.error('two writers', { resource: kind.resource.plural, key: keyOf(after), why: message });
+        recorder.event(warning(kind.resource, after, 'TwoWriters', message));
+      });
     });
 }
 

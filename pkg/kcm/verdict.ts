@@ -17,6 +17,8 @@ export interface Evidence {
   /** The latest write to each controller's fields, by it and by us. */
   readonly theirs: Partial<Record<Exclusive, Write>>;
   readonly ours: Partial<Record<Exclusive, Write>>;
+  /** When the chart's admission policy against each controller was bound. */
+  readonly interlockedSince?: Partial<Record<Exclusive, number>>;
 }
 
 export interface Verdict {
@@ -26,8 +28,14 @@ export interface Verdict {
 }
 
 const RECENT_MS = 600_000;
+/** A new policy is not enforced at once. */
+const POLICY_DELAY_MS = 5000;
 
-export function verdictOn(name: Exclusive, { instances, leaderSince, theirs, ours }: Evidence, now: number): Verdict {
+export function verdictOn(name: Exclusive, evidence: Evidence, now: number): Verdict {
+  const { instances, leaderSince, theirs, ours, interlockedSince } = evidence;
+  const since = interlockedSince?.[name];
+  if (since !== undefined && (theirs[name]?.at ?? 0) <= since + POLICY_DELAY_MS)
+    return { state: 'off', why: 'an admission policy refuses its writes' };
   // A standby counts too: it takes over with its own flags.
   const enabling = instances.find(({ items }) => isEnabledBy(items, name));
   if (enabling) return { state: 'on', why: `pod ${enabling.pod} does not switch it off` };

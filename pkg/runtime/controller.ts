@@ -6,6 +6,7 @@ import type { Meta } from '../model/meta.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
+import type { Precondition } from './gate.ts';
 import type { Loop, LoopSpec } from './loop.ts';
 
 /** What a controller is given for one term as leader. Nothing made from it outlives the term. */
@@ -21,6 +22,10 @@ export interface Context {
   /** Throws unless this process may write now. Call it just before any effect outside the API, such as a CSI call. */
   readonly assertLeading: () => void;
   readonly recorder: Recorder;
+  /** The controllers of the whole installation, in this process and in others. */
+  readonly installed?: readonly string[];
+  /** Ends the term because another program writes the same fields. Only for a controller that `standsDown`. */
+  readonly standDown?: (why: string) => void;
   /** The cache of one of the controller's `watches`. */
   cachedClient<T extends Meta>(kind: Kind<T>): CachedClient<T>;
   /**
@@ -38,6 +43,9 @@ export interface Controller {
   readonly leaseName: string;
   /** Holds its Lease even where leader election is off, because nothing else keeps two of it apart. */
   readonly alwaysElects?: boolean;
+  readonly preconditions?: readonly Precondition[];
+  /** Stops for good when it sees another writer, instead of only raising the alarm. */
+  readonly standsDown?: boolean;
   /** The component that its events name. */
   readonly eventSource: string;
   readonly watches: readonly Kind<Meta>[];

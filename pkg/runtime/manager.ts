@@ -4,6 +4,7 @@ import type { BackoffPolicy } from '../time/backoff.ts';
 import { childController, finishesWithin, sleep } from '../time/waiting.ts';
 import { Caches } from './caches.ts';
 import type { Controller } from './controller.ts';
+import { Gate } from './gate.ts';
 import { Elector, type ElectionSettings, type Term } from './leader-election.ts';
 import { runTerm } from './term.ts';
 import { WriteCheck } from './write-check.ts';
@@ -11,6 +12,8 @@ import { WriteCheck } from './write-check.ts';
 export interface ManagerOptions extends InformerServices {
   readonly controllers: readonly Controller[];
   readonly backoff: BackoffPolicy;
+  /** The controllers of the whole installation, in this process and in others. */
+  readonly installed?: readonly string[];
   readonly leaderElect: boolean;
   readonly election: ElectionSettings;
   /** Set for a dry run, which takes no Lease and writes nothing. */
@@ -22,6 +25,7 @@ interface History {
   readonly ended: AbortSignal;
   readonly caches: Caches;
   readonly electors: ReadonlyMap<Controller, Elector>;
+  readonly gates: ReadonlyMap<Controller, Gate>;
   readonly writeCheck: WriteCheck;
 }
 
@@ -48,9 +52,9 @@ export class Manager implements Health {
 
   readiness(): string[] {
     if (!this.#history) return ['starting'];
-    const { ended, caches, electors, writeCheck } = this.#history;
+    const { ended, caches, electors, gates, writeCheck } = this.#history;
     if (ended.aborted) return ['starting again, because etcd was restored'];
-    return [...caches.all, ...electors.values(), writeCheck].flatMap(({ problem }) => problem ?? []);
+    return [...caches.all, ...electors.values(), ...gates.values(), writeCheck].flatMap(({ problem }) => problem ?? []);
   }
 
   /** Resolves after `stopping` is aborted, once work is drained and the Leases are released. */
@@ -62,14 +66,16 @@ export class Manager implements Health {
   }
 
   async #runOneHistory(stopping: AbortSignal): Promise<void> {
-    const { clock, controllers } = this.#options;
+    const { clock } = this.#options;
     const watching = childController();
     const stop = childController(stopping);
     const history = (this.#history = this.#newHistory(stop));
     const watches = [history.caches.run(watching.signal)];
     for (const elector of history.electors.values()) watches.push(elector.watch(watching.signal));
     try {
-      await Promise.all(controllers.map((controller) => this.#runOne(controller, history, stop.signal)));
+      await Promise.all(
+        [...history.gates].map(([controller, gate]) => this.#runOne(controller, gate, history, stop.signal)),
+      );
     } finally {
       stop.abort();
       watching.abort();
@@ -102,28 +108,43 @@ export class Manager implements Health {
       electors.set(controller, elector);
     }
     const kinds = controllers.flatMap(({ watches }) => watches);
+    const caches = new Caches(kinds, options, onNewHistory);
+    const gateOf = ({ name, preconditions = [] }: Controller): Gate =>
+      new Gate(name, preconditions, { ...options, caches, signal: stop.signal });
     return {
       ended: end.signal,
-      caches: new Caches(kinds, options, onNewHistory),
+      caches,
       electors,
+      gates: new Map(controllers.map((controller) => [controller, gateOf(controller)])),
       writeCheck: new WriteCheck(options, election.namespace, stop.signal),
     };
   }
 
-  async #runOne(controller: Controller, history: History, stopping: AbortSignal): Promise<void> {
+  async #runOne(controller: Controller, gate: Gate, history: History, stopping: AbortSignal): Promise<void> {
     const { caches, writeCheck, ended } = history;
     const informers = controller.watches.map((kind) => caches.of(kind));
     const services = { ...this.#options, caches, writeCheck, historyEnded: ended };
-    const lead = (term: Term): Promise<boolean> => runTerm(controller, term, services, stopping);
+    let reopening: Promise<void> | undefined;
+    const lead = async (term: Term): Promise<boolean> => {
+      const mayRelease = await gate.lead(term, (halt, standDown) =>
+        runTerm(controller, term, { ...services, standDown }, halt),
+      );
+      if (!gate.isOpen) reopening = gate.opened();
+      return mayRelease;
+    };
     // A replica that cannot fill its caches must not take the Lease from one that can.
     await Promise.all(informers.map((informer) => informer.synced(stopping)));
+    await gate.opened();
     const isEligible = (): boolean =>
-      !writeCheck.problem && informers.every(({ failingForMs }) => failingForMs === undefined);
+      gate.isOpen && !writeCheck.problem && informers.every(({ failingForMs }) => failingForMs === undefined);
     const elector = history.electors.get(controller);
     if (elector) return elector.campaign(stopping, { lead, isEligible });
-    const term = childController();
     const assertHeld = this.#options.dryRunGraceMs === undefined ? () => undefined : refuseWrite;
-    await lead({ signal: term.signal, assertHeld });
-    term.abort();
+    while (!stopping.aborted) {
+      const term = childController();
+      await lead({ signal: term.signal, assertHeld });
+      term.abort();
+      await reopening;
+    }
   }
 }

@@ -11,7 +11,7 @@ import type { ElectionSettings, Term } from './leader-election.ts';
 import { Loop } from './loop.ts';
 import type { WriteCheck } from './write-check.ts';
 
-export interface TermServices extends InformerServices {
+export interface TermServices extends InformerServices, Pick<Context, 'installed' | 'standDown'> {
   readonly caches: Caches;
   readonly writeCheck: WriteCheck;
   /** Aborted when the server has contradicted the caches. */
@@ -70,6 +70,8 @@ function start(controller: Controller, term: Term, services: TermServices, signa
     dryRun,
     recorder,
     assertLeading,
+    installed: services.installed,
+    standDown: controller.standsDown ? services.standDown : undefined,
     cachedClient: (kind) => new CachedClient(caches.of(kind), client, signal),
     withLeaseDeadline(kind, check) {
       const { timeoutMs, assertFits } = term.withLeaseDeadline?.() ?? {};
@@ -117,9 +119,9 @@ export async function runTerm(
   const { signal } = windDown;
   const unlink = onAbort(stopping, () => windDown.abort());
   onAbort(signal, unlink);
-  if (term.lease) {
-    void resignWhenStalled(controller, services, windDown);
-    // The last leader's final writes may not have reached this replica's watches yet.
+  if (term.lease) void resignWhenStalled(controller, services, windDown);
+  if (term.lease ?? controller.standsDown) {
+    // The last writer's final writes may not have reached this replica's watches yet.
     await Promise.all(controller.watches.map((kind) => caches.of(kind).catchUp(signal)));
   }
   if (signal.aborted) return !historyEnded.aborted;

@@ -131,9 +131,7 @@ alone(
         await eventually(`${controller} sees a foreign write`, () => second.metric(FOREIGN_WRITES, { controller }));
       const events = () => w.api.list('Event', { fieldSelector: 'reason=TwoWriters' });
       await eventually('both have raised an event', async () => (await events()).length >= 2);
-      expect((await events()).map(({ message }) => message).join()).toContain(
-        '--controllers=*,-persistentvolume-binder-controller',
-      );
+      for (const { message } of await events()) expect(message.split(' ').at(-1)).toBe(FLAG);
       await eventually('doctor sees it too', async () => (await doctor())[0].reason === 'TwoWriters');
     } finally {
       churn?.stop();

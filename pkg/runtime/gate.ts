@@ -1,0 +1,140 @@
+import type { InformerServices } from '../cache/informer.ts';
+import { messageOf } from '../model/error-text.ts';
+import { aborted, childController, sleep } from '../time/waiting.ts';
+import type { Caches } from './caches.ts';
+import type { Term } from './leader-election.ts';
+
+const REASONS = ['OtherInstallation', 'InterlockNotInForce', 'InTreeVolumes', 'TwoWriters', 'CheckFailed'] as const;
+
+/** Why a controller must not write. */
+export interface Obstacle {
+  readonly reason: (typeof REASONS)[number];
+  readonly why: string;
+}
+
+export interface GateServices extends InformerServices {
+  readonly caches: Caches;
+  /** Ends a check early. */
+  readonly signal: AbortSignal;
+}
+
+/** Something that must hold, besides the Lease, for a controller to write. */
+export interface Precondition {
+  /** Rejects if it cannot tell. */
+  check(services: GateServices): Promise<Obstacle | undefined>;
+  /** Checked throughout a term, and not only before it. */
+  readonly isContinuous?: boolean;
+}
+
+/** Runs a term until `halt` is aborted, and resolves with whether the Lease may be released. */
+type Work = (halt: AbortSignal, standDown: (why: string) => void) => Promise<boolean>;
+
+const RECHECK_MS = 1000;
+const CHECK_TIMEOUT_MS = 10_000;
+
+/** Lets one controller write only while its preconditions hold. */
+export class Gate {
+  readonly #preconditions: readonly Precondition[];
+  readonly #services: GateServices;
+  #obstacle: Obstacle | undefined;
+  #hasChecked = false;
+
+  constructor(controller: string, preconditions: readonly Precondition[], services: GateServices) {
+    const { client, log, metrics, signal } = services;
+    this.#preconditions = preconditions;
+    this.#services = {
+      ...services,
+      client: client.with({ signal, timeoutMs: CHECK_TIMEOUT_MS }),
+      log: log.child({ controller }),
+    };
+    if (preconditions.length === 0) return;
+    metrics.gauge(
+      'volume_controllers_blocked',
+      '1 while a controller writes nothing because another writer may be at work.',
+      ['controller', 'reason'],
+      () => REASONS.map((reason) => [{ controller, reason }, Number(reason === this.#obstacle?.reason)]),
+      signal,
+    );
+  }
+
+  get isOpen(): boolean {
+    return !this.#obstacle;
+  }
+
+  /** What keeps the process unready. To wait for another installation's Lease is to be a standby, which is ready. */
+  get problem(): string | undefined {
+    if (!this.#hasChecked && this.#preconditions.length) return 'checking for other writers';
+    return this.#obstacle?.reason === 'OtherInstallation' ? undefined : this.#obstacle?.why;
+  }
+
+  /** Resolves when every precondition holds, or the process is stopping. */
+  async opened(): Promise<void> {
+    const { clock, signal } = this.#services;
+    while (!signal.aborted && this.#obstacle?.reason !== 'TwoWriters') {
+      this.#set(await this.#check(this.#preconditions));
+      if (this.isOpen) return;
+      await sleep(clock, RECHECK_MS, signal);
+    }
+    await aborted(signal);
+  }
+
+  /** Runs one term behind the gate. If the gate is shut afterwards, the caller waits for `opened`. */
+  async lead(term: Term, work: Work): Promise<boolean> {
+    // Checked with the Lease in hand, so that of two installations that start together at least one sees the other.
+    this.#set(await this.#check(this.#preconditions));
+    if (!this.isOpen) return true;
+
+    const halt = childController(this.#services.signal);
+    const continuous = this.#preconditions.filter(({ isContinuous }) => isContinuous);
+    let rival: string | undefined;
+    if (continuous.length) void this.#watch(continuous, halt);
+    const mayRelease = await work(halt.signal, (why) => {
+      rival ??= why;
+      halt.abort();
+    }).finally(() => halt.abort());
+    if (rival === undefined) return mayRelease;
+
+    // A lapsed precondition explains the other writer, and may come back. Nothing else does, so this lasts until a restart.
+    const lapse = await this.#check(continuous);
+    this.#set(lapse && lapse.reason !== 'CheckFailed' ? lapse : { reason: 'TwoWriters', why: rival });
+    if (this.#obstacle?.reason !== 'TwoWriters') return mayRelease;
+    // The Lease is kept, or a standby that has not seen the other writer would carry on.
+    await Promise.race([aborted(term.signal), aborted(this.#services.signal)]);
+    return mayRelease;
+  }
+
+  async #watch(preconditions: readonly Precondition[], halt: AbortController): Promise<void> {
+    const hasHalted = (): boolean => halt.signal.aborted;
+    for (;;) {
+      await sleep(this.#services.clock, RECHECK_MS, halt.signal);
+      const obstacle = hasHalted() ? undefined : await this.#check(preconditions);
+      if (hasHalted()) return;
+      // An API server that does not answer is for the Lease to deal with.
+      if (!obstacle || obstacle.reason === 'CheckFailed') continue;
+      this.#set(obstacle);
+      return halt.abort();
+    }
+  }
+
+  async #check(preconditions: readonly Precondition[]): Promise<Obstacle | undefined> {
+    try {
+      for (const precondition of preconditions) {
+        const obstacle = await precondition.check(this.#services);
+        if (obstacle) return obstacle;
+      }
+      return undefined;
+    } catch (error) {
+      return { reason: 'CheckFailed', why: `cannot check for other writers: ${messageOf(error)}` };
+    }
+  }
+
+  #set(obstacle: Obstacle | undefined): void {
+    const { log, signal } = this.#services;
+    if (obstacle?.reason !== this.#obstacle?.reason && !signal.aborted) {
+      if (!obstacle) log.info('free to write');
+      else log[obstacle.reason === 'CheckFailed' ? 'warn' : 'error']('writing nothing', { ...obstacle });
+    }
+    this.#obstacle = obstacle;
+    this.#hasChecked = true;
+  }
+}
