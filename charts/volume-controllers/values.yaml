@@ -1,7 +1,7 @@
 image:
   # No image is published: build the Dockerfile and name your copy here.
   repository: volume-controllers
-  # Defaults to the chart's appVersion.
+  # Defaults to the chart's appVersion. Quote one such as "1.10".
   tag: ""
   # Such as sha256:..., which then decides instead of the tag.
   digest: ""
@@ -12,13 +12,16 @@ nameOverride: ""
 fullnameOverride: ""
 
 # Each enabled controller gets its own Deployment, ServiceAccount and Lease. Each also takes `replicas` and
-# `resources`, which are laid over the shared ones below, and `extraArgs`, `extraVolumes` and
-# `extraVolumeMounts`, which follow the shared ones.
+# `resources`, which are laid over the shared ones below, `extraArgs`, `extraVolumes`, `extraVolumeMounts` and
+# `extraContainers`, which follow the shared ones, and `nodeSelector`, `affinity`, `tolerations`,
+# `topologySpreadConstraints` and `priorityClassName`, which replace them.
 controllers:
   attach-detach:
     enabled: true
     # How long an unwanted volume stays on a NotReady node that may have it mounted, or `never`.
     forceDetachTimeout: 6m
+    # Passed as --unhealthy-node-threshold if set: a share of the nodes such as 0.55, or `off`.
+    unhealthyNodeThreshold: ""
   pv-binder:
     enabled: true
     # Where the binder may create and delete the pods that scrub volumes with the Recycle policy: `default`, unless a
@@ -39,6 +42,20 @@ controllers:
 # Run all enabled controllers in one Deployment, with one ServiceAccount and shared caches.
 allInOne: false
 
+interlock:
+  # Admission policies that refuse kube-controller-manager the writes of the enabled controllers.
+  enabled: true
+  # Its user names, if it runs as neither its own ServiceAccounts nor system:kube-controller-manager.
+  extraUsers: []
+
+takeover:
+  # Install while the built-in controllers are still on, and rely on the interlock; see docs/install.md.
+  enabled: false
+
+failover:
+  # Adds --enable-failover to attach-detach's process, with the right to delete pods.
+  enabled: false
+
 dryRun:
   # Log what would be done, beside a live kube-controller-manager. One replica, no Lease, read-only RBAC.
   enabled: false
@@ -46,8 +63,40 @@ dryRun:
   gracePeriod: 1m
 
 preflight:
-  # Stop an install or upgrade if kube-controller-manager still runs one of the enabled controllers.
+  # Stop an install or upgrade if kube-controller-manager still runs one of the enabled controllers, if another
+  # installation does, or if a takeover would be unsafe.
   enabled: true
+
+tests:
+  # The objects of `helm test`. `auto` leaves them out of `helm template`.
+  enabled: auto
+
+serviceAccount:
+  create: true
+  # One account for all controllers, in place of one each. Needed if `create` is false.
+  name: ""
+  annotations: {}
+  labels: {}
+  # automountServiceAccountToken: false
+
+rbac:
+  create: true
+  # Users that get the controllers' rights and priority too, for a process outside the chart such as a static pod.
+  extraUsers: []
+
+flowSchema:
+  # Gives the controllers the same API priority as kube-controller-manager.
+  enabled: true
+
+# These two keep the controllers working while the pod network or the `kubernetes` Service is down. On the host's
+# network, the controllers listen on consecutive ports from metrics.port, and each replica needs a node of its own.
+hostNetwork: false
+apiServer:
+  # A name or address that the server's certificate lists.
+  host: ""
+  port: 6443
+dnsPolicy: ""
+dnsConfig: {}
 
 replicas: 2
 # Enough for about 15,000 volumes; see docs/performance.md. The heap is sized from the memory limit.
@@ -66,6 +115,12 @@ extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
+extraContainers: []
+
+# Each takes `enabled`, and a probe's timings and thresholds.
+startupProbe: {}
+livenessProbe: {}
+readinessProbe: {}
 
 commonLabels: {}
 commonAnnotations: {}
@@ -94,11 +149,12 @@ tolerations:
     effect: NoSchedule
   - key: CriticalAddonsOnly
     operator: Exists
+# How long a pod stays on a node that is unreachable or not ready, unless `tolerations` covers that.
+deadNodeTolerationSeconds: 5
+# Keeps a controller's replicas on different nodes, as long as there are enough that can take them.
+spreadByHost: true
 # A constraint without a labelSelector gets that of its Deployment.
 topologySpreadConstraints:
-  - topologyKey: kubernetes.io/hostname
-    maxSkew: 1
-    whenUnsatisfiable: ScheduleAnyway
   - topologyKey: topology.kubernetes.io/zone
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
@@ -107,6 +163,8 @@ podDisruptionBudget:
   # Made for each Deployment that has more than one replica.
   enabled: true
   maxUnavailable: 1
+  # If set, it is used instead.
+  # minAvailable: 1
 
 metrics:
   # Serves /metrics, /healthz and /readyz.
@@ -114,12 +172,25 @@ metrics:
   # The `job` label that the ServiceMonitor sets, and that the alerts and the dashboard select. Defaults to the
   # name of the Service.
   job: ""
+  tls:
+    # Serve over TLS, and give /metrics only to callers whom RBAC allows to get that URL.
+    enabled: false
+    # A Secret with tls.crt and tls.key, and for the ServiceMonitor ca.crt.
+    secretName: ""
   service:
     annotations: {}
   serviceMonitor:
     enabled: false
+    # Defaults to the release's.
+    namespace: ""
     labels: {}
+    annotations: {}
     interval: 30s
+    scrapeTimeout: ""
+    relabelings: []
+    metricRelabelings: []
+    # With metrics.tls. Defaults to the Secret's ca.crt and the name <Service>.<namespace>.svc.
+    tlsConfig: {}
   prometheusRule:
     enabled: false
     labels: {}

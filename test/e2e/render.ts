@@ -7,8 +7,9 @@ export const MONITORING = { metrics: { serviceMonitor: on, prometheusRule: on, d
 export const PROTECTION_AND_EPHEMERAL = ['pvc-protection', 'pv-protection', 'vac-protection', 'ephemeral-volume'];
 
 /** The chart's objects, hooks included. */
-export async function render(values = {}, { helm = process.env.HELM_4, release = RELEASE } = {}) {
-  const args = ['template', release, CHART, `--namespace=${RELEASE}`, '--values=-'];
+export async function render(values = {}, options = {}) {
+  const { helm = process.env.HELM_4, release = RELEASE, chart = CHART, flags = [] } = options;
+  const args = ['template', release, chart, `--namespace=${RELEASE}`, '--values=-', ...flags];
   return loadAll(await run(helm, args, { input: JSON.stringify(values) })).filter(Boolean);
 }
 

@@ -1,3 +1,8 @@
+{{/*
+`helm upgrade --reuse-values` brings the values of the older chart, without the keys that were added since. So those
+keys are read as (.Values.a).b, and a missing one means its default.
+*/}}
+
 {{- define "volume-controllers.name" -}}
 {{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
 {{- end }}
@@ -62,7 +67,7 @@ metadata:
 {{- sortAlpha $items | join "," }}
 {{- end }}
 
-{{/* The Deployments, as YAML: for each component, its controllers, replicas, resources and extra lists. */}}
+{{/* The Deployments, as YAML: for each component, its controllers, replicas, resources, extra lists and scheduling. */}}
 {{- define "volume-controllers.workloads" -}}
 {{- $workloads := dict }}
 {{- range $name := include "volume-controllers.enabled" . | splitList "," }}
@@ -70,10 +75,14 @@ metadata:
 {{- $component := $.Values.allInOne | ternary "all-in-one" $name }}
 {{- $workload := get $workloads $component | default (dict "controllers" list "replicas" $.Values.replicas "resources" (deepCopy ($.Values.resources | default dict))) }}
 {{- $_ := set $workload "controllers" (append $workload.controllers $name) }}
-{{- range $key := list "extraArgs" "extraVolumes" "extraVolumeMounts" }}
+{{- range $key := list "extraArgs" "extraVolumes" "extraVolumeMounts" "extraContainers" }}
 {{- $_ = set $workload $key (concat (get $workload $key | default (get $.Values $key) | default list) (get $own $key | default list)) }}
 {{- end }}
-{{- range $key := list "replicas" "resources" }}
+{{- $scheduling := list "nodeSelector" "affinity" "tolerations" "topologySpreadConstraints" "priorityClassName" }}
+{{- range $key := $scheduling }}
+{{- $_ = set $workload $key (get (hasKey $own $key | ternary $own $.Values) $key) }}
+{{- end }}
+{{- range $key := concat (list "replicas" "resources") $scheduling }}
 {{- if and $.Values.allInOne (hasKey $own $key) }}
 {{- fail (printf "controllers.%s.%s has no effect with allInOne: set %s instead" $name $key $key) }}
 {{- end }}
@@ -86,17 +95,21 @@ metadata:
 {{- toYaml $workloads }}
 {{- end }}
 
-{{/* The fields that the controllers' pods and the hooks' pods share. */}}
+{{/* The fields that the controllers' pods and the hooks' pods share. Takes root, and optionally scheduling. */}}
 {{- define "volume-controllers.podSpec" -}}
 enableServiceLinks: false
-{{- with pick .Values "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
-{{- range $key, $value := . }}
+{{- $values := .root.Values }}
+{{- $fields := pick (.scheduling | default $values) "nodeSelector" "affinity" "tolerations" }}
+{{- range $key, $value := merge $fields (pick $values "imagePullSecrets" "hostNetwork" "dnsPolicy" "dnsConfig") }}
 {{- with $value }}
 {{ $key }}: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
+{{- if hasKey ($values.serviceAccount | default dict) "automountServiceAccountToken" }}
+# The account's setting is for other pods: these cannot work without a token.
+automountServiceAccountToken: true
 {{- end }}
-{{- with .Values.podSecurityContext }}
+{{- with $values.podSecurityContext }}
 securityContext: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
@@ -111,8 +124,12 @@ metadata:
 {{- end }}
 
 {{- define "volume-controllers.container" -}}
-{{- $image := .Values.image -}}
-image: {{ printf "%s:%s%s" $image.repository ($image.tag | default .Chart.AppVersion) (empty $image.digest | ternary "" (printf "@%s" $image.digest)) | quote }}
+{{- $image := .Values.image }}
+{{- /* A values file gives a number as a float, which would print as 2.0261225e+07. */}}
+{{- $tag := $image.tag }}
+{{- if kindIs "float64" $tag }}{{ $tag = int64 $tag }}{{ end }}
+{{- $tag = kindIs "invalid" $tag | ternary "" (toString $tag) -}}
+image: {{ printf "%s:%s%s" $image.repository ($tag | default .Chart.AppVersion) (empty $image.digest | ternary "" (printf "@%s" $image.digest)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- with .Values.securityContext }}
@@ -120,35 +137,34 @@ securityContext: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/*
-A role and its binding to the component's ServiceAccount. Takes the arguments of "metadata", and rules.
-*/}}
-{{- define "volume-controllers.grant" -}}
-{{- $kind := .clusterScoped | default false | ternary "ClusterRole" "Role" }}
-{{- $account := printf "%s-%s" (include "volume-controllers.fullname" .root) .component }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-{{ include "volume-controllers.metadata" . }}
-rules: {{- toYaml .rules | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-{{ include "volume-controllers.metadata" . }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $kind }}
-  name: {{ .name | default $account | quote }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $account | quote }}
-    namespace: {{ .root.Release.Namespace | quote }}
+{{/* The variables that every container gets, as a YAML list. */}}
+{{- define "volume-controllers.env" -}}
+{{- with (.Values.apiServer).host }}
+- { name: KUBERNETES_SERVICE_HOST, value: {{ quote . }} }
+- { name: KUBERNETES_SERVICE_PORT, value: {{ $.Values.apiServer.port | default 6443 | int | quote }} }
+{{- end }}
+{{- with .Values.extraEnv }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
-{{/* Takes the arguments of "metadata". */}}
-{{- define "volume-controllers.serviceAccount" }}
----
-apiVersion: v1
-kind: ServiceAccount
-{{ include "volume-controllers.metadata" . }}
+{{/* Not empty if Helm is talking to a cluster, which `helm template` is not. */}}
+{{- define "volume-controllers.isLive" -}}
+{{ if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if the objects of `helm test` are rendered. Anything but Helm would create them with the rest. */}}
+{{- define "volume-controllers.hasTest" -}}
+{{- $wanted := (.Values.tests).enabled | toString }}
+{{- $canPass := and (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) (ne (toString (.Values.rbac).create) "false") }}
+{{- if and $canPass (ne $wanted "false") (or (eq $wanted "true") (include "volume-controllers.isLive" .)) }}true{{ end }}
+{{- end }}
+
+{{/* The apiVersion of MutatingAdmissionPolicy, if the server has it. */}}
+{{- define "volume-controllers.mutatingVersion" -}}
+{{- $served := list }}
+{{- range list "admissionregistration.k8s.io/v1" "admissionregistration.k8s.io/v1beta1" }}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}{{ $served = append $served . }}{{ end }}
+{{- end }}
+{{- first $served | default "" }}
 {{- end }}

@@ -15,7 +15,9 @@ spec:
       {{- end }}
   egress:
     - ports:
-        {{- range .apiServerPorts }}
+        {{- $ports := .apiServerPorts }}
+        {{- if ($.Values.apiServer).host }}{{ $ports = append $ports ($.Values.apiServer.port | default 6443) }}{{ end }}
+        {{- range $ports | toStrings | uniq }}
         - { protocol: TCP, port: {{ int . }} }
         {{- end }}
       {{- with .apiServerTo }}

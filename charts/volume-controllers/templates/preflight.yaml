@@ -8,6 +8,9 @@
 {{- $rules := list
   (dict "apiGroups" (list "") "resources" (list "nodes" "persistentvolumes" "persistentvolumeclaims") "verbs" (list "list"))
   (dict "apiGroups" (list "storage.k8s.io") "resources" (list "volumeattachments") "verbs" (list "list")) }}
+{{- /* Another installation's Leases. */}}
+{{- $leases := dict "root" . "controllers" (include "volume-controllers.enabled" . | splitList ",") }}
+{{- $rules = append $rules (include "volume-controllers.leaseRule" $leases | fromYaml | merge (dict "verbs" (list "list"))) }}
 {{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $rules) $own) }}
 
 {{- /* kube-controller-manager's flags, and when it started. */}}
@@ -19,18 +22,25 @@
 {{- /* A claim that can never bind, to see who answers it. */}}
 {{- $rules = list (dict "apiGroups" (list "") "resources" (list "persistentvolumeclaims") "verbs" (list "create" "get" "patch" "delete")) }}
 {{- include "volume-controllers.grant" (merge (dict "rules" $rules) $own) }}
+
+{{- /* Without Helm, nothing deletes the Job, and its pod template cannot be changed. So each set of values gets its own. */}}
+{{- $isLive := include "volume-controllers.isLive" . }}
+{{- $job := empty $isLive | ternary (printf "%s-%s" $name (list .Values .Chart.Version .Chart.AppVersion | toJson | sha256sum | trunc 6)) $name }}
 ---
 apiVersion: batch/v1
 kind: Job
-{{ include "volume-controllers.metadata" (dict "root" . "component" "preflight" "annotations" (merge (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-failed") $hook)) }}
+{{ include "volume-controllers.metadata" (dict "root" . "name" $job "component" "preflight" "annotations" (merge (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-failed") $hook)) }}
 spec:
   backoffLimit: 0
+  {{- if not $isLive }}
+  ttlSecondsAfterFinished: 3600
+  {{- end }}
   template:
     {{- include "volume-controllers.podMetadata" $own | nindent 4 }}
     spec:
-      serviceAccountName: {{ quote $name }}
+      serviceAccountName: {{ include "volume-controllers.account" $own | quote }}
       restartPolicy: Never
-      {{- include "volume-controllers.podSpec" . | nindent 6 }}
+      {{- include "volume-controllers.podSpec" $own | nindent 6 }}
       containers:
         - name: preflight
           {{- include "volume-controllers.container" . | nindent 10 }}
@@ -38,8 +48,12 @@ spec:
             - preflight
             - --controllers={{ include "volume-controllers.enabled" . }}
             - --probe-namespace={{ .Release.Namespace }}
-          {{- with .Values.extraEnv }}
-          env: {{- toYaml . | nindent 12 }}
+            - --leader-elect-resource-namespace={{ .Release.Namespace }}
+            {{- if (.Values.takeover).enabled }}
+            - --takeover
+            {{- end }}
+          {{- with include "volume-controllers.env" . | trim }}
+          env: {{- . | nindent 12 }}
           {{- end }}
           resources: {{- toYaml (.Values.resources | default dict) | nindent 12 }}
 {{- end }}

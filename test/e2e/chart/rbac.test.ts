@@ -30,6 +30,9 @@ function rightsOf(objects, component) {
     .sort();
 }
 
+const leaseRights = (lease) =>
+  ['create', 'get', 'list', 'update', 'watch'].map((verb) => `${verb} leases in ${RELEASE} named ${lease}`);
+
 const live = await render({ controllers });
 const dry = await render({ controllers, dryRun: { enabled: true } });
 
@@ -43,10 +46,10 @@ for (const { name, watches, leaseName } of CONTROLLERS) {
         watches.map(({ resource }) => `watch ${resource.plural}`).sort(),
       ));
 
-    it('may touch no Lease but its own', () =>
+    it("may write no Lease but its own, and look only for another installation's of that name", () =>
       assert.deepEqual(
         rights.filter((right) => right.includes('leases')),
-        ['create', 'get', 'list', 'update', 'watch'].map((verb) => `${verb} leases in ${RELEASE} named ${leaseName}`),
+        [...leaseRights(leaseName), `list leases named ${leaseName}`].sort(),
       ));
 
     it('may only read in a dry run', () =>
@@ -66,6 +69,11 @@ it("all-in-one has the sum of the controllers' rights", async () =>
     rightsOf(await render({ controllers, allInOne: true }), 'all-in-one'),
     [...new Set(CONTROLLERS.flatMap(({ name }) => rightsOf(live, name)))].sort(),
   ));
+
+it('the accounts of the other layout may only release their Leases', async () => {
+  assert.deepEqual(rightsOf(live, 'all-in-one'), CONTROLLERS.flatMap(({ leaseName }) => leaseRights(leaseName)).sort());
+  assert.deepEqual(rightsOf(await render({ allInOne: true }), 'expand'), leaseRights('volume-controllers-expand'));
+});
 
 it("the binder may write pods only in the recyclers' namespaces", async () => {
   const podWrites = (objects) => rightsOf(objects, 'pv-binder').filter((right) => /^(create|delete) pods/.test(right));

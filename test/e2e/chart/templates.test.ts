@@ -11,6 +11,7 @@ const on = { enabled: true };
 const EVERYTHING = {
   ...MONITORING,
   networkPolicy: on,
+  tests: on,
   controllers: Object.fromEntries(PROTECTION_AND_EPHEMERAL.map((name) => [name, on])),
 };
 const podSpecs = (objects) =>
@@ -47,6 +48,9 @@ for (const version of [3, 4]) {
       [{ resources: { limit: { memory: '1Gi' } } }, /limit\b/],
       [{ resources: { limits: { memory: '1GB' } } }, /memory/],
       [{ metrics: { servicemonitor: on } }, /servicemonitor/],
+      [{ image: { tag: 1.5 } }, /image.tag/],
+      [{ apiServer: { host: 'https://a:6443' } }, /apiServer.host/],
+      [{ controllers: { 'attach-detach': { unhealthyNodeThreshold: 55 } } }, /unhealthyNodeThreshold/],
       [{ podLabels: { tier: 1 } }, /tier/],
       [{ allInOne: true, controllers: { expand: { replicas: 1 } } }, /controllers.expand.replicas has no effect/],
     ])
@@ -71,7 +75,7 @@ describe('the chart', () => {
   });
 
   it('leaves a controller that is off out of the Deployments, the preflight, the alerts and the test', async () => {
-    const objects = await render({ ...MONITORING, controllers: { 'pv-binder': { enabled: false } } });
+    const objects = await render({ ...MONITORING, tests: on, controllers: { 'pv-binder': { enabled: false } } });
     assert.deepEqual(ofKind(objects, 'Pod', 'PersistentVolume'), []);
     assert.doesNotMatch(JSON.stringify(objects), /volume-controllers-pv-binder|recycler|--controllers=[^"]*pv-binder/);
     const off = Object.fromEntries(['attach-detach', 'expand', 'pv-binder'].map((name) => [name, { enabled: false }]));
@@ -106,7 +110,7 @@ describe('the chart', () => {
   it('gives every pod, hooks included, the image, the pull secrets and a read-only root', async () => {
     const digest = `sha256:${'0'.repeat(64)}`;
     const image = { repository: 'host:5000/a/b', tag: '1.10', digest };
-    const specs = podSpecs(await render({ image, imagePullSecrets: [{ name: 'pull' }] }));
+    const specs = podSpecs(await render({ image, tests: on, imagePullSecrets: [{ name: 'pull' }] }));
     assert.equal(specs.length, 5);
     for (const { imagePullSecrets, containers } of specs) {
       assert.deepEqual([imagePullSecrets, containers[0].image], [[{ name: 'pull' }], `host:5000/a/b:1.10@${digest}`]);
@@ -135,7 +139,8 @@ describe('the chart', () => {
     for (const release of ['1.x', `${'a'.repeat(52)}b`, `${'a'.repeat(52)}c`]) {
       for (const { kind, metadata } of await render(EVERYTHING, { release })) {
         assert.match(metadata.name, /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/);
-        names.push(`${kind} ${metadata.name}`);
+        // The policies share their names on purpose.
+        if (!kind.includes('AdmissionPolicy')) names.push(`${kind} ${metadata.name}`);
       }
     }
     assert.equal(new Set(names).size, names.length);

@@ -1,4 +1,4 @@
-{{- if and (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) }}
+{{- if include "volume-controllers.hasTest" . }}
 {{- $name := printf "%s-test" (include "volume-controllers.fullname" .) }}
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $own := dict "root" . "component" "test" "annotations" $hook }}
@@ -33,9 +33,9 @@ apiVersion: v1
 kind: Pod
 {{ include "volume-controllers.metadata" (dict "root" . "component" "test" "labels" .Values.podLabels "annotations" (merge (dict "helm.sh/hook-weight" "2" "helm.sh/hook-output-log-policy" "hook-failed") $hook (.Values.podAnnotations | default dict))) }}
 spec:
-  serviceAccountName: {{ quote $name }}
+  serviceAccountName: {{ include "volume-controllers.account" $own | quote }}
   restartPolicy: Never
-  {{- include "volume-controllers.podSpec" . | nindent 2 }}
+  {{- include "volume-controllers.podSpec" $own | nindent 2 }}
   containers:
     - name: test
       {{- include "volume-controllers.container" . | nindent 6 }}
@@ -46,8 +46,8 @@ spec:
         - { name: NAMESPACE, value: {{ quote .Release.Namespace }} }
         - { name: CLAIM, value: {{ quote $name }} }
         - { name: NODE_EXTRA_CA_CERTS, value: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt }
-        {{- with .Values.extraEnv }}
-        {{- toYaml . | nindent 8 }}
+        {{- with include "volume-controllers.env" . | trim }}
+        {{- . | nindent 8 }}
         {{- end }}
       resources: {{- toYaml (.Values.resources | default dict) | nindent 8 }}
 {{- end }}

@@ -1,0 +1,51 @@
+import { execFileSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { loadAll } from 'js-yaml';
+import { eventually } from './wait.ts';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+let helm;
+
+function findHelm() {
+  const script =
+    'command -v helm || { source hack/e2e/tools.sh && echo "$(conda_bin helm-3 kubernetes-helm=3)/helm"; }';
+  return (helm ??= execFileSync('bash', ['-c', script], { cwd: ROOT, encoding: 'utf8' }).trim());
+}
+
+/** The chart's rights and admission policies on a cluster with no kubelets, and the flags to run its one process. */
+export async function chartOn({ api, plane }, namespace, values = {}) {
+  const { resources } = await api.json('GET', '/apis/admissionregistration.k8s.io/v1');
+  const served = resources.map(({ kind }) => `--api-versions=admissionregistration.k8s.io/v1/${kind}`);
+  const args = ['template', namespace, 'charts/volume-controllers', `--namespace=${namespace}`, '--no-hooks'];
+  const input = JSON.stringify({ allInOne: true, ...values });
+  const objects = loadAll(execFileSync(findHelm(), [...args, ...served, '--values=-'], { cwd: ROOT, input }));
+  const policies = objects.filter(({ kind }) => kind.includes('AdmissionPolicy'));
+  for (const object of objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind))) await api.create(object);
+
+  const { serviceAccountName, containers } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec;
+  const as = `system:serviceaccount:${namespace}:${serviceAccountName}`;
+  const kubeconfig = plane.writeKubeconfig(`kubeconfig-${namespace}`, { user: { token: plane.token, as } });
+  const own = containers[0].args.slice(1).filter((flag) => !flag.startsWith('--metrics-bind-address'));
+
+  const probe = (name) =>
+    api.json('POST', `/api/v1/namespaces/default/events?dryRun=All`, {
+      metadata: { name: `${name}-probe` },
+      involvedObject: { namespace: 'default' },
+    });
+  const enforcement = (wanted) =>
+    eventually(`the policies are ${wanted}`, async () => {
+      const probes = await Promise.allSettled(policies.map(({ metadata }) => probe(metadata.name)));
+      return probes.every(({ status }) => status === (wanted === 'in force' ? 'rejected' : 'fulfilled'));
+    });
+  return {
+    flags: [...own, '--leader-elect=true', `--kubeconfig=${kubeconfig}`],
+    async lock() {
+      for (const policy of policies) await api.create(policy);
+      await enforcement('in force');
+    },
+    async unlock() {
+      for (const policy of policies) await api.remove(policy);
+      await enforcement('gone');
+    },
+  };
+}
