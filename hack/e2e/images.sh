@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# images.sh BUILD PUSH: runs the two commands that build and push the product's image. With no registry in reach, the
-# base images are stand-ins made of local files, and the push goes to an archive that the nodes import.
+# images.sh BUILD PUSH: runs the two commands that build and push the product's image, and then the release script.
+# With no public registry in reach, the base images are stand-ins made of local files.
 set -euo pipefail
 work=$E2E/state/build images=$E2E/state/images
 mkdir -p "$work" "$images"
@@ -13,7 +13,8 @@ network_config_dir = "$work/networks"
 EOF
 echo '{"default":[{"type":"insecureAcceptAnything"}]}' >"$work/policy.json"
 export CONTAINERS_CONF=$work/containers.conf
-buildah() { "$BUILDAH" --root "$work/storage" --runroot /run/buildah --storage-driver overlay "$@"; }
+builder=("$BUILDAH" --root "$work/storage" --runroot /run/buildah --storage-driver overlay)
+buildah() { "${builder[@]}" "$@"; }
 policy=(--signature-policy "$work/policy.json")
 
 add_busybox() {
@@ -57,11 +58,22 @@ stand_in runtime add_node
 stand_in toolchain add_toolchain --env npm_config_offline=true --env npm_config_cache=/npm --env "npm_config_registry=$NPM_REGISTRY"
 buildah push "${policy[@]}" --quiet localhost/busybox:e2e "docker-archive:$images/busybox.tar:localhost/busybox:e2e"
 
+# The buildah that the commands find: it has this run's storage, and builds offline.
+mkdir -p "$work/bin"
 offline=(
-  "${policy[@]}" --pull=never --isolation=chroot --volume "$NPM_CACHE:/npm:O"
-  --build-arg BUILD_IMAGE=localhost/toolchain:e2e --build-arg RUNTIME_IMAGE=localhost/runtime:e2e
+  --pull=never --layers --isolation=chroot --volume "$NPM_CACHE:/npm:O"
   --ulimit "nofile=$(ulimit -Hn):$(ulimit -Hn)" --ulimit nproc=4096:4096
 )
-eval "${1/#buildah build/buildah build \"\$\{offline[@]\}\"}"
-eval "${2/#buildah push/buildah push \"\$\{policy[@]\}\"} docker-archive:$images/product.tar:${2##* }"
-ls -l "$images"
+cat >"$work/bin/buildah" <<EOF
+#!/usr/bin/env bash
+[[ \$1 != build ]] || offline=(${offline[*]@Q})
+exec ${builder[*]@Q} "\$1" ${policy[*]@Q} "\${offline[@]}" "\${@:2}"
+EOF
+chmod +x "$work/bin/buildah"
+unset -f buildah
+PATH=$work/bin:${HELM_4%/*}:$PATH
+
+export BUILD_IMAGE=localhost/toolchain:e2e RUNTIME_IMAGE=localhost/runtime:e2e
+eval "${1/#buildah build/buildah build --build-arg BUILD_IMAGE --build-arg RUNTIME_IMAGE}"
+eval "${2/#buildah push/buildah push --tls-verify=false}"
+hack/release.sh --plain-http "${IMAGE%/*}/released"

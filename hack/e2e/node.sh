@@ -9,13 +9,18 @@ address=10.1.0.1$number
 if [[ $$ != 1 ]]; then
   # Only the namespace of inside.sh has this bridge.
   ip link show cluster >/dev/null
+  if [[ -e /run/netns/$name ]]; then
+    # It has been killed before.
+    ip link delete "$name"
+    ip netns delete "$name"
+  fi
   ip netns add "$name"
   ip link add "$name" master cluster up type veth peer name eth0 netns "$name"
   ip -n "$name" link set lo up
   ip -n "$name" link set eth0 up
   ip -n "$name" address add "$address/24" dev eth0
   ip -n "$name" route add default via 10.1.0.1
-  ip route add "10.2.$number.0/24" via "$address"
+  ip route replace "10.2.$number.0/24" via "$address"
   join_cgroup "${E2E##*/}-$name"
   exec nsenter --net="/run/netns/$name" \
     unshare --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc --propagation private bash "$0" "$@"
@@ -23,7 +28,7 @@ fi
 
 hostname "$name"
 remount_sys
-mkdir -p "$home"/{lib,log,cni,sysctl}
+mkdir -p "$home"/{lib/manifests,log,cni,sysctl}
 mount -t tmpfs tmpfs /run
 mount --bind "$home/lib" /var/lib
 mount --bind "$home/log" /var/log
@@ -55,6 +60,8 @@ sandbox_image = "localhost/busybox:e2e"
 restrict_oom_score_adj = true
 disable_apparmor = true
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "$home/cni" }
+[plugins."io.containerd.grpc.v1.cri".registry.mirrors."localhost:5000"]
+endpoint = ["http://10.1.0.1:5000"]
 EOF
 cat >"$home/kubelet.yaml" <<EOF
 apiVersion: kubelet.config.k8s.io/v1beta1
@@ -72,6 +79,7 @@ oomScoreAdj: 0
 maxOpenFiles: $(ulimit -Hn)
 makeIPTablesUtilChains: false
 resolvConf: ""
+staticPodPath: /var/lib/manifests
 volumePluginDir: /var/lib/kubelet/volume-plugins
 imageGCHighThresholdPercent: 100
 evictionHard: { memory.available: "0%", nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%" }

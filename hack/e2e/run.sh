@@ -17,8 +17,12 @@ need ip iproute2
 need pgrep procps
 need mkfs.ext4 e2fsprogs
 need promtool prometheus
+need docker-registry docker-registry
 find_helms
-kubernetes=$(conda_bin e2e-kubernetes-1.34 kubernetes-{server,node,client}=1.34 etcd)
+kubernetes=${KUBEBUILDER_ASSETS:-$(conda_bin e2e-kubernetes-1.34 kubernetes-{server,node,client}=1.34 etcd)}
+for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl; do
+  [[ -x $kubernetes/$program ]] || fail "$program is missing from $kubernetes"
+done
 # Debian's build cannot discover Kubernetes endpoints, and this one has no promtool.
 PROMETHEUS=$(conda_bin prometheus prometheus)/prometheus
 BUILDAH=$(conda_bin buildah buildah)/buildah

@@ -14,8 +14,11 @@ export const LOGS = join(process.env.E2E, 'logs');
 export const NODES = ['node-a', 'node-b'];
 export const DRIVER = 'test.csi.volume-controllers';
 export const BUSYBOX = 'localhost/busybox:e2e';
-const IMAGE = 'localhost/volume-controllers';
-const SERVICE_ADDRESS = '10.0.0.1';
+/** The nodes reach this registry through a mirror on the bridge. */
+export const IMAGE = 'localhost:5000/volume-controllers';
+const SERVICE = { host: '10.0.0.1', port: 443 };
+/** The API server's own address. It shares the Service's IP, which its certificate lists. */
+export const API_SERVER = { host: SERVICE.host, port: 6443 };
 
 /** Waits far longer than anything should take, since the machine may be busy. */
 export const until = (what, probe) => eventually(what, probe, 240, 100);
@@ -52,8 +55,7 @@ async function startControlPlane() {
       '--kubelet-preferred-address-types=InternalIP',
     ],
   });
-  // In place of kube-proxy.
-  await startRelay(plane.port, { host: SERVICE_ADDRESS, port: 443 });
+  await startRelay(plane.port, API_SERVER);
   await plane.startScheduler();
   for (const name of ['etcd.log', 'kube-apiserver.log', 'kube-scheduler.log'])
     fs.linkSync(plane.file(name), join(LOGS, name));
@@ -87,13 +89,24 @@ function helmShim(program) {
 /** The control plane, two nodes, and the test driver with our attacher and resizer. Nothing of the chart is installed. */
 export async function startCluster() {
   const env = { ...process.env, IMAGE };
+  const storage = { filesystem: { rootdirectory: join(STATE, 'registry') } };
+  start('registry', 'docker-registry', [
+    'serve',
+    writeState('registry.json', { version: '0.1', storage, http: { addr: ':5000' } }),
+  ]);
   const images = launch('bash', ['hack/e2e/images.sh', COMMANDS.build, COMMANDS.push], join(LOGS, 'images.log'), env);
   const plane = await startControlPlane();
+  // In place of kube-proxy.
+  let service = await startRelay(plane.port, SERVICE);
   const api = apiOf(plane);
   const backend = new Backend(join(STATE, 'storage'));
   const controllerSocket = join(STATE, 'controller.sock');
   const serveDriver = ['dist/test-driver.js', 'serve', `--folder=${backend.folder}`, `--name=${DRIVER}`];
   const nodes = new Map();
+  const kubeconfig = plane.writeKubeconfig('kubelet', {
+    cluster: { server: `https://${API_SERVER.host}:${API_SERVER.port}` },
+  });
+  const excused = [];
   let controllerManager;
 
   const cluster = {
@@ -144,6 +157,28 @@ export async function startCluster() {
       fs.writeFileSync(join(backend.folder, 'dead', name), '');
     },
 
+    /** Starts a node that was killed, with the disk that it had. Its taints stay. */
+    async restartNode(name) {
+      fs.rmSync(join(backend.folder, 'dead', name));
+      await startNode(name, NODES.indexOf(name));
+    },
+
+    async withServiceDown(work) {
+      service.close();
+      await work();
+      service = await startRelay(plane.port, SERVICE);
+    },
+
+    /** For a change that takes rights from pods which are still stopping. Resolves when those pods are gone. */
+    async revoking(work) {
+      const from = Date.now();
+      const pods = await api.list('Pod', { namespace: RELEASE, labelSelector: 'pod-template-hash' });
+      await work();
+      for (const pod of pods) await until(`pod ${pod.metadata.name} is gone`, async () => !(await api.get(pod)));
+      excused.push([from, Date.now()]);
+    },
+    wasRevoking: (time) => excused.some(([from, to]) => from <= time && time <= to),
+
     /** Every request that a ServiceAccount of the chart has made. */
     audit: () =>
       fs
@@ -163,7 +198,6 @@ export async function startCluster() {
   if ((await images.exited) !== 0) throw new Error(`the images were not built:\n${images.output()}`);
 
   keepPodLogs();
-  const kubeconfig = plane.writeKubeconfig('kubelet', { cluster: { server: `https://${SERVICE_ADDRESS}` } });
   async function startNode(name, index) {
     const node = start(name, 'bash', ['hack/e2e/node.sh', name, String(index + 1), kubeconfig]);
     nodes.set(name, node);

@@ -26,6 +26,14 @@ export const upgrade = (cluster, values, helm) =>
     helm,
   );
 
+/** Resolves with the field manager of whoever binds a new claim. */
+export async function binderOf(app, name) {
+  const volume = await app.volume(name);
+  await app.claim(name, { volumeName: volume.metadata.name });
+  const { metadata } = await app.until(volume, 'is bound', ({ status }) => status.phase === 'Bound');
+  return metadata.managedFields.find(({ fieldsV1 }) => fieldsV1['f:spec']?.['f:claimRef']).manager;
+}
+
 /** The output of all of the pod's containers, also once it is deleted. */
 export const logOf = ({ metadata }) =>
   readdirSync(join(LOGS, 'pods'))

@@ -26,9 +26,22 @@ export default async function (cluster) {
   assert.ok(notes.includes(`${flag}\n`), `the notes name another flag than ${flag}:\n${notes}`);
   for (const controller of THREE) {
     await leaderOf(cluster, controller);
-    assert.equal((await podsOf(cluster, controller)).length, NODES.length);
+    assert.deepEqual((await podsOf(cluster, controller)).map(({ spec }) => spec.nodeName).sort(), NODES);
   }
   assert.match(await cluster.shell(COMMANDS.test), /Phase:\s+Succeeded/);
+
+  const flowSchemaOf = (path) =>
+    cluster.shell(
+      `kubectl get --raw '${path}' -v=8 --as=system:serviceaccount:${RELEASE}:${RELEASE}-expand 2>&1 | grep -i flowschema-uid`,
+    );
+  for (const [name, path] of [
+    ['leases', `/apis/coordination.k8s.io/v1/namespaces/${RELEASE}/leases/volume-controllers-expand`],
+    ['work', '/api/v1/persistentvolumes?limit=1'],
+  ]) {
+    const apiVersion = 'flowcontrol.apiserver.k8s.io/v1';
+    const { metadata } = await api.get({ apiVersion, kind: 'FlowSchema', metadata: { name: `${RELEASE}-${name}` } });
+    assert.ok((await flowSchemaOf(path)).includes(metadata.uid), `${path} is not under the FlowSchema for ${name}`);
+  }
 
   const script = 'JSON.stringify([process.getuid(), v8.getHeapStatistics().heap_size_limit, fs.readdirSync("/app")])';
   const pod = await leaderOf(cluster, 'expand');

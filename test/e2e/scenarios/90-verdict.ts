@@ -8,6 +8,7 @@ export default function (cluster) {
   assert.ok(requests.some(({ verb, objectRef }) => verb === 'patch' && objectRef.resource === 'persistentvolumes'));
   // A 403 that the authorizer allowed comes from a later check, such as admission.
   const refused = requests
+    .filter(({ stageTimestamp }) => !cluster.wasRevoking(Date.parse(stageTimestamp)))
     .filter(({ annotations, responseStatus }) => {
       return annotations?.['authorization.k8s.io/decision'] === 'forbid' || responseStatus?.code === 403;
     })
