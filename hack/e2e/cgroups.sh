@@ -18,7 +18,7 @@ cgroup_hierarchies() {
 join_cgroup() {
   local controllers folder
   while read -r _ _ controllers folder; do
-    mkdir -p "$folder/$1"
+    mkdir "$folder/$1"
     if [[ $controllers == *cpuset* ]]; then
       cat "$folder/cpuset.cpus" >"$folder/$1/cpuset.cpus"
       cat "$folder/cpuset.mems" >"$folder/$1/cpuset.mems"

@@ -10,7 +10,8 @@ if [[ $$ != 1 ]]; then
   # Only the namespace of inside.sh has this bridge.
   ip link show cluster >/dev/null
   if [[ -e /run/netns/$name ]]; then
-    # It has been killed before.
+    # It has been killed before. The kubelet would wait seconds for the container of each old cgroup.
+    remove_cgroups "${E2E##*/}-$name"
     ip link delete "$name"
     ip netns delete "$name"
   fi
