@@ -155,6 +155,9 @@ deadNodeTolerationSeconds: 5
 spreadByHost: true
 # A constraint without a labelSelector gets that of its Deployment.
 topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
   - topologyKey: topology.kubernetes.io/zone
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway

@@ -100,6 +100,8 @@ alone('hands over on SIGTERM without waiting for the Lease to expire', async (w,
     leaseDurationSeconds: 3600,
     renewTime: expect.stringMatching(/\.\d{6}Z$/),
   });
+  // Left held, the Lease would be another installation's to the tests that follow.
+  expect(await second.stop('SIGTERM')).toBe(0);
 });
 
 alone("waits out another holder's Lease whatever its timestamps say, and yields to a new holder", async (w, run) => {

@@ -138,13 +138,8 @@ it('`helm upgrade --reuse-values` from 0.1.0, which has none of the newer keys, 
   t.after(() => rmSync(chart, { recursive: true }));
   cpSync(CHART, chart, { recursive: true });
   cpSync('test/integration/compatibility/v1/values.yaml', join(chart, 'values.yaml'));
-  const comparable = (objects) =>
-    objects
-      .filter(({ kind }) => kind !== 'Job')
-      .map((object) =>
-        JSON.stringify(object, (key, value) => (value?.whenUnsatisfiable === 'ScheduleAnyway' ? undefined : value)),
-      )
-      .map((text) => text.replaceAll('null,', ''));
+  // The Job is named after the values.
+  const comparable = (objects) => objects.filter(({ kind }) => kind !== 'Job');
   assert.deepEqual(comparable(await render(MONITORING, { chart })), comparable(await render(MONITORING)));
 });
 
