@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { quote } from '../../controllers/diagnosis/report.ts';
@@ -19,13 +19,26 @@ import { stopSignal } from '../signals.ts';
 const say = (line: string): void => void process.stdout.write(`${line}\n`);
 const LAYOUT: NodeLayout = { pathInPod: (root, mount) => new Paths(root).inPod(mount), holdsPod };
 
+/** Puts this very program under its two names in a folder for PATH, since it may be running from a checkout. */
+function installCommands(plane: ControlPlane): string {
+  const folder = plane.file('bin');
+  mkdirSync(folder);
+  for (const name of ['volume-controllers', 'kubectl-volumes']) {
+    const command = [process.execPath, fileURLToPath(new URL(`${name}.js`, import.meta.url))].map(quote).join(' ');
+    writeFileSync(join(folder, name), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+  }
+  return folder;
+}
+
 function invite(plane: ControlPlane, apiServer: string): void {
   const bin = dirname(apiServer);
   // Every bundled file is in dist/, beside examples/.
   const example = fileURLToPath(new URL('../examples/app.yaml', import.meta.url));
   say(`\nThe sandbox is up. In another terminal:\n\n  export KUBECONFIG=${quote(plane.kubeconfig)}`);
-  if (existsSync(join(bin, 'kubectl'))) say(`  export PATH=$PATH:${quote(bin)}`);
+  const kubectl = existsSync(join(bin, 'kubectl')) ? `:${quote(bin)}` : '';
+  say(`  export PATH=${quote(installCommands(plane))}:"$PATH"${kubectl}`);
   say(`  kubectl apply -f ${quote(example)}\n  kubectl get pods,pvc,pv,volumeattachments`);
+  say('  volume-controllers explain pod/app');
   say(`\nLogs, mounts and volumes are in ${plane.folder}. Ctrl-C stops it all and removes them.`);
 }
 
@@ -34,7 +47,7 @@ export async function runSandbox({ once, storage }: { once: boolean; storage: St
   let plane: ControlPlane | undefined;
   let cluster: Cluster | undefined;
   try {
-    const programs = await findPrograms(['etcd', 'kube-apiserver', 'kube-scheduler']);
+    const programs = await findPrograms(['etcd', 'kube-apiserver', 'kube-scheduler', 'kube-controller-manager']);
     say('Starting etcd, kube-apiserver, kube-scheduler, the controllers, a CSI driver and two nodes...\n');
     plane = await ControlPlane.start({ withoutAdmission: ['ServiceAccount', 'TaintNodesByCondition'], signal });
     cluster = new Cluster(plane, (await connect({ kubeconfig: plane.kubeconfig })).client, LAYOUT);

@@ -13,6 +13,7 @@ import { systemClock as clock } from '../time/clock.ts';
 import { childController } from '../time/waiting.ts';
 import type { Child } from './control-plane/child.ts';
 import type { ControlPlane } from './control-plane/control-plane.ts';
+import { findPrograms } from './control-plane/programs.ts';
 import { Backend, type Storage } from './csi-driver/backend.ts';
 import { releaseAll } from './csi-driver/media.ts';
 import { TEST_DRIVER } from './csi-driver/name.ts';
@@ -56,6 +57,7 @@ export class Cluster {
       allowVolumeExpansion: true,
     });
     this.#programs.set('kube-scheduler', await plane.startScheduler());
+    this.#programs.set('namespace-controller', await this.#startNamespaceController());
     for (const nodeId of ['controller', ...NODE_NAMES]) {
       const options = { folder: this.backend.folder, socket: socketOf(nodeId), nodeId, storage };
       this.#drivers.push(await startTestDriver(options));
@@ -98,6 +100,15 @@ export class Cluster {
     await Promise.all([this.#standIns, ...[...this.#programs.values()].map((child) => child.stop())]);
     await Promise.all(this.#drivers.map((driver) => driver.stop()));
     await releaseAll(this.backend);
+  }
+
+  /** Without it a deleted namespace stays Terminating, and so do its volumes. */
+  async #startNamespaceController(): Promise<Child> {
+    const { 'kube-controller-manager': program } = await findPrograms(['kube-controller-manager']);
+    return this.plane.launch('namespace-controller', program, [
+      ...[`--kubeconfig=${this.plane.kubeconfig}`, '--controllers=namespace'],
+      ...['--leader-elect=false', '--secure-port=0'],
+    ]);
   }
 
   #run(name: string, controllers: string, ...flags: string[]): void {

@@ -53,17 +53,32 @@ inFolder('stays up for the examples until it is interrupted', async (folder) => 
     const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
     const { server, 'certificate-authority': caFile } = clusters[0].cluster;
     api = apiOf({ port: new URL(server).port, token: users[0].user.token, caFile });
-    const pod = (name) => ({ kind: 'Pod', metadata: { namespace: 'default', name } });
+    const pod = (name, namespace = 'default') => ({ kind: 'Pod', metadata: { namespace, name } });
+    const exampleFile = (name) => new URL(`../../examples/${name}.yaml`, import.meta.url);
     const runs = (name) =>
       eventually(`${name} runs`, async () => (await api.get(pod(name))).status.phase === 'Running');
-    async function apply(name) {
-      for (const object of loadAll(readFileSync(new URL(`../../examples/${name}.yaml`, import.meta.url), 'utf8')))
-        await api.create({ ...object, metadata: { ...object.metadata, namespace: 'default' } });
+    async function apply(name, namespace = 'default') {
+      for (const object of loadAll(readFileSync(exampleFile(name), 'utf8')))
+        await api.create({ ...object, metadata: { ...object.metadata, namespace } });
     }
 
     for (const name of ['app', 'block', 'shared']) await apply(name);
     for (const name of ['app', 'raw', 'shared-a', 'shared-b']) await runs(name);
     await apply('rival');
+    const banner = sandbox.output().match(/^ {2}(export|volume-controllers) .*/gm);
+    const inShell = (lines) => spawnSync('/bin/sh', ['-c', lines.join('\n')], { env: {}, encoding: 'utf8' });
+    expect(inShell(banner)).toMatchObject({ status: 0, stdout: expect.stringContaining('Nothing blocks.') });
+    const [example] = /volume-controllers explain .*/.exec(readFileSync(exampleFile('rival'), 'utf8'));
+    await eventually('the example explains the wait', () =>
+      inShell([...banner.slice(0, -1), example]).stdout.includes('AttachedElsewhere'),
+    );
+
+    const trial = await api.create({ kind: 'Namespace', metadata: { name: 'trial' } });
+    await apply('app', 'trial');
+    await eventually('it runs', async () => (await api.get(pod('app', 'trial'))).status.phase === 'Running');
+    await api.remove(trial);
+    await eventually('the namespace is gone', async () => !(await api.get(trial)), 120);
+
     await api.remove(pod('app'), 30);
     await runs('rival');
     await eventually('the Terminating pod is gone', async () => !(await api.get(pod('app'))));
