@@ -4,6 +4,7 @@ import { internText } from '../../pkg/model/intern.ts';
 import type { Sample } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import { needsAttach, volumesOfPod } from './desired-state.ts';
+import { mayStillRun } from './node-state.ts';
 import { inTreeAttachablesOf, podsByNode, type AttachView } from './view.ts';
 
 interface Counts {
@@ -30,7 +31,17 @@ function countNode(view: AttachView, name: string): Map<string, Counts> {
   return byPlugin;
 }
 
-/** Upstream's volume counts. Returns how to mark a node as changed: a scrape counts only those again. */
+/** Such a pod shows Running for minutes, and nothing waits until it is evicted, so no waiting gauge shows it. */
+function* podsOnNotReadyNodes({ nodes, pods }: AttachView): Iterable<Sample> {
+  // Always one series, so that a healthy cluster can be told from a scrape that fails.
+  yield [{ node: '' }, 0];
+  for (const { name, ready } of nodes.values()) {
+    const count = ready ? 0 : pods.by(podsByNode, name).filter(mayStillRun).length;
+    if (count) yield [{ node: name }, count];
+  }
+}
+
+/** Upstream's volume counts, and the pods of dead nodes. Returns how to mark a node as changed: a scrape counts only those again. */
 export function volumeGauges({ metrics, signal }: Context, view: AttachView): (node: string) => void {
   const byNode = new Map<string, Map<string, Counts>>();
   const changed = new Set<string>();
@@ -65,6 +76,13 @@ export function volumeGauges({ metrics, signal }: Context, view: AttachView): (n
     'Attachments that are wanted, and that exist.',
     ['plugin_name', 'state'],
     totals,
+    signal,
+  );
+  metrics.gauge(
+    'volume_controllers_pods_on_not_ready_nodes',
+    'Pods with persistent volumes on each node that is NotReady.',
+    ['node'],
+    () => podsOnNotReadyNodes(view),
     signal,
   );
   return (node) => changed.add(node);

@@ -42,6 +42,12 @@ rules:
     summary: A volume was detached by force.
     description: A volume left a node that may have had it mounted ({{ $reason }}).
   {{- end }}
+  - alert: VolumeNodeNotReady
+    expr: max by (node) (volume_controllers_pods_on_not_ready_nodes{ {{- $job -}} }) > 0
+    for: 2m
+    severity: warning
+    summary: Pods with volumes are on a node that is NotReady.
+    description: '{{ "Node {{ $labels.node }} is NotReady, and its {{ $value }} pods keep their volumes until it is back or fenced." }}'
   - alert: VolumeAttachStuck
     expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason=~"{{ join "|" $reasons.attach }}"}) > {{ $stuck }}
     for: 1m

@@ -29,6 +29,7 @@ const attachment = (reason, values) => waiting('attach-detach', 'attach_detach',
 const requests = (code, values) => series('rest_client_requests_total', { code, pod: 'a' }, values);
 const forced = (values) =>
   series('attach_detach_controller_attachdetach_controller_forced_detaches', { reason: 'timeout' }, values);
+const onDeadNode = (values) => series('volume_controllers_pods_on_not_ready_nodes', { node: 'a' }, values);
 const foreign = (values) => series('volume_controllers_foreign_writes_total', { controller: 'expand' }, values);
 const divergent = (values) =>
   series('volume_controllers_dry_run_divergent', { controller: 'pv-binder', action: 'bind' }, values);
@@ -50,6 +51,8 @@ const CASES = {
     ['a volume is held elsewhere', [attachment('AttachedElsewhere')], 'VolumeAttachStuck'],
     ["a pod's node does not exist", [attachment('NodeMissing')], 'VolumeAttachStuck'],
     ['attaches take five minutes each', [attachment('Attaching', '300x30')]],
+    ['a node has just died under its pods', [onDeadNode('_x27 3x3')], 'VolumeNodeNotReady'],
+    ['a node is NotReady for a minute', [onDeadNode('_x29 3 3')]],
     ['a detach fails', [attachment('DetachFailed')], 'VolumeDetachStuck'],
     ['a node does not unmount', [attachment('WaitingForUnmount')], 'VolumeDetachStuck'],
     ['a running pod keeps its volume', [attachment('HeldByPod')]],
