@@ -7,14 +7,22 @@ import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport, withConnection } from './i
 import { DEFAULT_CONTROLLERS, selectControllers } from './run/selection.ts';
 import { stopSignal } from './signals.ts';
 
+const DOCTOR_FLAGS = {
+  namespace: { describe: 'Audit only this namespace', parse: namespaceName, alias: 'n' },
+  ...OUTPUT_FLAGS,
+} as const satisfies FlagTable;
+
 export const doctor: Command = {
   usage: 'doctor',
-  describe: "Audit the whole cluster's volumes; change nothing",
-  flags: { Doctor: OUTPUT_FLAGS, ...INSPECTION_FLAGS },
+  describe: 'Audit the volumes of the cluster or of one namespace; change nothing',
+  flags: { Doctor: DOCTOR_FLAGS, ...INSPECTION_FLAGS },
   failureCode: 2,
   async run(args) {
-    const { auditCluster } = await import('../controllers/diagnosis/doctor.ts');
-    return printReport(args, ({ client }, forceDetachAfterMs) => auditCluster(client, forceDetachAfterMs));
+    const { namespace } = readFlags(DOCTOR_FLAGS, args);
+    const { auditCluster, auditNamespace } = await import('../controllers/diagnosis/doctor.ts');
+    return printReport(args, ({ client }, timeout) =>
+      namespace ? auditNamespace(client, namespace, timeout) : auditCluster(client, timeout),
+    );
   },
 };
 

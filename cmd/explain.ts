@@ -2,16 +2,16 @@ import { TARGET_KINDS, type Target, type TargetKind } from '../controllers/diagn
 import { namespaceName, readFlags, UsageError, type Command, type FlagTable } from './flags.ts';
 import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport } from './inspection.ts';
 
-const FORMS = 'pod/NAME, pvc/NAME, pv/NAME or node/NAME';
+const FORMS = `KIND/NAME, where KIND is one of ${Object.keys(TARGET_KINDS).join(', ')}`;
 
 const FLAGS = {
-  namespace: { describe: "The namespace of the pod or claim; else the context's", parse: namespaceName, alias: 'n' },
+  namespace: { describe: "The namespace of the target; else the context's", parse: namespaceName, alias: 'n' },
   ...OUTPUT_FLAGS,
 } as const satisfies FlagTable;
 
 function kindOf(spelling: string): TargetKind {
-  // kubectl also takes a version and an empty group, as in `pods.v1.`
-  const word = spelling.toLowerCase().replace(/(\.v1)?\.?$/, '');
+  // kubectl also takes a version and a group, as in `pods.v1.` and `deployments.apps`.
+  const word = spelling.toLowerCase().replace(/(\.v1)?(\.(apps|batch)?)?$/, '');
   const found = (Object.keys(TARGET_KINDS) as TargetKind[]).find((kind) => {
     const { resource, short } = TARGET_KINDS[kind];
     return [resource.kind.toLowerCase(), resource.plural, ...short].includes(word);
@@ -33,7 +33,7 @@ export function parseTarget(first: string | undefined, second: string | undefine
 
 export const explain: Command = {
   usage: 'explain [kind] [name]',
-  describe: `Say why a pod, claim, volume or node waits: ${FORMS}`,
+  describe: `Say why a workload or its storage waits: ${FORMS}`,
   flags: { Explain: FLAGS, ...INSPECTION_FLAGS },
   failureCode: 2,
   async run(args) {

@@ -1,4 +1,5 @@
 import { renderJson, renderText, type Report } from '../controllers/diagnosis/report.ts';
+import type { GivenTimeout } from '../controllers/diagnosis/snapshot.ts';
 import { blocks } from '../pkg/model/finding.ts';
 import { connect, CONNECTION_FLAGS, type Connection } from './connect.ts';
 import { oneOf, readFlags, type Arguments, type FlagTable } from './flags.ts';
@@ -9,7 +10,10 @@ export const OUTPUT_FLAGS = {
 } as const satisfies FlagTable;
 
 /** What the commands that read the controllers' decisions need to know besides. */
-export const INSPECTION_FLAGS = { Connection: CONNECTION_FLAGS, 'As set on the controller': FAILOVER_FLAGS };
+export const INSPECTION_FLAGS = {
+  Connection: CONNECTION_FLAGS,
+  'In place of what the running controller publishes': FAILOVER_FLAGS,
+};
 
 /** Connects for the length of one command. */
 export async function withConnection<T>(args: Arguments, work: (connection: Connection) => Promise<T>): Promise<T> {
@@ -24,10 +28,11 @@ export async function withConnection<T>(args: Arguments, work: (connection: Conn
 /** Prints the report that `inspect` makes, and returns the exit code. */
 export async function printReport(
   args: Arguments,
-  inspect: (connection: Connection, forceDetachAfterMs: number | 'disabled') => Promise<Omit<Report, 'kubectlFlags'>>,
+  inspect: (connection: Connection, forceDetachAfterMs: GivenTimeout) => Promise<Omit<Report, 'kubectlFlags'>>,
 ): Promise<number> {
   const flags = readFlags({ ...OUTPUT_FLAGS, ...CONNECTION_FLAGS }, args);
-  const forceDetachAfterMs = forceDetachFrom(args);
+  const isGiven = args['force-detach-timeout'] !== undefined || args['disable-force-detach-on-timeout'] !== undefined;
+  const forceDetachAfterMs = isGiven ? forceDetachFrom(args) : undefined;
   const kubectlFlags = (['kubeconfig', 'context'] as const).flatMap((name) =>
     flags[name] ? `--${name}=${flags[name]}` : [],
   );

@@ -1,15 +1,16 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
-import { refOf, someOf, type Advice, type Finding, type Ref } from '../../pkg/model/finding.ts';
+import { refOf, someOf, withBlame, type Advice, type Blame, type Finding, type Ref } from '../../pkg/model/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import * as remedy from '../../pkg/model/remedies.ts';
 import type { AttachDecision, AttachWaitReason } from './actions.ts';
-import { attachmentsOfDisk } from './decide-exclusion.ts';
 import { decideUnidentified } from './decide-warnings.ts';
 import { decideVolumeOnNode } from './decide.ts';
 import { identify, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
+import { foreignFinalizerBlame, missingDriverBlame, missingPluginBlame } from './explain-blame.ts';
+import { doubleAttachment } from './explain-holders.ts';
 import { volumesByDisk, type AttachSnapshot, type VolumeOnNode } from './view.ts';
 
 /** One disk on one node, with the objects that a finding about it names. */
@@ -53,8 +54,26 @@ export function volumeOnNodeFindings(view: AttachSnapshot, volumeOnNode: VolumeO
 
 function ownFindings(subject: Subject, decision: AttachDecision): Finding[] {
   const { wait } = decision;
-  const waits = wait && wait.reason !== 'AttachedElsewhere' ? [waiting(subject, wait)] : [];
-  return [...waits, ...outstanding(subject, decision), ...doubleAttachment(subject)];
+  const { view, disk, attachment } = subject;
+  const waits =
+    wait && wait.reason !== 'AttachedElsewhere'
+      ? [withBlame(waiting(subject, wait), blameFor(subject, wait.reason))]
+      : [];
+  return [...waits, ...outstanding(subject, decision), ...doubleAttachment(view, disk, attachment)];
+}
+
+function blameFor({ view, node, attachment }: Subject, reason: AttachWaitReason): Blame | undefined {
+  if (!attachment) return undefined;
+  if (reason === 'Attaching') return missingDriverBlame(view, attachment);
+  if (reason === 'WaitingForUnmount') return missingPluginBlame(view, node, attachment.driver);
+  return foreignFinalizerBlame(attachment);
+}
+
+/** What many volumes may be waiting for at once. */
+function causeOf({ node, attachment }: Subject, reason: AttachWaitReason): Ref | undefined {
+  if (['PodOnDeadNode', 'NodeUnreachable'].includes(reason)) return refOf('node', { name: node });
+  const isAttachers = reason === 'Attaching' || reason === 'Detaching';
+  return isAttachers && attachment ? refOf('csidriver', { name: attachment.driver }) : undefined;
 }
 
 function outstanding(subject: Subject, { action, entry }: AttachDecision): Finding[] {
@@ -100,27 +119,6 @@ function outstanding(subject: Subject, { action, entry }: AttachDecision): Findi
   return findings;
 }
 
-function doubleAttachment({ view, disk, attachment, volumeName }: Subject): Finding[] {
-  if (!attachment?.attached) return [];
-  const volume = view.volumes.get(attachment.volumeName);
-  if (volume?.source.manyNodes ?? attachment.record?.manyNodes ?? true) return [];
-  const all = attachmentsOfDisk(view, disk).filter(({ attached }) => attached);
-  const nodes = [...new Set(all.map(({ nodeName }) => nodeName))].sort();
-  if (nodes.length < 2) return [];
-  const [name = volumeName] = all.flatMap((each) => each.volumeName || []).sort();
-  return [
-    {
-      reason: 'DoubleAttachment',
-      object: refOf('pv', { name }),
-      message: `volume ${name} allows one node only, but is attached to nodes ${nodes.join(' and ')}`,
-      since: Math.max(...all.map(({ createdAt }) => createdAt)),
-      actor: remedy.ADMIN,
-      advice: 'Stop the pods that use it on all nodes but one, then check its file system',
-      remedy: ['get', ...[...new Set(all.map((each) => `volumeattachment/${each.name}`))].sort()],
-    },
-  ];
-}
-
 function waiting(subject: Subject, { reason, message, since, until }: Wait<AttachWaitReason>): Finding {
   const { view, node, disk, attachment, object, volumeName, podVolumes } = subject;
   const holder = view.nodes.get(node);
@@ -129,6 +127,7 @@ function waiting(subject: Subject, { reason, message, since, until }: Wait<Attac
     object,
     message: `volume ${volumeName}: ${message}`,
     since: since ?? (reason === 'PodOnDeadNode' ? holder?.readyChangedAt : podVolumes[0]?.pod.createdAt),
+    cause: causeOf(subject, reason),
     ...adviceFor(subject, reason),
   } as const;
   if (reason !== 'NodeUnreachable') return finding;
@@ -205,10 +204,15 @@ function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause
     since: Math.min(...podVolumes.map(({ pod }) => pod.createdAt)),
     deadline: wait.until ?? cause?.deadline,
   } as const;
-  if (cause) return { ...finding, actor: cause.actor, advice: cause.advice, remedy: cause.remedy };
+  if (cause) return { ...finding, actor: cause.actor, advice: cause.advice, remedy: cause.remedy, cause: cause.cause };
 
-  const unreachable = nodes.find((node) => view.nodes.get(node)?.ready === false);
-  if (unreachable && rivals.length === 0) return { ...finding, ...remedy.fence(unreachable) };
+  const unreachable = nodes
+    .flatMap((name) => view.nodes.get(name) ?? [])
+    .find(({ ready, fenced }) => !ready && !fenced);
+  if (unreachable) {
+    const message = `${finding.message}. Node ${unreachable.name} is NotReady`;
+    return { ...finding, message, cause: refOf('node', unreachable), ...remedy.fence(unreachable.name) };
+  }
 
   const { namespace } = object;
   const own = view.pods.get(keyOf(object))?.rollout;
@@ -248,13 +252,16 @@ export function attachmentFindings(view: AttachSnapshot, attachment: Attachment)
   const { deletedAt, detachError, driver, nodeName, volumeName } = attachment;
   if (deletedAt !== undefined)
     return [
-      {
-        reason: detachError === undefined ? 'Detaching' : 'DetachFailed',
-        object,
-        message: `volume ${volumeName} is being detached from node ${nodeName}${detachError ? `: ${detachError}` : ''}`,
-        since: deletedAt,
-        ...remedy.checkDriver('attacher', driver),
-      },
+      withBlame(
+        {
+          reason: detachError === undefined ? 'Detaching' : 'DetachFailed',
+          object,
+          message: `volume ${volumeName} is being detached from node ${nodeName}${detachError ? `: ${detachError}` : ''}`,
+          since: deletedAt,
+          ...remedy.checkDriver('attacher', driver),
+        },
+        foreignFinalizerBlame(attachment),
+      ),
     ];
   const { action, wait } = decideUnidentified(view, attachment.name);
   if (action) return [remedy.controllerPending('attach-detach', object, 'delete it, as it is declared safe to detach')];

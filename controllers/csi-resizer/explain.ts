@@ -4,8 +4,8 @@ import { lastWarning } from '../../pkg/model/details.ts';
 import { refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, timeOf } from '../../pkg/model/meta.ts';
-import { checkDriver, describe, on, OWNER } from '../../pkg/model/remedies.ts';
-import { isWithNode, resizeOf, resizeWaitReason } from '../../pkg/model/resize.ts';
+import { ADMIN, checkDriver, describe, mergePatch, on, OWNER } from '../../pkg/model/remedies.ts';
+import { hasLeftoverNodeStatus, isWithNode, resizeOf, resizeWaitReason } from '../../pkg/model/resize.ts';
 import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
 import { decideModify } from './decide-modify.ts';
 import { decideResize, type ResizeWaitReason } from './decide-resize.ts';
@@ -13,7 +13,11 @@ import type { ResizerView } from './view.ts';
 
 function resizeError(view: ClusterSnapshot, claim: Claim): string | undefined {
   const condition = conditionOf(claim, 'ControllerResizeError') ?? conditionOf(claim, 'NodeResizeError');
-  const warning = isWithNode(resizeOf(claim)) ? undefined : lastWarning(view.warnings, claim, 'VolumeResizeFailed');
+  const warning = lastWarning(
+    view.warnings,
+    claim,
+    isWithNode(resizeOf(claim)) ? 'FileSystemResizeFailed' : 'VolumeResizeFailed',
+  );
   return condition?.message ?? warning?.message;
 }
 
@@ -127,6 +131,13 @@ function stageFor(
       };
     case 'DriverCannotExpand':
     case 'ExternalExpanding':
+      if (hasLeftoverNodeStatus(claim))
+        return {
+          stage: `an old kubelet finished the last resize and left its status behind${status}, which stops external-resizer`,
+          actor: ADMIN,
+          advice: 'Clear the status, so that the resizer starts',
+          remedy: mergePatch(self, { status: { allocatedResourceStatuses: null } }, '--subresource=status'),
+        };
       if (source && !source.driver)
         return {
           stage: `a ${source.type} volume has no resizer of its own`,

@@ -1,28 +1,26 @@
 import type { Finding } from '../../pkg/model/finding.ts';
-import { traitsOf } from '../../pkg/model/reasons.ts';
 import { policyFindings, unsupportedVolumeFindings } from '../attach-detach/explain-warnings.ts';
 import { attachmentFindings } from '../attach-detach/explain.ts';
-import { claimFindings, disksOfPodFindings, listedDiskFindings, volumeFindings } from './diagnose.ts';
-import { podFindings } from './pod-findings.ts';
+import { claimsFindings, listedDiskFindings, podWithDisks, softened, volumeFindings } from './diagnose.ts';
+import { leftoverTaintFindings } from './node-findings.ts';
+import { allRefusals } from './owner-findings.ts';
 import type { Snapshot } from './snapshot.ts';
-
-/** The nearest volumes cost a pass over all volumes for each claim. */
-const MOST_RANKED = 20;
+import { unusedClaims, unusedVolumes } from './unused.ts';
 
 /** The findings of every object in a snapshot of the whole cluster. */
 export function audit(view: Snapshot): Finding[] {
-  const claims = [...view.claims.values()];
-  const ranked = new Set(claims.filter(({ volumeName }) => !volumeName).slice(0, MOST_RANKED));
-  const findings = [
-    ...claims.flatMap((claim) => claimFindings(view, claim, { withNearest: ranked.has(claim) })),
+  return softened([
+    ...claimsFindings(view, [...view.claims.values()]),
     ...[...view.volumes.values()].flatMap((volume) => [
       ...volumeFindings(view, volume),
       ...unsupportedVolumeFindings(volume),
     ]),
-    ...[...view.pods.values()].flatMap((pod) => [...podFindings(view, pod), ...disksOfPodFindings(view, pod)]),
+    ...[...view.pods.values()].flatMap((pod) => podWithDisks(view, pod)),
     ...[...view.attachments.values()].flatMap((attachment) => attachmentFindings(view, attachment)),
-    ...[...view.nodes.values()].flatMap((node) => listedDiskFindings(view, node)),
+    ...[...view.nodes.values()].flatMap((node) => [...listedDiskFindings(view, node), ...leftoverTaintFindings(node)]),
     ...[...view.classes.values()].flatMap((storageClass) => policyFindings(view, storageClass)),
-  ];
-  return findings.map((finding) => (traitsOf(finding.reason).atRest ? { ...finding, severity: 'info' } : finding));
+    ...allRefusals(view),
+    ...unusedClaims(view),
+    ...unusedVolumes(view),
+  ]);
 }

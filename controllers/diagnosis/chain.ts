@@ -1,11 +1,15 @@
-import { attachmentsOfDisk } from '../attach-detach/decide-exclusion.ts';
+import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
 import { inTreeAttachablesOf, podsByNode } from '../attach-detach/view.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
 import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
 import { compareText, keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
+import type { Owner } from '../../pkg/model/owners.ts';
 import type { DetailedPod } from '../../pkg/model/details.ts';
 import { refOf, type Ref, type RefKind } from '../../pkg/model/finding.ts';
+import { isPodOf } from './owner-findings.ts';
 import type { Snapshot, Table } from './snapshot.ts';
 import type { Target } from './target.ts';
 
@@ -55,7 +59,7 @@ function diskLinks(view: Snapshot, disk: DiskName | undefined, volumeName = ''):
   if (disk && isInTreeAttachable(disk))
     return view.nodes.by(inTreeAttachablesOf, disk).map(({ name }) => nodeLink(view, name));
   const all = new Set([
-    ...(disk ? attachmentsOfDisk(view, disk) : []),
+    ...(disk ? attachmentsInSnapshot(view, disk) : []),
     ...view.attachments.by(attachmentsByVolume, volumeName),
   ]);
   return [...all].sort((a, b) => compareText(a.nodeName, b.nodeName)).map((each) => attachmentLink(view, each));
@@ -70,6 +74,12 @@ const volumeLink = (view: Snapshot, name: string): Link =>
     ({ disk }) => diskLinks(view, disk, name),
   );
 
+/** What the claim has. Its request is shown only while it has less. */
+function sizeOf({ capacity, request }: Claim): string {
+  if (!capacity) return `asks for ${request.text}`;
+  return request.nanos > capacity.nanos ? `${capacity.text}, asks for ${request.text}` : capacity.text;
+}
+
 const claimLink = (view: Snapshot, key: string, volumeName?: string): Link =>
   link(
     'pvc',
@@ -78,7 +88,7 @@ const claimLink = (view: Snapshot, key: string, volumeName?: string): Link =>
     (pvc) => [
       terminating(pvc),
       pvc.phase,
-      pvc.request.text,
+      sizeOf(pvc),
       pvc.accessModes.join('+'),
       pvc.className && `class ${pvc.className}`,
     ],
@@ -92,10 +102,26 @@ const podLink = (view: Snapshot, pod: DetailedPod, children: readonly Link[]): L
 });
 
 const wholePod = (view: Snapshot, pod: DetailedPod): Link =>
-  podLink(view, pod, [
-    ...pod.claims.map((key) => claimLink(view, key)),
-    ...pod.inline.flatMap(({ disk }) => diskLinks(view, disk)),
-  ]);
+  hasVolumeOfInterest(pod)
+    ? podLink(view, pod, [
+        ...pod.claims.map((key) => claimLink(view, key)),
+        ...pod.inline.flatMap(({ disk }) => diskLinks(view, disk)),
+      ])
+    : { ...refOf('pod', pod), state: 'uses no persistent volume', children: [] };
+
+const wholePods = (view: Snapshot, pods: readonly DetailedPod[]): Link[] =>
+  pods.toSorted(byName).map((pod) => wholePod(view, pod));
+
+function namespaceLink(view: Snapshot, name: string): Link {
+  const pods = [...view.pods.values()].filter((pod) => pod.namespace === name && hasVolumeOfInterest(pod));
+  const claims = [...view.claims.values()].filter(({ namespace }) => namespace === name);
+  const unused = claims
+    .toSorted(byName)
+    .map(keyOf)
+    .filter((key) => view.pods.by(podsByClaim, key).length === 0);
+  const children = [...wholePods(view, pods), ...unused.map((key) => claimLink(view, key))];
+  return { kind: 'namespace', name, state: `${claims.length} claim${claims.length === 1 ? '' : 's'}`, children };
+}
 
 /** The claim's pods, the last of which carries the rest of the chain. */
 function fromUsers(view: Snapshot, key: string, volumeName?: string): Link[] {
@@ -108,12 +134,22 @@ function fromUsers(view: Snapshot, key: string, volumeName?: string): Link[] {
 export function chainOf(view: Snapshot, target: Target): Link[] {
   const key = keyOf(target);
   switch (target.kind) {
-    case 'pod': {
-      const pod = view.pods.get(key);
+    case 'pod':
+      return wholePods(view, [view.pods.get(key) ?? []].flat());
+    case 'statefulset':
+    case 'deployment':
+    case 'job': {
+      const podsOf = (owner: Owner) =>
+        wholePods(
+          view,
+          [...view.pods.values()].filter((pod) => isPodOf(owner, pod)),
+        );
       return [
-        pod ? wholePod(view, pod) : { ...refOf('pod', target), state: 'uses no persistent volume', children: [] },
+        link(target.kind, view.owners[target.kind], key, ({ pods, wanted }) => [`${pods} of ${wanted} pods`], podsOf),
       ];
     }
+    case 'namespace':
+      return [namespaceLink(view, key)];
     case 'pvc':
       return fromUsers(view, key);
     case 'pv': {
@@ -122,10 +158,7 @@ export function chainOf(view: Snapshot, target: Target): Link[] {
       return claim && claim.uid === claimRef.uid ? fromUsers(view, keyOf(claim), key) : [volumeLink(view, key)];
     }
     case 'node': {
-      const pods = view.pods
-        .by(podsByNode, key)
-        .toSorted(byName)
-        .map((pod) => wholePod(view, pod));
+      const pods = wholePods(view, view.pods.by(podsByNode, key).filter(hasVolumeOfInterest));
       const names = (links: readonly Link[]): string[] => links.flatMap((each) => [each.name, ...names(each.children)]);
       const shown = new Set(names(pods));
       const unused = view.attachments.by(attachmentsByNode, key).filter(({ name }) => !shown.has(name));

@@ -1,43 +1,72 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { DetailedPod } from '../../pkg/model/details.ts';
 import { isInTreeAttachable } from '../../pkg/model/disk.ts';
-import type { Finding } from '../../pkg/model/finding.ts';
+import { blocks, type Finding } from '../../pkg/model/finding.ts';
+import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
+import { traitsOf } from '../../pkg/model/reasons.ts';
 import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Node } from '../../pkg/model/node.ts';
+import { controllerActor } from '../../pkg/model/remedies.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { attachmentsOfDisk } from '../attach-detach/decide-exclusion.ts';
+import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
 import { volumesOfPod } from '../attach-detach/desired-state.ts';
 import { attachmentFindings, volumeOnNodeFindings } from '../attach-detach/explain.ts';
 import { inTreeAttachablesOf, podsByNode } from '../attach-detach/view.ts';
 import { modifyFindings, resizeFindings } from '../csi-resizer/explain.ts';
 import { handOffFindings } from '../expand/explain.ts';
 import { claimDeletionFindings, volumeDeletionFindings } from '../protection/explain.ts';
+import { claimPairedByName } from '../pv-binder/decide-previous-claim.ts';
 import { bindingFindings } from '../pv-binder/explain-claim.ts';
+import { wrongDataFindings } from '../pv-binder/explain-data.ts';
 import { phaseFindings } from '../pv-binder/explain-volume.ts';
+import { deadNodeFindings, leftoverTaintFindings } from './node-findings.ts';
+import { allRefusals, isPodOf, refusalFindings } from './owner-findings.ts';
 import { podFindings } from './pod-findings.ts';
 import type { Snapshot } from './snapshot.ts';
+import { stuckPodFindings } from './stuck-pod.ts';
 import type { Target } from './target.ts';
 
-export function claimFindings(view: Snapshot, claim: Claim, { withNearest = true } = {}): Finding[] {
+/** The nearest volumes cost a pass over all volumes for each claim. */
+const MOST_RANKED = 20;
+
+/** For a survey of many objects, in which what may last for ever by design blocks nobody. */
+export const softened = (findings: readonly Finding[]): Finding[] =>
+  findings.map((finding) => (traitsOf(finding.reason).atRest ? { ...finding, severity: 'info' } : finding));
+
+/** For a question about storage, which a pod that is stuck for another reason does not block. */
+export const storageOnly = (findings: readonly Finding[]): Finding[] =>
+  findings.map((finding) => (finding.reason === 'PodStuck' ? { ...finding, severity: 'warning' } : finding));
+
+function claimFindings(view: Snapshot, claim: Claim, { withNearest = true } = {}): Finding[] {
   const handOff = handOffFindings(view, claim);
   return [
     ...bindingFindings(view, claim, withNearest),
     ...(handOff.length ? handOff : resizeFindings(view, claim)),
     ...modifyFindings(view, claim),
     ...claimDeletionFindings(view, claim),
+    ...wrongDataFindings(view, claim),
   ];
+}
+
+export function claimsFindings(view: Snapshot, claims: readonly Claim[]): Finding[] {
+  const ranked = new Set(claims.filter(({ volumeName }) => !volumeName).slice(0, MOST_RANKED));
+  return claims.flatMap((claim) => claimFindings(view, claim, { withNearest: ranked.has(claim) }));
 }
 
 export function volumeFindings(view: Snapshot, volume: Volume): Finding[] {
   return [...phaseFindings(view, volume), ...volumeDeletionFindings(view, volume)];
 }
 
-/** The pod's disks on its own node. Another pod's trouble with the same claim is not this one's. */
-export function disksOfPodFindings(view: Snapshot, pod: DetailedPod): Finding[] {
-  return pod.nodeName
+/** The pod, its node, and its disks there. Another pod's trouble with the same claim is not this one's. */
+export function podWithDisks(view: Snapshot, pod: DetailedPod): Finding[] {
+  const disks = pod.nodeName
     ? volumesOfPod(view, pod).flatMap(({ disk }) => volumeOnNodeFindings(view, { node: pod.nodeName, disk }))
     : [];
+  const namesDeadNode = disks.some(({ reason }) => reason === 'PodOnDeadNode' || reason === 'NodeMissing');
+  const findings = [...podFindings(view, pod), ...disks, ...(namesDeadNode ? [] : deadNodeFindings(view, pod))];
+  const waitsForClaim = pod.phase === 'Pending' && pod.claims.some((key) => view.claims.get(key)?.phase !== 'Bound');
+  return waitsForClaim || findings.some(blocks) ? findings : [...findings, ...stuckPodFindings(view, pod)];
 }
 
 /** The disks that the node's status names, whether or not they have an attachment. */
@@ -47,35 +76,51 @@ export function listedDiskFindings(view: Snapshot, node: Node): Finding[] {
   );
 }
 
-function claimAndVolume(view: Snapshot, claim: Claim | undefined): Finding[] {
-  const volume = view.volumes.get(claim?.volumeName ?? '');
-  return [
-    ...(claim ? claimFindings(view, claim) : []),
-    ...(volume?.claimRef?.uid === claim?.uid && volume ? volumeFindings(view, volume) : []),
-  ];
+/** The claim's own volume, or the one that a restored claim names while its data is at stake. */
+function volumeOfClaimFindings(view: Snapshot, claim: Claim): Finding[] {
+  const volume = view.volumes.get(claim.volumeName);
+  if (!volume) return [];
+  const isAtStake = volume.reclaimPolicy !== 'Retain' && claimPairedByName(view.claims, volume) === claim;
+  return volume.claimRef?.uid === claim.uid || isAtStake ? volumeFindings(view, volume) : [];
 }
 
-function fromPod(view: Snapshot, pod: DetailedPod): Finding[] {
-  const viaRecords = view.attachments
-    .by(attachmentsByNode, pod.nodeName)
-    .filter(({ record }) => record?.pods.includes(pod.uid));
+const claimsAndVolumes = (view: Snapshot, claims: readonly Claim[]): Finding[] => [
+  ...claimsFindings(view, claims),
+  ...claims.flatMap((claim) => volumeOfClaimFindings(view, claim)),
+];
+
+function fromPods(view: Snapshot, pods: readonly DetailedPod[]): Finding[] {
+  const viaRecords = pods.flatMap(({ nodeName, uid }) =>
+    view.attachments.by(attachmentsByNode, nodeName).filter(({ record }) => record?.pods.includes(uid)),
+  );
+  const claims = new Set(pods.flatMap((pod) => pod.claims).flatMap((key) => view.claims.get(key) ?? []));
   return [
-    ...podFindings(view, pod),
-    ...pod.claims.flatMap((key) => claimAndVolume(view, view.claims.get(key))),
-    ...disksOfPodFindings(view, pod),
+    ...pods.flatMap((pod) => [...podWithDisks(view, pod), ...leftoverTaintFindings(view.nodes.get(pod.nodeName))]),
+    ...claimsAndVolumes(view, [...claims]),
     ...viaRecords.flatMap((attachment) => attachmentFindings(view, attachment)),
   ];
 }
 
+function fromNamespace(view: Snapshot, namespace: string): Finding[] {
+  const pods = [...view.pods.values()].filter((pod) => pod.namespace === namespace);
+  const claims = [...view.claims.values()].filter((claim) => claim.namespace === namespace);
+  const volumes = [...view.volumes.values()].filter(({ claimRef }) => claimRef?.namespace === namespace);
+  return softened([
+    ...allRefusals(view),
+    ...pods.flatMap((pod) => podWithDisks(view, pod)),
+    ...claimsFindings(view, claims),
+    ...volumes.flatMap((volume) => [...volumeFindings(view, volume), ...holderFindings(view, volume)]),
+  ]);
+}
+
 function fromClaim(view: Snapshot, claim: Claim): Finding[] {
   const key = keyOf(claim);
-  // Each pod is seen through this claim alone: its other claims have not been read.
-  const narrowed = view.pods.by(podsByClaim, key).map((pod) => ({ ...pod, claims: [key], inline: [] }));
-  const isOwn = ({ reason }: Finding): boolean => reason !== 'ControllerPending' && reason !== 'FinalizerHeld';
-  return [
-    ...claimAndVolume(view, claim),
-    ...narrowed.flatMap((pod) => [...podFindings(view, pod).filter(isOwn), ...disksOfPodFindings(view, pod)]),
-  ];
+  const throughClaim = (pod: DetailedPod): Finding[] =>
+    // Each pod is seen through this claim alone. Its other claims have not been read, and may be why it is stuck.
+    podWithDisks(view, { ...pod, claims: [key], inline: [] })
+      .filter(({ reason, actor }) => reason !== 'FinalizerHeld' && actor !== controllerActor('ephemeral-volume'))
+      .filter(({ reason }) => reason !== 'PodStuck' || pod.claims.length === 1);
+  return storageOnly([...claimsAndVolumes(view, [claim]), ...view.pods.by(podsByClaim, key).flatMap(throughClaim)]);
 }
 
 function holderFindings(view: Snapshot, { name, disk }: Volume): Finding[] {
@@ -84,7 +129,7 @@ function holderFindings(view: Snapshot, { name, disk }: Volume): Finding[] {
       .by(inTreeAttachablesOf, disk)
       .flatMap((node) => volumeOnNodeFindings(view, { node: node.name, disk }));
   const attachments = [
-    ...(disk ? attachmentsOfDisk(view, disk) : []),
+    ...(disk ? attachmentsInSnapshot(view, disk) : []),
     ...view.attachments.by(attachmentsByVolume, name),
   ];
   return attachments.flatMap((attachment) => attachmentFindings(view, attachment));
@@ -96,8 +141,18 @@ export function diagnose(view: Snapshot, target: Target): Finding[] {
   switch (target.kind) {
     case 'pod': {
       const pod = view.pods.get(key);
-      return pod ? fromPod(view, pod) : [];
+      return pod ? fromPods(view, [pod]) : [];
     }
+    case 'statefulset':
+    case 'deployment':
+    case 'job': {
+      const owner = view.owners[target.kind].get(key);
+      if (!owner) return [];
+      const pods = [...view.pods.values()].filter((pod) => isPodOf(owner, pod));
+      return [...refusalFindings(view, target.kind, owner), ...fromPods(view, pods)];
+    }
+    case 'namespace':
+      return fromNamespace(view, key);
     case 'pvc': {
       const claim = view.claims.get(key);
       const volume = view.volumes.get(claim?.volumeName ?? '');
@@ -118,7 +173,8 @@ export function diagnose(view: Snapshot, target: Target): Finding[] {
     case 'node': {
       const node = view.nodes.get(key);
       return [
-        ...view.pods.by(podsByNode, key).flatMap((pod) => fromPod(view, pod)),
+        ...storageOnly(fromPods(view, view.pods.by(podsByNode, key).filter(hasVolumeOfInterest))),
+        ...leftoverTaintFindings(node),
         ...view.attachments.by(attachmentsByNode, key).flatMap((attachment) => attachmentFindings(view, attachment)),
         ...(node ? listedDiskFindings(view, node) : []),
       ];

@@ -1,17 +1,23 @@
 import type { Client } from '../../pkg/kube/client.ts';
-import { worstFirst } from '../../pkg/model/finding.ts';
+import { worstFirst, type Finding } from '../../pkg/model/finding.ts';
 import { systemClock } from '../../pkg/time/clock.ts';
 import { chainOf } from './chain.ts';
 import { diagnose } from './diagnose.ts';
 import { gapFindings } from './gaps.ts';
 import { gather } from './gather.ts';
-import { Snapshot } from './snapshot.ts';
-import type { Target } from './target.ts';
+import { blameStoppedControllers, secondInstallations } from './leaders.ts';
+import { Snapshot, type GivenTimeout } from './snapshot.ts';
+import { namespaceOf, type Target } from './target.ts';
 
 /** The chain through one object, and everything that holds it up. */
-export async function explainTarget(client: Client, target: Target, forceDetachAfterMs: number | 'disabled') {
-  const view = new Snapshot(client, forceDetachAfterMs, systemClock.now());
+export async function explainTarget(client: Client, target: Target, timeout: GivenTimeout) {
+  const view = new Snapshot(client, timeout, systemClock.now());
   await gather(client, view, target);
-  const findings = worstFirst([...diagnose(view, target), ...gapFindings(view)]);
-  return { findings, chain: chainOf(view, target), now: view.now, namespace: target.namespace };
+  const findings = worstFirst([
+    ...blameStoppedControllers(view, diagnose(view, target)),
+    // It does not hold up this object, and any tenant can make a Lease of that name.
+    ...secondInstallations(view).map((finding): Finding => ({ ...finding, severity: 'warning' })),
+    ...gapFindings(view),
+  ]);
+  return { findings, chain: chainOf(view, target), now: view.now, namespace: namespaceOf(target) };
 }

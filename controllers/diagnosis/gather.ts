@@ -1,15 +1,24 @@
-import { attachmentsOfDisk } from '../attach-detach/decide-exclusion.ts';
+import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
 import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
 import { inTreeAttachablesOf } from '../attach-detach/view.ts';
+import { isForbidden } from '../../pkg/kube/errors.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
+import type { DetailedPod } from '../../pkg/model/details.ts';
+import { BOUND_BY_CONTROLLER, SELECTED_NODE } from '../../pkg/model/names.ts';
+import { reachOf } from '../../pkg/model/placement.ts';
 import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
-import { RECYCLER_PREFIX, type Pod } from '../../pkg/model/pod.ts';
+import { hasVolumeOfInterest, RECYCLER_PREFIX, type Pod } from '../../pkg/model/pod.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
+import { isClone, isSnapshot } from '../pv-binder/explain-provisioning.ts';
+import { readLeaders } from './leaders.ts';
+import { isPodOf } from './owner-findings.ts';
+import { BLAMES_CAPACITY } from './scheduler-findings.ts';
 import type { Snapshot } from './snapshot.ts';
-import { TARGET_KINDS, type Target } from './target.ts';
+import { namespaceOf, TARGET_KINDS, type Target } from './target.ts';
 
 /**
  * No field selector finds the pods of a claim or the attachments of a volume. Those take a list, which the API
@@ -17,32 +26,84 @@ import { TARGET_KINDS, type Target } from './target.ts';
  */
 const CACHED = { cached: true } as const;
 
+/** Beyond this many nodes, one list of the whole cluster is quicker than one for each. */
+const MOST_LISTS = 20;
+const WARNINGS = { fieldSelector: 'type=Warning' } as const;
+
 const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
 
 /** Reads into the snapshot the chain of one object, and as little else as the decisions allow. */
 export async function gather(client: Client, view: Snapshot, target: Target): Promise<void> {
+  await Promise.all([readTarget(client, view, target), readLeaders(view)]);
+  await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
+  await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
+  await readSources(view);
+}
+
+/** Reads every object that an audit of the whole cluster needs. */
+export async function gatherCluster(view: Snapshot): Promise<void> {
+  const { claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses } = view;
+  await Promise.all([
+    view.pods.list({}, hasVolumeOfInterest),
+    view.warnings.list(WARNINGS),
+    ...[claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses].map((table) =>
+      table.list(),
+    ),
+    readLeaders(view),
+  ]);
+  if (volumes.hidden && claims.hidden)
+    throw new Error(
+      'listing persistentvolumes and persistentvolumeclaims is forbidden, so there is nothing to audit; give -n to audit one namespace',
+    );
+  const refused = [...view.warnings.values()]
+    .filter(
+      ({ aboutKind, reason, message }) =>
+        aboutKind === 'StatefulSet' && reason === 'FailedCreate' && /claim|PVC/i.test(message),
+    )
+    .map(({ namespace, aboutName }) => keyOf({ namespace, name: aboutName }));
+  await Promise.all([view.owners.statefulset.fetch(refused), readCapacities(view), readSources(view)]);
+}
+
+async function readTarget(client: Client, view: Snapshot, target: Target): Promise<void> {
   const { kind, name, namespace } = target;
   const { resource } = TARGET_KINDS[kind];
-  const wire = await client.get(resource, target);
+  // A tenant may read what is in a namespace, and often not the Namespace itself.
+  const wire = await client.get(resource, target).catch((error: unknown) => {
+    if (kind !== 'namespace' || !isForbidden(error)) throw error;
+    return {};
+  });
   if (!wire)
     throw new Error(
       `${resource.kind} ${JSON.stringify(name)} not found${namespace ? ` in namespace ${namespace}` : ''}`,
     );
-  const table = { pod: view.pods, pvc: view.claims, pv: view.volumes, node: view.nodes }[kind];
+  if (kind === 'namespace') return;
+  const table = { pod: view.pods, pvc: view.claims, pv: view.volumes, node: view.nodes, ...view.owners }[kind];
   table.add(wire);
   const fault = table.malformed.get(keyOf(target));
   if (fault) throw new Error(`${resource.kind} ${JSON.stringify(name)} cannot be read: ${fault}`);
-  if (!table.get(keyOf(target))) return;
+}
 
-  await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
-  await Promise.all([readAlternatives(view), readWarnings(view, target), readHolders(view, target)]);
+/** The pods and claims that an owner or a namespace stands for. */
+async function readMembers(view: Snapshot, target: Target): Promise<void> {
+  const { kind } = target;
+  const scope = { ...CACHED, namespace: namespaceOf(target) };
+  if (kind === 'namespace') {
+    await Promise.all([view.pods, view.claims, ...Object.values(view.owners)].map((table) => table.list(scope)));
+    if (view.pods.hidden && view.claims.hidden)
+      throw new Error(`listing pods and persistentvolumeclaims in namespace ${target.name} is forbidden`);
+  }
+  if (kind === 'statefulset' || kind === 'deployment' || kind === 'job') {
+    const owner = view.owners[kind].get(keyOf(target));
+    await view.pods.list(scope, (pod) => owner !== undefined && isPodOf(owner, pod));
+  }
 }
 
 async function readChain(view: Snapshot, target: Target): Promise<void> {
   const { kind, name } = target;
+  await readMembers(view, target);
   if (kind === 'node') {
     await Promise.all([
-      view.pods.list({ ...CACHED, fieldSelector: `spec.nodeName=${name}` }),
+      view.pods.list({ ...CACHED, fieldSelector: `spec.nodeName=${name}` }, hasVolumeOfInterest),
       view.attachments.list(CACHED),
     ]);
     await readVolumesOf(view, view.attachments.by(attachmentsByNode, name));
@@ -56,13 +117,25 @@ async function readChain(view: Snapshot, target: Target): Promise<void> {
   await view.volumes.fetch([...view.claims.values()].map(({ volumeName }) => volumeName));
 
   const { namespace } = splitKey(claimKey ?? '');
-  const hasDeletedClaim = [...view.claims.values()].some(({ deletedAt }) => deletedAt !== undefined);
+  const othersMatter = [...view.claims.values()].some(
+    ({ deletedAt, accessModes }) =>
+      deletedAt !== undefined || (accessModes.includes('ReadWriteOncePod') && refusedPods(view).length > 0),
+  );
   await Promise.all([
+    readEarlierVolumes(view, target),
     claimKey && namespace && readUsers(view, namespace, [claimKey]),
-    // A claim that is being deleted is held by all of its pods, not only by the one that was asked about.
-    kind === 'pod' && hasDeletedClaim && readUsers(view, target.namespace, [...view.claims.keys()]),
+    // A claim that is being deleted, or is ReadWriteOncePod, may be held by a pod that was not asked about.
+    !claimKey && target.namespace && othersMatter && readUsers(view, target.namespace, [...view.claims.keys()]),
     (view.volumes.hidden || disksOf(view).some((disk) => !isInTreeAttachable(disk))) && view.attachments.list(CACHED),
   ]);
+}
+
+/** A Released volume may hold the data of an earlier claim. No selector finds it, so it is sought only where it matters. */
+async function readEarlierVolumes(view: Snapshot, { kind, name }: Target): Promise<void> {
+  const isOwn = ({ claimRef }: Volume): boolean =>
+    claimRef !== undefined && (kind === 'namespace' ? claimRef.namespace === name : !!view.claims.get(keyOf(claimRef)));
+  const wasMatched = [...view.claims.values()].some(({ annotations }) => BOUND_BY_CONTROLLER in annotations);
+  if (kind === 'namespace' || wasMatched) await view.volumes.list({ ...CACHED, mentioning: '"Released"' }, isOwn);
 }
 
 /** Narrows the list where it can: no pod has started with a claim that was never bound. */
@@ -105,11 +178,12 @@ function disksOf(view: Snapshot): DiskName[] {
 /** The nodes that have the chain's disks, and the pods that keep them there. */
 async function readHolders(view: Snapshot, { kind, name }: Target): Promise<void> {
   const disks = disksOf(view).filter((disk) => needsAttach(view, disk));
+  const involved = new Set(disks);
   const pods = [...view.pods.values()];
   const podVolumes = pods.filter((pod) => pod.nodeName && !pod.terminated).flatMap((pod) => volumesOfPod(view, pod));
   // Another volume may stand for the same disk. That matters only if nothing else explains a missing attachment.
   const isUnexplained = (disk: DiskName): boolean =>
-    disks.includes(disk) && !view.attachments.hidden && attachmentsOfDisk(view, disk).length === 0;
+    involved.has(disk) && !view.attachments.hidden && attachmentsInSnapshot(view, disk).length === 0;
   const needsEveryNode =
     disks.some(isInTreeAttachable) ||
     pods.some((pod) => !pod.nodeName && !pod.terminated && pod.claims.some((key) => isPlaceBound(view, key)));
@@ -119,7 +193,7 @@ async function readHolders(view: Snapshot, { kind, name }: Target): Promise<void
   ]);
 
   const attachments = [
-    ...disks.flatMap((disk) => attachmentsOfDisk(view, disk)),
+    ...disks.flatMap((disk) => attachmentsInSnapshot(view, disk)),
     ...(kind === 'pv' ? view.attachments.by(attachmentsByVolume, name) : []),
   ];
   const podNodes = pods.map(({ nodeName }) => nodeName);
@@ -132,28 +206,63 @@ async function readHolders(view: Snapshot, { kind, name }: Target): Promise<void
   await Promise.all([
     readVolumesOf(view, attachments),
     view.nodes.fetch([...podNodes, ...holders]),
-    view.csiNodes.fetch(podNodes),
+    view.csiNodes.fetch([...podNodes, ...holders]),
     view.attachments.fetch(
       podVolumes.flatMap(({ disk, pod }) => {
         const csi = parseCsiDisk(disk);
-        return csi && disks.includes(disk) ? attachmentName(csi, pod.nodeName) : [];
+        return csi && involved.has(disk) ? attachmentName(csi, pod.nodeName) : [];
       }),
     ),
   ]);
   const isInChain = (pod: Pod): boolean =>
     pod.claims.some(
       (key) => view.claims.get(key) !== undefined || attachments.some(({ record }) => record?.claims.includes(key)),
-    ) || pod.inline.some(({ disk }) => disks.includes(disk));
+    ) || pod.inline.some(({ disk }) => involved.has(disk));
+  // A namespace's own pods have all been read, and only a disk that it shares with another can have more.
+  const isOwn = ({ volumeName }: Attachment): boolean => view.volumes.get(volumeName)?.claimRef?.namespace === name;
+  if (kind === 'namespace' && attachments.every(isOwn) && !disks.some(isInTreeAttachable)) return;
+  const selectors = holders.length > MOST_LISTS ? [undefined] : holders.map((node) => `spec.nodeName=${node}`);
+  const held = new Set(holders);
   await Promise.all(
-    holders.map((node) => view.pods.list({ ...CACHED, fieldSelector: `spec.nodeName=${node}` }, isInChain)),
+    selectors.map((fieldSelector) =>
+      view.pods.list({ ...CACHED, fieldSelector }, (pod) => held.has(pod.nodeName) && isInChain(pod)),
+    ),
   );
+}
+
+const refusedPods = (view: Snapshot): DetailedPod[] =>
+  [...view.pods.values()].filter(({ nodeName, unschedulable }) => !nodeName && unschedulable);
+
+/** The scheduler's refusal names no node, so every one is a suspect. */
+async function readCandidates(view: Snapshot): Promise<void> {
+  if (refusedPods(view).length === 0) return;
+  await Promise.all(
+    [view.nodes, view.csiNodes, view.attachments].map((table) => table.list(CACHED)).concat(readCapacities(view)),
+  );
+}
+
+async function readCapacities(view: Snapshot): Promise<void> {
+  if (refusedPods(view).some(({ unschedulable }) => BLAMES_CAPACITY.test(unschedulable?.message ?? '')))
+    await view.capacities.list(CACHED);
+}
+
+/** What a provisioner needs for each claim that has no volume: its node and its data source. */
+async function readSources(view: Snapshot): Promise<void> {
+  const unbound = [...view.claims.values()].filter(({ volumeName }) => !volumeName);
+  const sources = unbound.flatMap(({ dataSource }) => dataSource ?? []);
+  await Promise.all([
+    view.nodes.fetch(unbound.map(({ annotations }) => annotations[SELECTED_NODE] ?? '')),
+    view.claims.fetch(sources.filter(isClone).map(keyOf)),
+    view.volumeSnapshots.fetch(sources.filter(isSnapshot).map(keyOf)),
+  ]);
 }
 
 /** Whether the claim's volume, or one that it may yet get, can limit where a pod runs. */
 function isPlaceBound(view: Snapshot, claimKey: string): boolean {
   const claim = view.claims.get(claimKey);
   if (!claim) return false;
-  if (claim.volumeName) return view.volumes.get(claim.volumeName)?.nodeAffinity !== undefined;
+  const volume = view.volumes.get(claim.volumeName);
+  if (claim.volumeName) return volume !== undefined && reachOf(volume) !== undefined;
   return view.classes.get(claim.className ?? '')?.waitsForConsumer ?? false;
 }
 
@@ -174,10 +283,11 @@ async function readAlternatives(view: Snapshot): Promise<void> {
   ]);
 }
 
-/** The API server keeps no cache of events, so they are read only for objects that wait, and once a namespace. */
-async function readWarnings(view: Snapshot, { kind }: Target): Promise<void> {
+/** The API server keeps no cache of events, so they are read only where they can tell something, and once a namespace. */
+async function readWarnings(view: Snapshot): Promise<void> {
   const waiting: Meta[] = [
-    ...[...view.pods.values()].filter((pod) => pod.nodeName && pod.phase === 'Pending' && kind !== 'pv'),
+    ...view.pods.values(),
+    ...Object.values(view.owners).flatMap((table) => [...table.values()]),
     ...[...view.claims.values()].filter((claim) => {
       const volume = view.volumes.get(claim.volumeName);
       const isBound = volume ? areBound(claim, volume) : claim.phase === 'Bound';
@@ -188,5 +298,5 @@ async function readWarnings(view: Snapshot, { kind }: Target): Promise<void> {
     ),
   ];
   const namespaces = unique(waiting.map(({ namespace }) => namespace || 'default'));
-  await Promise.all(namespaces.map((namespace) => view.warnings.list({ namespace, fieldSelector: 'type=Warning' })));
+  await Promise.all(namespaces.map((namespace) => view.warnings.list({ ...WARNINGS, namespace })));
 }

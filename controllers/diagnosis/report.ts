@@ -1,6 +1,14 @@
-import { formatDuration } from '../../pkg/model/duration.ts';
+import { formatAge } from '../../pkg/model/duration.ts';
 import { printable } from '../../pkg/model/error-text.ts';
-import { blocks, refId, severityOf, type Finding, type NearVolume, type Ref } from '../../pkg/model/finding.ts';
+import {
+  blocks,
+  refId,
+  severityOf,
+  type Finding,
+  type NearVolume,
+  type Ref,
+  type Step,
+} from '../../pkg/model/finding.ts';
 import { formatTime } from '../../pkg/model/meta.ts';
 import type { Severity } from '../../pkg/model/reasons.ts';
 import type { Link } from './chain.ts';
@@ -20,13 +28,21 @@ export const quote = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 
 /** A line for a POSIX shell. The flags go last, because kubectl takes none before the name of a plugin. */
-const commandOf = ({ remedy }: Finding, { kubectlFlags }: Report): string =>
-  ['kubectl', ...remedy, ...kubectlFlags].map(quote).join(' ');
+const commandOf = (args: readonly string[], { kubectlFlags }: Report): string =>
+  ['kubectl', ...args, ...kubectlFlags].map(quote).join(' ');
+
+/** Every command of the remedy, in order. */
+const stepsOf = ({ remedy, nextSteps = [] }: Finding, report: Report): string[] =>
+  [{ args: remedy }, ...nextSteps].map(({ args, pipeTo, saveAs }: Step) =>
+    [commandOf(args, report), pipeTo && `| ${commandOf(pipeTo, report)}`, saveAs && `> ${quote(saveAs)}`]
+      .filter(Boolean)
+      .join(' '),
+  );
 
 export function renderJson(report: Report): string {
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : formatTime(at));
   const findings = report.findings.map((finding) => {
-    const { reason, object, message, actor, since, deadline, advice, nearest } = finding;
+    const { reason, object, message, actor, since, deadline, advice, nearest, affected } = finding;
     return {
       reason,
       severity: severityOf(finding),
@@ -36,8 +52,10 @@ export function renderJson(report: Report): string {
       since: time(since),
       deadline: time(deadline),
       advice,
-      remedy: commandOf(finding, report),
+      remedy: commandOf(finding.remedy, report),
+      steps: stepsOf(finding, report),
       nearest,
+      affected,
     };
   });
   // JSON escapes only some of the characters that a terminal acts on.
@@ -47,13 +65,6 @@ export function renderJson(report: Report): string {
 
 const COLOURS = { critical: '1;31', blocking: '31', warning: '33', info: '36', good: '32', bold: '1', dim: '2' };
 type Paint = (style: Severity | 'good' | 'bold' | 'dim', text: string) => string;
-
-function span(ms: number): string {
-  const unit = ms < 3_600_000 ? 1000 : 60_000;
-  return ms < 172_800_000
-    ? formatDuration(Math.max(0, Math.floor(ms / unit) * unit))
-    : `${Math.floor(ms / 86_400_000)}d`;
-}
 
 function describeNear({ volume, mismatches }: NearVolume): string {
   const faults = mismatches.map(({ field, has, wanted }) => `${field} is ${has}, the claim needs ${wanted}`);
@@ -100,10 +111,12 @@ function findingLines(finding: Finding, report: Report, paint: Paint, columns: n
     ...prose('what', message),
     ...nearest.map((near, index) => row(index ? '' : 'nearest', describeNear(near))),
     row('who', actor),
-    ...(since === undefined ? [] : [row('since', `${formatTime(since)} (${span(report.now - since)} ago)`)]),
-    ...(deadline === undefined ? [] : [row('deadline', `${formatTime(deadline)} (in ${span(deadline - report.now)})`)]),
+    ...(since === undefined ? [] : [row('since', `${formatTime(since)} (${formatAge(report.now - since)} ago)`)]),
+    ...(deadline === undefined
+      ? []
+      : [row('deadline', `${formatTime(deadline)} (in ${formatAge(deadline - report.now)})`)]),
     ...prose('remedy', `${advice}:`),
-    row('', commandOf(finding, report)),
+    ...stepsOf(finding, report).map((step) => row('', step)),
   ];
 }
 
@@ -116,9 +129,14 @@ export function renderText(report: Report, coloured: boolean, columns = Infinity
   const verdict = isPartial
     ? paint('warning', 'Nothing blocks among what could be seen.')
     : paint('good', 'Nothing blocks.');
+  // A cluster may have thousands of these, and none is a fault.
+  const isListed = ({ reason }: Finding): boolean => reason === 'ClaimUnused' || reason === 'VolumeUnused';
+  const listLine = ({ reason, object, message }: Finding): string =>
+    `${paint('info', reason)}  ${paint('bold', nameOf(object, report))}  ${printable(message)}`;
   const paragraphs = [
     treeLines(chain, report, paint),
-    ...findings.map((finding) => findingLines(finding, report, paint, columns)),
+    ...findings.filter((finding) => !isListed(finding)).map((finding) => findingLines(finding, report, paint, columns)),
+    findings.filter(isListed).map(listLine),
     findings.some(blocks) ? [] : [verdict],
   ];
   return `${paragraphs

@@ -5,13 +5,27 @@ import type { Claim } from '../../pkg/model/claim.ts';
 import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/model/details.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import * as kinds from '../../pkg/model/kinds.ts';
+import { LeaderLeases, type LeaderSettings } from '../../pkg/model/leader-lease.ts';
+import { Deployments, Jobs, StatefulSets } from '../../pkg/model/owners.ts';
+import {
+  DetailedClasses,
+  DetailedCsiNodes,
+  StorageCapacities,
+  VolumeSnapshots,
+} from '../../pkg/model/storage-details.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
 import type { ClusterSnapshot, SnapshotTable } from '../../pkg/model/snapshot.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
-import type { AttachView } from '../attach-detach/view.ts';
+import { DEFAULT_FORCE_DETACH_MS, type AttachView } from '../attach-detach/view.ts';
 import { FreeVolumes } from '../pv-binder/match.ts';
 import type { BinderView } from '../pv-binder/view.ts';
+
+/** Beyond this many objects, one list is quicker than the rate limit lets single reads be. */
+const MOST_SINGLE_READS = 200;
+
+/** The force-detach timeout that was given on the command line, if any. */
+export type GivenTimeout = number | 'disabled' | undefined;
 
 /** The objects of one kind that have been read so far. It asks for nothing twice. */
 export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> {
@@ -46,9 +60,10 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   }
 
   async fetch(keys: Iterable<string>): Promise<void> {
-    const wanted = [...keys].filter((key) => key && !this.get(key));
+    const wanted = new Set([...keys].filter((key) => key && !this.get(key)));
+    if (wanted.size > MOST_SINGLE_READS) return this.list({ cached: true }, (item) => wanted.has(keyOf(item)));
     await Promise.all(
-      wanted.map((key) =>
+      [...wanted].map((key) =>
         this.#once(key, async () => {
           const wire = await this.#client.get(this.kind.resource, splitKey(key));
           if (wire) this.add(wire);
@@ -58,20 +73,25 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   }
 
   list(scope: Scope = {}, keep?: (item: T) => boolean): Promise<void> {
-    return this.#once(JSON.stringify(scope), async () => {
+    const id = JSON.stringify(scope);
+    const read = async (): Promise<void> => {
       await this.#client.each(this.kind.resource, scope, (wire) => this.add(wire, keep));
-    });
+    };
+    // A list that kept only some objects does not answer a later one.
+    return keep ? (this.#requests.get(id) ?? this.#attempt(read)) : this.#once(id, read);
   }
 
   #once(id: string, read: () => Promise<void>): Promise<void> {
-    const request =
-      this.#requests.get(id) ??
-      read().catch((error: unknown) => {
-        if (isForbidden(error)) this.hidden = true;
-        else if (!this.kind.optional || !isNotFound(error)) throw error;
-      });
+    const request = this.#requests.get(id) ?? this.#attempt(read);
     this.#requests.set(id, request);
     return request;
+  }
+
+  #attempt(read: () => Promise<void>): Promise<void> {
+    return read().catch((error: unknown) => {
+      if (isForbidden(error)) this.hidden = true;
+      else if (!this.kind.optional || !isNotFound(error)) throw error;
+    });
   }
 }
 
@@ -87,29 +107,56 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   readonly classes;
   readonly attributesClasses;
   readonly warnings;
-  readonly forceDetachAfterMs: number | 'disabled';
-  readonly dynamicProvisioning = true;
+  readonly capacities;
+  readonly volumeSnapshots;
+  readonly owners;
+  readonly leases;
   readonly now: number;
+  /** What the running controllers say of their settings. */
+  published: LeaderSettings = {};
+  readonly #givenTimeout: GivenTimeout;
   #free: FreeVolumes | undefined;
 
-  constructor(client: Client, forceDetachAfterMs: number | 'disabled', now: number) {
+  constructor(client: Client, givenTimeout: GivenTimeout, now: number) {
     this.pods = new Table(DetailedPods, client);
     this.claims = new Table(kinds.Claims, client);
     this.volumes = new Table(kinds.Volumes, client);
     this.nodes = new Table(DetailedNodes, client);
     this.attachments = new Table(kinds.Attachments, client);
     this.drivers = new Table(kinds.CsiDrivers, client);
-    this.csiNodes = new Table(kinds.CsiNodes, client);
-    this.classes = new Table(kinds.StorageClasses, client);
+    this.csiNodes = new Table(DetailedCsiNodes, client);
+    this.classes = new Table(DetailedClasses, client);
     this.attributesClasses = new Table(kinds.AttributesClasses, client);
     this.warnings = new Table(Warnings, client);
-    this.forceDetachAfterMs = forceDetachAfterMs;
+    this.capacities = new Table(StorageCapacities, client);
+    this.volumeSnapshots = new Table(VolumeSnapshots, client);
+    this.owners = {
+      statefulset: new Table(StatefulSets, client),
+      deployment: new Table(Deployments, client),
+      job: new Table(Jobs, client),
+    };
+    this.leases = new Table(LeaderLeases, client);
+    this.#givenTimeout = givenTimeout;
     this.now = now;
   }
 
-  get tables(): Pick<Table<Meta>, 'kind' | 'hidden' | 'malformed' | 'list'>[] {
+  get forceDetachAfterMs(): number | 'disabled' {
+    return this.#givenTimeout ?? this.published.forceDetachAfterMs ?? DEFAULT_FORCE_DETACH_MS;
+  }
+
+  get dynamicProvisioning(): boolean {
+    return this.published.dynamicProvisioning ?? true;
+  }
+
+  /** Those in which a blocker could hide. Leases only add to a finding that is made without them. */ get tables(): Pick<
+    Table<Meta>,
+    'kind' | 'hidden' | 'malformed' | 'list'
+  >[] {
     const { pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings } = this;
-    return [pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings];
+    return [
+      ...[pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings],
+      ...[this.capacities, this.volumeSnapshots, ...Object.values(this.owners)],
+    ];
   }
 
   get seesAttachments(): boolean {

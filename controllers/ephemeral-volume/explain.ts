@@ -1,13 +1,19 @@
+import { lastWarning } from '../../pkg/model/details.ts';
 import { aboutPod, refOf, type Finding } from '../../pkg/model/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
-import { controllerPending, listClaims } from '../../pkg/model/remedies.ts';
+import { checkQuota, controllerPending, listClaims } from '../../pkg/model/remedies.ts';
 import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
 import { decideEphemeral } from './decide.ts';
 
 export function ephemeralFindings(view: ClusterSnapshot, pod: Pod): Finding[] {
   if (view.claims.hidden) return [];
   const { action, wait } = decideEphemeral(view, keyOf(pod));
+  const refusal = action && lastWarning(view.warnings, pod, 'FailedBinding');
+  if (refusal) {
+    const message = `claim ${action.intent} could not be created: ${refusal.message}`;
+    return [aboutPod(pod, 'CreateRefused', message, checkQuota(pod.namespace), refusal.firstAt)];
+  }
   if (action)
     return [controllerPending('ephemeral-volume', refOf('pod', pod), `create claim ${action.intent}`, pod.createdAt)];
   const advice = listClaims(pod.namespace, 'Rename the pod or its volume, so that its claim gets a free name');

@@ -16,5 +16,11 @@ export type VolumeAction =
   | { readonly kind: 'remove-recycler'; readonly pod: Pod };
 
 export type VolumeWaitReason =
-  'VolumeModeMismatch' | 'Retained' | 'ExternalDeletion' | 'ReclaimFailed' | 'RecycleBlocked' | 'Recycling';
+  | 'VolumeModeMismatch'
+  | 'HeldForRestoredClaim'
+  | 'Retained'
+  | 'ExternalDeletion'
+  | 'ReclaimFailed'
+  | 'RecycleBlocked'
+  | 'Recycling';
 export type VolumeDecision = Decision<VolumeAction, VolumeWaitReason>;

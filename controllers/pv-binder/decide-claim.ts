@@ -58,13 +58,25 @@ export function decideClaim(view: BinderView, key: string): ClaimDecision {
   return claim.volumeName ? decideNamed(view, claim) : decideUnnamed(view, claim);
 }
 
+/** Only a volume that is provisioned for a claim is filled from its data source. One that was found free is not. */
+export function whySourceIgnored(claim: Claim, volume: Volume): string | undefined {
+  const { dataSource, volumeName, annotations, uid } = claim;
+  const wasMatched =
+    (!volumeName || names.BOUND_BY_CONTROLLER in annotations) && names.BOUND_BY_CONTROLLER in volume.annotations;
+  if (!dataSource || !wasMatched || volume.name.endsWith(uid)) return undefined;
+  return `the claim got the existing volume ${volume.name}, so it does not hold the data of its data source, ${dataSource.kind} ${dataSource.name}`;
+}
+
 /** The next of the four writes that bind, in upstream's order. The volume is written first, because that is the lock. */
 function bind(claim: Claim, volume: Volume): ClaimDecision {
   const step = { claim, volume, intent: volume.name };
   if (volume.claimRef?.uid !== claim.uid) return { action: { kind: 'reserve-volume', ...step } };
   if (volume.phase !== 'Bound') return { action: { kind: 'mark-volume-bound', ...step } };
-  if (claim.volumeName !== volume.name || !(names.BIND_COMPLETED in claim.annotations))
-    return { action: { kind: 'complete-claim', ...step } };
+  if (claim.volumeName !== volume.name || !(names.BIND_COMPLETED in claim.annotations)) {
+    const ignored = whySourceIgnored(claim, volume);
+    const events = ignored ? [warning(CLAIMS, claim, 'DataSourceIgnored', ignored)] : undefined;
+    return { action: { kind: 'complete-claim', ...step }, events };
+  }
   if (claim.phase === 'Bound' && sameList(claim.boundModes, volume.accessModes)) return SETTLED;
   // Once Bound, the size belongs to the resizer. A volume that is still being grown shows the size of its file system.
   const size = tryParseQuantity(volume.annotations[names.PRE_RESIZE_CAPACITY]) ?? volume.capacity;
@@ -110,7 +122,14 @@ function decideCompleted(view: BinderView, claim: Claim): ClaimDecision {
       `The claim has lost its PersistentVolume: ${claim.volumeName} no longer exists. Creating it again restores the binding`,
     );
   if (!volume.claimRef) return decideRemade(view, claim, volume);
-  if (volume.claimRef.uid === claim.uid) return bind(claim, volume);
+  // A claimRef with no UID, as a GitOps sync leaves it, still reserves the volume for this claim.
+  if (volume.claimRef.uid === claim.uid || isReservedFor(volume, claim)) return bind(claim, volume);
+  if (keyOf(volume.claimRef) === keyOf(claim))
+    return lost(
+      claim,
+      'ClaimMisbound',
+      `The claimRef of ${volume.name} holds the UID of an earlier claim of this name, as it does after a restore`,
+    );
   return lost(
     claim,
     'ClaimMisbound',

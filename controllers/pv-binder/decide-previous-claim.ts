@@ -1,11 +1,19 @@
 import type { Claim } from '../../pkg/model/claim.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
 import { BIND_COMPLETED } from '../../pkg/model/names.ts';
 import type { Index, Reader } from '../../pkg/model/reader.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
 
 const volumeIfCompleted = ({ annotations, volumeName }: Claim): string | undefined =>
   BIND_COMPLETED in annotations && volumeName ? volumeName : undefined;
 const completedByVolume: Index<Claim> = volumeIfCompleted;
 const boundByVolume: Index<Claim> = (claim) => (claim.phase === 'Bound' ? volumeIfCompleted(claim) : undefined);
+
+/** The claim that names this volume and is named by it, but whose UID the claimRef lacks: as after a restore or a sync. */
+export function claimPairedByName(claims: Reader<Claim>, { name, claimRef }: Volume): Claim | undefined {
+  const claim = claimRef && claims.get(keyOf(claimRef));
+  return claim?.volumeName === name && claim.uid !== claimRef?.uid ? claim : undefined;
+}
 
 /**
  * The claim that a volume of this name was bound to, and that still names it. A volume that is made again holds that

@@ -1,3 +1,4 @@
+import type { Claim } from '../../pkg/model/claim.ts';
 import { SETTLED, warning } from '../../pkg/model/decision.ts';
 import { migratedDriver } from '../../pkg/model/in-tree.ts';
 import { keyOf, sameList } from '../../pkg/model/meta.ts';
@@ -6,6 +7,7 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
 import type { ClaimRef, Volume } from '../../pkg/model/volume.ts';
 import type { VolumeDecision } from './actions.ts';
+import { claimPairedByName } from './decide-previous-claim.ts';
 import { decideRecycle, failReclaim, recyclerPodsOf, withoutStaleRecyclers } from './decide-recycle.ts';
 import type { BinderView } from './view.ts';
 
@@ -43,9 +45,29 @@ export function isAboutToBeUnbound(view: BinderView, { name, claimRef, annotatio
   return !(names.PROVISIONED_BY in annotations) || reclaimPolicy !== 'Delete';
 }
 
+/** A provisioner deletes the storage as soon as it sees Released. Recycling is the binder's own work, and can stop. */
+const canSaveData = ({ reclaimPolicy, phase }: Volume): boolean =>
+  reclaimPolicy === 'Recycle' || (reclaimPolicy === 'Delete' && phase !== 'Released' && phase !== 'Failed');
+
+/** Only an administrator can tell that the new claim has a right to the old one's data, so it is not bound either. */
+function holdFor(claim: Claim, volume: Volume): VolumeDecision {
+  const message = `volume ${volume.name} holds the UID of an earlier claim ${keyOf(claim)}, and a new claim of that name asks for it. Its reclaim policy ${volume.reclaimPolicy} would destroy the data, so it is held. Remove spec.claimRef.uid to bind the two, or delete the claim to give up the data`;
+  const reason = 'HeldForRestoredClaim';
+  return {
+    wait: { reason, message, since: claim.createdAt },
+    events: [warning(VOLUMES, volume, reason, message), warning(CLAIMS, claim, reason, message)],
+  };
+}
+
 function decidePhase(view: BinderView, volume: Volume, recycler: Pod | undefined, now: number): VolumeDecision {
   const { claimRef } = volume;
-  if (!claimRef?.uid) return volume.phase === 'Available' ? SETTLED : { action: { kind: 'mark-available', volume } };
+  const paired = claimPairedByName(view.claims, volume);
+  if (!claimRef?.uid) {
+    // Its claim is about to write the UID back. A moment as Available would let pv-protection drop its finalizer.
+    const isHealing = paired !== undefined && volume.phase === 'Bound';
+    return isHealing || volume.phase === 'Available' ? SETTLED : { action: { kind: 'mark-available', volume } };
+  }
+  if (paired && canSaveData(volume)) return holdFor(paired, volume);
   const claim = view.claims.get(keyOf(claimRef));
   if (claim?.uid === claimRef.uid) {
     if (claim.volumeName === volume.name) return SETTLED;

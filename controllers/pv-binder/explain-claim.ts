@@ -1,16 +1,18 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { lastWarning } from '../../pkg/model/details.ts';
-import { refOf, type Advice, type Finding, type NearVolume } from '../../pkg/model/finding.ts';
-import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
+import { refOf, withBlame, type Advice, type Finding, type NearVolume } from '../../pkg/model/finding.ts';
+import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
 import { affinityConflict, placesOf } from '../../pkg/model/placement.ts';
 import { ADMIN, checkDriver, controllerPending, describe, on, OWNER } from '../../pkg/model/remedies.ts';
-import type { Volume } from '../../pkg/model/volume.ts';
+import { didYouMean } from '../../pkg/model/spelling.ts';
 import { decideClaim, type ClaimAction, type ClaimWaitReason } from './decide-claim.ts';
+import { claimPairedByName } from './decide-previous-claim.ts';
+import { rebind, staleReferences } from './explain-data.ts';
 import { nearestVolumes } from './explain-nearest.ts';
-import { mismatches } from './match.ts';
+import { defaultClassBlame, provisioningBlame } from './explain-provisioning.ts';
 import type { BinderSnapshot } from './view.ts';
 
 /** Why a claim is not bound. Ranking the nearest volumes costs a pass over all of them. */
@@ -46,7 +48,7 @@ function nearestFor(view: BinderSnapshot, claim: Claim): NearVolume[] {
   const isScheduled = view.classes.get(claim.className ?? '')?.waitsForConsumer;
   const places = isScheduled && consumer ? placesOf(view, consumer) : undefined;
   return nearestVolumes(view.volumes.values(), claim, (volume) => {
-    const conflict = places && affinityConflict(volume, places);
+    const conflict = places && affinityConflict(volume.nodeAffinity, places);
     return conflict ? [{ field: 'nodeAffinity', has: conflict.asks, wanted: conflict.offered }] : [];
   });
 }
@@ -79,21 +81,18 @@ function waiting(view: BinderSnapshot, claim: Claim, { reason, message, since }:
   const firstPod = Math.min(...view.pods.by(podsByClaim, keyOf(claim)).map(({ createdAt }) => createdAt));
   const neededSince = Number.isFinite(firstPod) ? Math.max(claim.createdAt, firstPod) : claim.createdAt;
   const isLost = reason === 'ClaimLost' || reason === 'ClaimMisbound';
-  return {
+  const className = claim.className ?? '';
+  const lacksClass = reason === 'StorageClassMissing';
+  const finding = {
     reason,
     object: refOf('pvc', claim),
-    message: reason === 'ExternalProvisioning' ? `${message}${provisionerState(view, claim)}` : message,
+    message: lacksClass ? `${message}${didYouMean(className, view.classes.values())}` : message,
+    cause: lacksClass ? refOf('storageclass', { name: className }) : undefined,
     since: since ?? (isLost ? lastWarning(view.warnings, claim, reason)?.firstAt : neededSince),
     ...adviceFor(view, claim, reason),
   };
-}
-
-function provisionerState(view: BinderSnapshot, claim: Claim): string {
-  const failure = lastWarning(view.warnings, claim, 'ProvisioningFailed');
-  if (failure) return `. The last error was: ${failure.message}`;
-  return view.drivers.lacks(claim.annotations[STORAGE_PROVISIONER] ?? '')
-    ? '. No CSIDriver has that name, so it may be misspelt or not installed'
-    : '';
+  if (reason === 'ExternalProvisioning') return withBlame(finding, provisioningBlame(view, claim));
+  return reason === 'NoMatchingVolume' ? withBlame(finding, defaultClassBlame(view, claim)) : finding;
 }
 
 function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason): Advice {
@@ -102,6 +101,8 @@ function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason):
   const pods = view.pods.by(podsByClaim, keyOf(claim)).filter((pod) => !pod.terminated);
   const listVolumes = (advice: string): Advice => ({ actor: ADMIN, advice, remedy: ['get', 'pv', '-o', 'wide'] });
   const listClasses = (advice: string): Advice => ({ actor: ADMIN, advice, remedy: ['get', 'storageclass'] });
+  const named = view.volumes.get(claim.volumeName);
+  if (named?.claimRef?.uid && claimPairedByName(view.claims, named)?.uid === claim.uid) return rebind(named);
   switch (reason) {
     case 'NoMatchingVolume':
       return listVolumes('Create a volume that fits, or create the claim again so that it fits one of these');
@@ -149,39 +150,4 @@ function giveVolumeTo(claim: Claim): Advice {
     advice: `Find out whose data the volume holds. Only if it is ${keyOf(claim)}'s, give it to that claim`,
     remedy: on('patch', refOf('pv', { name: volumeName }), '--type=merge', '-p', patch),
   };
-}
-
-/** Drops only the UID, so that the volume stays reserved for the claim's name. It fails if the UID has changed. */
-export function rebind({ name, claimRef }: Volume): Advice {
-  const path = '/spec/claimRef/uid';
-  const patch = [
-    { op: 'test', path, value: claimRef?.uid },
-    { op: 'remove', path },
-  ];
-  return {
-    actor: ADMIN,
-    advice: `If a new claim ${claimRef ? keyOf(claimRef) : ''} is to have the old one's data, drop the old UID; no other claim can take the volume`,
-    remedy: on('patch', { kind: 'pv', name }, '--type=json', '-p', JSON.stringify(patch)),
-  };
-}
-
-/** Retained volumes that would suit the claim, but for the UID of an earlier claim of the same name. */
-function staleReferences(view: BinderSnapshot, claim: Claim): Finding[] {
-  return view.volumes
-    .by(volumesByClaim, keyOf(claim))
-    .filter(
-      (volume) =>
-        volume.claimRef?.uid &&
-        volume.claimRef.uid !== claim.uid &&
-        volume.reclaimPolicy === 'Retain' &&
-        [volume.name, ''].includes(claim.volumeName) &&
-        mismatches(volume, claim, 'reserved').every(({ field }) => field === 'claimRef'),
-    )
-    .map((volume) => ({
-      reason: 'StaleClaimRef',
-      object: refOf('pvc', claim),
-      message: `volume ${volume.name} is ${volume.phase} and holds the UID ${volume.claimRef?.uid ?? ''} of an earlier claim of this name; this claim's UID is ${claim.uid}`,
-      since: claim.createdAt,
-      ...rebind(volume),
-    }));
 }

@@ -1,5 +1,6 @@
 import type { Wait } from '../../pkg/model/decision.ts';
 import { lastWarning } from '../../pkg/model/details.ts';
+import { formatAge } from '../../pkg/model/duration.ts';
 import { refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { MIGRATED_TO, PROVISIONED_BY } from '../../pkg/model/names.ts';
@@ -8,7 +9,7 @@ import { ADMIN, checkDriver, controllerPending, describe, OWNER } from '../../pk
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { VolumeWaitReason } from './actions.ts';
 import { decideVolume } from './decide-volume.ts';
-import { rebind } from './explain-claim.ts';
+import { doomedVolumeFindings, rebind, reuse } from './explain-data.ts';
 import type { BinderSnapshot } from './view.ts';
 
 const STEPS: Readonly<Record<string, string>> = {
@@ -21,6 +22,8 @@ const STEPS: Readonly<Record<string, string>> = {
 export function phaseFindings(view: BinderSnapshot, volume: Volume): Finding[] {
   const claimKey = volume.claimRef && keyOf(volume.claimRef);
   if (claimKey && !view.claims.get(claimKey) && !view.claims.lacks(claimKey)) return [];
+  const doomed = doomedVolumeFindings(view, volume);
+  if (doomed.length) return doomed;
   const { action, wait } = decideVolume(view, volume.name, view.now);
   if (action?.kind === 'mark-failed')
     return [waiting(view, volume, { reason: 'ReclaimFailed', message: action.event.message })];
@@ -37,9 +40,10 @@ function waiting(
   { reason, message, since, until }: Wait<VolumeWaitReason>,
 ): Finding {
   const failure = reason === 'ExternalDeletion' ? lastWarning(view.warnings, volume, 'VolumeFailedDelete') : undefined;
+  const age = since === undefined ? '' : ` for ${formatAge(view.now - since)}`;
   const detail =
     reason === 'Retained'
-      ? `. It is ${volume.phase} and holds the old claim's UID ${volume.claimRef?.uid ?? ''}`
+      ? `. It has ${volume.capacity.text}, has been ${volume.phase}${age} and holds the old claim's UID ${volume.claimRef?.uid ?? ''}`
       : failure && `. The last error was: ${failure.message}`;
   return {
     reason,
@@ -47,16 +51,18 @@ function waiting(
     message: `${message}${detail ?? ''}`,
     since: since ?? volume.phaseSince,
     deadline: until,
-    ...adviceFor(volume, reason),
+    ...adviceFor(view, volume, reason),
   };
 }
 
-function adviceFor(volume: Volume, reason: VolumeWaitReason): Advice {
+function adviceFor(view: BinderSnapshot, volume: Volume, reason: VolumeWaitReason): Advice {
   const self = refOf('pv', volume);
   const { annotations, source, claimRef } = volume;
   switch (reason) {
-    case 'Retained':
+    case 'HeldForRestoredClaim':
       return rebind(volume);
+    case 'Retained':
+      return reuse(view, volume);
     case 'ExternalDeletion':
       return checkDriver('provisioner', annotations[MIGRATED_TO] ?? annotations[PROVISIONED_BY] ?? source.driver ?? '');
     case 'VolumeModeMismatch':

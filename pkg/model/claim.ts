@@ -5,6 +5,14 @@ import { storageOf, ZERO, type Quantity } from './quantity.ts';
 import type { Volume } from './volume.ts';
 import type { LabelSelector, StringMap, WireClaim, WireClaimCondition } from './wire.ts';
 
+/** What a new volume is to be filled from: a snapshot, another claim, or a populator's object. */
+export interface DataSource {
+  readonly apiGroup: string;
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
 /** A PersistentVolumeClaim. */
 export interface Claim extends ProjectionOf<WireClaim> {
   readonly createdAt: number;
@@ -20,6 +28,7 @@ export interface Claim extends ProjectionOf<WireClaim> {
   readonly attributesClass: string;
   readonly volumeMode: string;
   readonly selector: LabelSelector | undefined;
+  readonly dataSource: DataSource | undefined;
   readonly volumeName: string;
   readonly phase: string;
   readonly capacity: Quantity | undefined;
@@ -50,6 +59,7 @@ export function projectClaim(wire: WireClaim): Claim {
   const { name, namespace, uid, resourceVersion } = metaOf(wire);
   const className = metadata.annotations?.[BETA_STORAGE_CLASS] ?? spec.storageClassName;
   const modify = status.modifyVolumeStatus;
+  const source = spec.dataSourceRef ?? spec.dataSource;
   return {
     name,
     namespace: internText(namespace),
@@ -66,6 +76,12 @@ export function projectClaim(wire: WireClaim): Claim {
     attributesClass: internText(spec.volumeAttributesClassName ?? ''),
     volumeMode: spec.volumeMode ?? 'Filesystem',
     selector: spec.selector && internValue(checkedSelector(spec.selector)),
+    dataSource: source && {
+      apiGroup: source.apiGroup ?? '',
+      kind: source.kind,
+      namespace: spec.dataSourceRef?.namespace ?? namespace,
+      name: source.name,
+    },
     volumeName: spec.volumeName ?? '',
     phase: status.phase ?? 'Pending',
     capacity: storageOf(status.capacity),

@@ -1,15 +1,26 @@
 import { Nodes, Pods, type Kind } from './kinds.ts';
+import { containersOf, mountsOf, type ContainerState, type Mount } from './containers.ts';
 import { metaOf, timeOf, type Meta } from './meta.ts';
 import { projectNode, type Node } from './node.ts';
-import { projectPod, type Pod } from './pod.ts';
+import { projectAnyPod, type Pod } from './pod.ts';
 import type { Index, Reader } from './reader.ts';
 import { EVENTS } from './resources.ts';
 import { internList, internMap } from './intern.ts';
-import type { NodeSelector, StringMap, WireEvent, WireNode, WirePod } from './wire.ts';
+import type { NodeSelector, StringMap, Taint, Toleration, WireEvent, WireNode, WirePod } from './wire.ts';
 
 /** A pod with the fields that an explanation needs and no controller caches. */
 export interface DetailedPod extends Pod {
+  readonly labels: StringMap;
   readonly finalizers: readonly string[];
+  readonly mounts: readonly Mount[];
+  readonly containers: readonly ContainerState[];
+  readonly scheduledAt: number | undefined;
+  readonly schedulerName: string;
+  /** Its volumes are mounted and its network is up. */
+  readonly hasSandbox: boolean;
+  /** It has an fsGroup, for which the kubelet visits every file at each mount. */
+  readonly changesOwnership: boolean;
+  readonly tolerations: readonly Toleration[];
   /** The Deployment that it belongs to, and the revision of that Deployment's template. */
   readonly rollout: { readonly deployment: string; readonly revision: string } | undefined;
   readonly nodeSelector: StringMap;
@@ -32,33 +43,56 @@ function rolloutOf({ metadata }: WirePod): DetailedPod['rollout'] {
 export const DetailedPods: Kind<DetailedPod> = {
   resource: Pods.resource,
   project(wire: WirePod) {
-    const pod = projectPod(wire);
-    const refusal = wire.status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
-    return (
-      pod && {
-        ...pod,
-        finalizers: internList(wire.metadata?.finalizers),
-        rollout: rolloutOf(wire),
-        nodeSelector: internMap(wire.spec?.nodeSelector),
-        nodeAffinity: wire.spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution,
-        unschedulable: refusal && { message: refusal.message ?? '', since: timeOf(refusal.lastTransitionTime) },
-      }
-    );
+    const { metadata, spec, status } = wire;
+    const condition = (type: string, value: string) =>
+      status?.conditions?.find((each) => each.type === type && each.status === value);
+    const refusal = condition('PodScheduled', 'False');
+    const { fsGroup, fsGroupChangePolicy } = spec?.securityContext ?? {};
+    return {
+      ...projectAnyPod(wire),
+      labels: metadata?.labels ?? {},
+      finalizers: internList(metadata?.finalizers),
+      mounts: mountsOf(wire),
+      containers: containersOf(wire),
+      scheduledAt: timeOf(condition('PodScheduled', 'True')?.lastTransitionTime),
+      schedulerName: spec?.schedulerName ?? 'default-scheduler',
+      hasSandbox: condition('PodReadyToStartContainers', 'True') !== undefined,
+      changesOwnership: fsGroup !== undefined && fsGroupChangePolicy !== 'OnRootMismatch',
+      tolerations: internList(spec?.tolerations),
+      rollout: rolloutOf(wire),
+      nodeSelector: internMap(spec?.nodeSelector),
+      nodeAffinity: spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution,
+      unschedulable: refusal && {
+        message: refusal.message ?? refusal.reason ?? '',
+        since: timeOf(refusal.lastTransitionTime),
+      },
+    };
   },
 };
 
 export interface DetailedNode extends Node {
   readonly labels: StringMap;
+  readonly cordoned: boolean;
+  readonly taints: readonly Taint[];
+  readonly kubeletVersion: string;
 }
 
 export const DetailedNodes: Kind<DetailedNode> = {
   resource: Nodes.resource,
-  project: (wire: WireNode) => ({ ...projectNode(wire), labels: wire.metadata?.labels ?? {} }),
+  project: (wire: WireNode) => ({
+    ...projectNode(wire),
+    labels: wire.metadata?.labels ?? {},
+    cordoned: wire.spec?.unschedulable ?? false,
+    taints: wire.spec?.taints ?? [],
+    kubeletVersion: wire.status?.nodeInfo?.kubeletVersion ?? '',
+  }),
 };
 
 /** A Warning event. It is the only place where a provisioner or a kubelet reports an error. */
 export interface Warning extends Meta {
   readonly aboutUid: string;
+  readonly aboutKind: string;
+  readonly aboutName: string;
   readonly reason: string;
   readonly message: string;
   readonly firstAt: number | undefined;
@@ -73,6 +107,8 @@ export const Warnings: Kind<Warning> = {
     return {
       ...metaOf(wire),
       aboutUid: wire.involvedObject.uid ?? '',
+      aboutKind: wire.involvedObject.kind ?? '',
+      aboutName: wire.involvedObject.name ?? '',
       reason: wire.reason ?? '',
       message: wire.message ?? '',
       firstAt,
@@ -83,9 +119,10 @@ export const Warnings: Kind<Warning> = {
 
 const warningsByObject: Index<Warning> = (warning) => warning.aboutUid;
 
+/** The latest first. */
+export const warningsAbout = (warnings: Reader<Warning>, about: Meta): Warning[] =>
+  warnings.by(warningsByObject, about.uid).toSorted((a, b) => b.lastAt - a.lastAt);
+
 export function lastWarning(warnings: Reader<Warning>, about: Meta, ...reasons: string[]): Warning | undefined {
-  return warnings
-    .by(warningsByObject, about.uid)
-    .filter(({ reason }) => reasons.includes(reason))
-    .sort((a, b) => b.lastAt - a.lastAt)[0];
+  return warningsAbout(warnings, about).find(({ reason }) => reasons.includes(reason));
 }

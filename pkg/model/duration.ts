@@ -41,3 +41,11 @@ export function formatDuration(duration: number): string {
     .map(([unit, amount]) => (amount ? `${amount}${unit}` : ''))
     .join('');
 }
+
+/** How long ago, or how far off, to the precision that a reader cares about. */
+export function formatAge(ms: number): string {
+  const unit = ms < 3_600_000 ? 1000 : 60_000;
+  return ms < 172_800_000
+    ? formatDuration(Math.max(0, Math.floor(ms / unit) * unit))
+    : `${Math.floor(ms / 86_400_000)}d`;
+}

@@ -2,7 +2,18 @@ import { compareText, keyOf, type Named } from './meta.ts';
 import type { Pod } from './pod.ts';
 import { SEVERITIES, traitsOf, type Reason, type Severity } from './reasons.ts';
 
-export type RefKind = 'pod' | 'pvc' | 'pv' | 'volumeattachment' | 'node' | 'storageclass' | 'cluster';
+export type OwnerKind = 'statefulset' | 'deployment' | 'job';
+export type RefKind =
+  | OwnerKind
+  | 'namespace'
+  | 'pod'
+  | 'pvc'
+  | 'pv'
+  | 'volumeattachment'
+  | 'node'
+  | 'storageclass'
+  | 'csidriver'
+  | 'cluster';
 
 /** An object, with its kind as kubectl spells it. */
 export interface Ref {
@@ -26,12 +37,21 @@ export interface NearVolume {
   readonly mismatches: readonly { readonly field: string; readonly has: string; readonly wanted: string }[];
 }
 
+/** One command line: kubectl with these arguments, whose output may go to a second kubectl or to a file. */
+export interface Step {
+  readonly args: readonly string[];
+  readonly pipeTo?: readonly string[];
+  readonly saveAs?: string;
+}
+
 /** What to do about a finding. */
 export interface Advice {
   /** Who must act. */
   readonly actor: string;
   /** The arguments of a kubectl command. */
   readonly remedy: readonly string[];
+  /** What to run after it, in order, where one command is not enough. */
+  readonly nextSteps?: readonly Step[];
   /** What the command is for, and what must be true before it is run. */
   readonly advice: string;
 }
@@ -45,6 +65,22 @@ export interface Finding extends Advice {
   readonly since?: number;
   readonly deadline?: number;
   readonly nearest?: readonly NearVolume[];
+  /** What is at fault, where that can hold up many objects at once. `doctor` groups by it. */
+  readonly cause?: Ref;
+  /** The objects of all the findings that were grouped into this one. */
+  readonly affected?: readonly Ref[];
+}
+
+/** A better account of a finding: a sentence to add to its message, and the advice that follows from it. */
+export interface Blame extends Advice {
+  readonly detail: string;
+  readonly cause?: Ref;
+}
+
+export function withBlame(finding: Finding, blame: Blame | undefined): Finding {
+  if (!blame) return finding;
+  const { detail, ...advice } = blame;
+  return { ...finding, ...advice, message: `${finding.message}. ${detail}` };
 }
 
 export const severityOf = ({ reason, severity }: Finding): Severity =>

@@ -24,6 +24,7 @@ export const FORCE_DETACH_AFTER = 'volume-controllers/force-detach-after';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 export const ATTACHMENT_RECORD = 'volume-controllers/attachment';
 export const NODE_RECORDS = 'volume-controllers/attachments';
+export const LEADER_SETTINGS = 'volume-controllers/settings';
 export const RECYCLES = 'volume-controllers/recycles';
 
 /** The field manager and user agent of every write. */

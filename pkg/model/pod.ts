@@ -108,8 +108,16 @@ function recyclerDetailsOf(wire: WirePod): RecyclerDetails | undefined {
   };
 }
 
+export const hasVolumeOfInterest = ({ recycler, claims, inline, unsupported }: Pod): boolean =>
+  recycler !== undefined || claims.length + inline.length + unsupported.length > 0;
+
 /** Undefined for a pod that has no volume of interest, which in most clusters is most pods. */
 export function projectPod(wire: WirePod): Pod | undefined {
+  const pod = projectAnyPod(wire);
+  return hasVolumeOfInterest(pod) ? pod : undefined;
+}
+
+export function projectAnyPod(wire: WirePod): Pod {
   const { metadata = {}, spec, status } = wire;
   const { name, namespace, uid, resourceVersion } = metaOf(wire);
   const claims = new Set<string>();
@@ -133,8 +141,6 @@ export function projectPod(wire: WirePod): Pod | undefined {
       if (unsupported.length < MAX_INLINE_DISKS) unsupported.push({ name: volume.name, why: messageOf(error) });
     }
   }
-  const recycler = recyclerDetailsOf(wire);
-  if (!recycler && claims.size + inline.length + unsupported.length === 0) return undefined;
   return {
     name,
     namespace: internText(namespace),
@@ -150,6 +156,6 @@ export function projectPod(wire: WirePod): Pod | undefined {
     ephemeralClaims: trimmed(ephemeralClaims),
     inline: trimmed(inline),
     unsupported: trimmed(unsupported),
-    recycler,
+    recycler: recyclerDetailsOf(wire),
   };
 }

@@ -1,4 +1,4 @@
-import { OUT_OF_SERVICE } from './names.ts';
+import { BIND_COMPLETED, BOUND_BY_CONTROLLER, OUT_OF_SERVICE, SELECTED_NODE } from './names.ts';
 import type { Advice, Finding, Ref } from './finding.ts';
 
 export const OWNER = "the workload's owner";
@@ -23,6 +23,13 @@ export const listClaims = (namespace: string, advice: string): Advice => ({
   remedy: ['get', 'pvc', '-n', namespace],
 });
 
+export const checkQuota = (namespace: string): Advice => ({
+  actor: OWNER,
+  advice:
+    'Ask for less, or have the quota, limit or policy that refuses it changed. The controller tries again by itself',
+  remedy: ['describe', 'resourcequotas,limitranges', '-n', namespace],
+});
+
 export const podsOnNode = (node: string): string[] => [
   ...['get', 'pods', '-A', '-o', 'wide'],
   `--field-selector=spec.nodeName=${node}`,
@@ -41,8 +48,29 @@ export const fence = (node: string): Advice => ({
   remedy: ['taint', 'node', node, `${OUT_OF_SERVICE}=nodeshutdown:NoExecute`],
 });
 
+export const checkNodePlugin = (driver: string, node: string): Advice => ({
+  actor: `the administrator of ${driver}`,
+  advice: `Check that the driver's node plugin runs on node ${node}; it may have been evicted, or its DaemonSet may lack a toleration`,
+  remedy: podsOnNode(node),
+});
+
+export const mergePatch = (ref: Ref, patch: object, ...rest: string[]): string[] =>
+  on('patch', ref, '--type=merge', '-p', JSON.stringify(patch), ...rest);
+
+export const retain = (name: string): string[] =>
+  mergePatch({ kind: 'pv', name }, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+
+/** Prints a claim or volume as it must be to be created again, and changes nothing. */
+export function printCopy(ref: Ref, spec: object): string[] {
+  const annotations = { [BIND_COMPLETED]: null, [BOUND_BY_CONTROLLER]: null, [SELECTED_NODE]: null };
+  const metadata = { annotations, finalizers: null, deletionTimestamp: null, deletionGracePeriodSeconds: null };
+  return mergePatch(ref, { metadata, spec }, '--dry-run=client', '-o', 'json');
+}
+
+export const controllerActor = (controller: string): string => `the ${controller} controller`;
+
 export const checkController = (controller: string): Advice => ({
-  actor: `the ${controller} controller`,
+  actor: controllerActor(controller),
   advice: 'If this lasts, check that volume-controllers or kube-controller-manager runs that controller',
   remedy: ['volumes', 'doctor'],
 });

@@ -20,12 +20,19 @@ export interface Resize {
 /** The condition's message is a stored format: on some servers it is all that tells the size. */
 export const resizingTo = (size: Quantity) => ({ type: 'Resizing', message: `Resizing to ${size.text}` });
 
+/** An older kubelet grows the file system and raises the capacity, but does not know that it should clear the status. */
+export function hasLeftoverNodeStatus({ resizeStatus, allocated, capacity }: Claim): boolean {
+  const isWithKubelet = resizeStatus === 'NodeResizePending' || resizeStatus === 'NodeResizeInProgress';
+  return isWithKubelet && allocated !== undefined && capacity !== undefined && capacity.nanos >= allocated.nanos;
+}
+
 /**
  * How far the resize of a claim has got. Servers before Kubernetes 1.32 drop the allocated size and the resize status,
  * and old resizers never wrote them. The conditions then tell.
  */
 export function resizeOf(claim: Claim): Resize {
   const { resizeStatus, allocated } = claim;
+  if (hasLeftoverNodeStatus(claim)) return { stage: 'None', size: allocated };
   if (resizeStatus) return { stage: STAGES.find((known) => known === resizeStatus) ?? 'Unknown', size: allocated };
   if (allocated) return { stage: 'None', size: allocated };
   const size = tryParseQuantity(/^Resizing to (.+)/.exec(conditionOf(claim, 'Resizing')?.message ?? '')?.[1]);

@@ -1,11 +1,11 @@
 import type { Attachment } from './attachment.ts';
 import type { AttributesClass } from './attributes-class.ts';
 import type { Claim } from './claim.ts';
-import type { CsiDriver, CsiNode } from './csi-objects.ts';
+import type { CsiDriver } from './csi-objects.ts';
 import type { DetailedNode, DetailedPod, Warning } from './details.ts';
 import type { Meta } from './meta.ts';
 import type { Reader } from './reader.ts';
-import type { StorageClass } from './storage-class.ts';
+import type { DetailedClass, DetailedCsiNode, StorageCapacity, VolumeSnapshot } from './storage-details.ts';
 import type { Volume } from './volume.ts';
 
 /** The objects of one kind that `explain` or `doctor` has read. */
@@ -27,8 +27,10 @@ export interface ClusterSnapshot {
   readonly nodes: SnapshotTable<DetailedNode>;
   readonly attachments: SnapshotTable<Attachment>;
   readonly drivers: SnapshotTable<CsiDriver>;
-  readonly csiNodes: SnapshotTable<CsiNode>;
-  readonly classes: SnapshotTable<StorageClass>;
+  readonly csiNodes: SnapshotTable<DetailedCsiNode>;
+  readonly classes: SnapshotTable<DetailedClass>;
+  readonly capacities: SnapshotTable<StorageCapacity>;
+  readonly volumeSnapshots: SnapshotTable<VolumeSnapshot>;
   readonly attributesClasses: SnapshotTable<AttributesClass>;
   readonly warnings: SnapshotTable<Warning>;
   /** Whether attach-detach can be decided. On part of its view, it would take what is hidden for gone. */

@@ -1,8 +1,4 @@
-import { exec } from 'node:child_process';
-import { dirname } from 'node:path';
-import { promisify } from 'node:util';
 import { jest } from '@jest/globals';
-import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually } from '../support/wait.ts';
 import { attachingScenarios } from './explain/attaching.ts';
@@ -24,12 +20,6 @@ const tools = {
   ...explainer(suite),
   gauged: (reason) =>
     eventually(`the gauge shows ${reason}`, () => suite.controllers.metric('volume_controllers_waiting', { reason })),
-  /** Runs a remedy as an operator would: in a shell, with the real kubectl. */
-  async follow({ remedy }) {
-    const { kubectl } = await findPrograms(['kubectl']);
-    const { kubeconfig, folder } = suite.cluster.plane;
-    await promisify(exec)(remedy, { env: { PATH: dirname(kubectl), KUBECONFIG: kubeconfig, HOME: folder } });
-  },
 };
 
 for (const add of [auditingScenarios, commandLineScenarios, changingScenarios, attachingScenarios, bindingScenarios])

@@ -45,8 +45,10 @@ test.each([
     { ...completed, status: { phase: 'Lost' } },
     { claimRef: refTo('c', '') },
     {},
-    'ClaimMisbound',
+    'reserve-volume',
   ],
+  ['the claimRef has no UID and another name', bound, { claimRef: refTo('other', '') }, {}, 'mark-claim-lost'],
+  ["the claimRef has an earlier claim's UID", bound, { claimRef: refTo('c', 'old') }, {}, 'mark-claim-lost'],
   ['the named volume is missing', { volumeName: 'v' }, undefined, {}, 'VolumeMissing'],
   ['the named volume is too small', { volumeName: 'v', size: '2Gi' }, {}, {}, 'VolumeMismatch'],
   [
@@ -151,6 +153,25 @@ test.each([
   ['its claim names it', mine, { claims: [wire.claim('c', bound)] }, 'settled'],
   ['its claim is gone', mine, {}, 'release'],
   ['its claim was replaced', mine, { claims: [wire.claim('c', { metadata: { uid: 'new' } })] }, 'release'],
+  [
+    'its claim is about to write its UID back',
+    { ...mine, claimRef: refTo('c', '') },
+    { claims: [wire.claim('c', bound)] },
+    'settled',
+  ],
+  ...[
+    ['Delete', 'Bound', 'v', 'HeldForRestoredClaim'],
+    ['Delete', 'Pending', 'v', 'HeldForRestoredClaim'],
+    ['Recycle', 'Released', 'v', 'HeldForRestoredClaim'],
+    ['Delete', 'Released', 'v', 'ExternalDeletion'],
+    ['Delete', 'Bound', 'other', 'release'],
+    ['Retain', 'Bound', 'v', 'release'],
+  ].map(([persistentVolumeReclaimPolicy, phase, volumeName, expected]) => [
+    `it is ${phase} with policy ${persistentVolumeReclaimPolicy}, and a restored claim names ${volumeName}`,
+    { ...mine, persistentVolumeReclaimPolicy, status: { phase } },
+    { claims: [wire.claim('c', { metadata: { uid: 'new' }, volumeName })] },
+    expected,
+  ]),
   ['its claim took another volume', mine, elsewhere, 'unbind'],
   [
     'it was made for a claim that took another',

@@ -90,6 +90,8 @@ describe('decideResize', () => {
     [{ request: 1, allocated: 9, state: INFEASIBLE }, 'abandon 1Gi'],
     [{ request: 3, allocated: 2, size: 2, state: 'NodeResizeInProgress' }, 'NodeResizePending'],
     [{ request: 2, allocated: 2, state: 'NodeResizePending' }, 'mark 2Gi'],
+    [{ request: 2, capacity: 2, allocated: 2, size: 2, state: 'NodeResizePending' }, 'settled'],
+    [{ request: 3, capacity: 2, allocated: 2, size: 2, state: 'NodeResizePending' }, 'mark 3Gi'],
     [{ request: 2, ...refusedByNode }, 'ResizeInfeasible'],
     [{ request: 2, ...refusedByNode, ageMs: 61_000 }, 'hand-over 9Gi'],
     [{ request: 2, ...refusedByNode, controller: [] }, 'mark 2Gi'],

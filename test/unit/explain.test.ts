@@ -15,6 +15,10 @@ describe('a target', () => {
     ['pvc', ['pvc', 'pvcs', 'persistentvolumeclaim', 'PersistentVolumeClaims']],
     ['pv', ['pv', 'persistentvolume', 'persistentvolumes']],
     ['node', ['node', 'nodes', 'no']],
+    ['statefulset', ['sts', 'StatefulSet', 'statefulsets.apps']],
+    ['deployment', ['deploy', 'deployments.v1.apps']],
+    ['job', ['jobs', 'job.batch']],
+    ['namespace', ['ns', 'namespaces']],
   ])("takes kubectl's spellings of %s", (kind, spellings) => {
     for (const spelling of spellings)
       for (const words of [[`${spelling}/007`], [spelling, '007']])
@@ -85,6 +89,21 @@ describe('a report', () => {
       encoding: 'utf8',
     });
     expect(echoed.split('\n').slice(0, -1)).toEqual(words);
+  });
+
+  test('steps begin with the remedy, and every kubectl in them reaches the same cluster', () => {
+    const nextSteps = [
+      { args: ['get', 'a'], pipeTo: ['apply'] },
+      { args: ['get', 'b'], saveAs: 'b c' },
+    ];
+    const report = { ...reportOf({ nextSteps }), kubectlFlags: ['--context=x'] };
+    const [{ remedy, steps }] = JSON.parse(renderJson(report)).findings;
+    expect(steps).toEqual([
+      remedy,
+      'kubectl get a --context=x | kubectl apply --context=x',
+      "kubectl get b --context=x > 'b c'",
+    ]);
+    for (const step of steps) expect(renderText(report, false)).toContain(`  ${step}\n`);
   });
 
   test('the worst comes first, then the most telling, then the oldest, and nothing twice', () => {

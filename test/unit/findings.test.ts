@@ -1,45 +1,24 @@
 import { expect, test } from '@jest/globals';
-import { diagnose } from '../../controllers/diagnosis/diagnose.ts';
-import { Snapshot } from '../../controllers/diagnosis/snapshot.ts';
-import { severityOf, worstFirst } from '../../pkg/model/finding.ts';
-import { diskOf } from '../support/builders.ts';
+import { severityOf } from '../../pkg/model/finding.ts';
 import { refTo, wire } from '../support/objects.ts';
+import {
+  attachment,
+  BOUND,
+  claim,
+  COMPLETED,
+  findingsOf,
+  HEALTHY,
+  MOUNTED,
+  node,
+  NOT_READY,
+  pod,
+  RUNNING,
+  volume,
+} from '../support/snapshot.ts';
 
-const NOW = Date.UTC(2030, 0, 1);
 const DELETED = { deletionTimestamp: '2029-12-31T23:59:00Z', deletionGracePeriodSeconds: 30 };
-const COMPLETED = { annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } };
-const BOUND = { phase: 'Bound', accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } };
-const RUNNING = { phase: 'Running', containerStatuses: [{ state: { running: {} } }] };
-
-const volume = (options) => wire.volume('data', { claimRef: refTo('data'), status: { phase: 'Bound' }, ...options });
-const claim = (options) => wire.claim('data', { metadata: COMPLETED, volumeName: 'data', status: BOUND, ...options });
-const pod = (name, nodeName, options) => wire.pod(name, 'data', { nodeName, ...options });
-const DISK = diskOf(volume());
-const MOUNTED = { volumesAttached: [{ name: DISK }], volumesInUse: [DISK] };
-const NOT_READY = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
-const node = (name, status) => wire.node(name, { status });
-const attachment = (nodeName, status = { attached: true }, metadata = {}) =>
-  wire.attachment(volume(), node(nodeName), { status, metadata });
-
-/** A pod that runs on node a with its volume. Each case replaces some of the lists. */
-const HEALTHY = {
-  pods: [pod('app', 'a', { status: RUNNING })],
-  claims: [claim()],
-  volumes: [volume()],
-  nodes: [node('a', MOUNTED), node('b')],
-  csiNodes: [wire.csiNode('a'), wire.csiNode('b')],
-  attachments: [attachment('a')],
-};
 const STARTING = { pods: [pod('app', 'a')], nodes: [node('a')] };
 const UNUSED = { pods: [], attachments: [], nodes: [] };
-
-function findingsOf(target, changes) {
-  const view = new Snapshot(undefined, 360_000, NOW);
-  for (const [table, objects] of Object.entries({ ...HEALTHY, ...changes }))
-    objects.forEach((each) => view[table].add(each));
-  const [kind, name] = target.split('/');
-  return worstFirst(diagnose(view, { kind, name, namespace: ['pod', 'pvc'].includes(kind) ? 'ns' : '' }));
-}
 
 test.each([
   ['all is well', 'pod/app', {}, []],

@@ -36,6 +36,8 @@ export function auditingScenarios({ scenario, run, suite }) {
       'blocking NodeStatusOutOfStep',
       'blocking StorageClassMissing',
       'critical DoubleAttachment',
+      'info ClaimUnused',
+      'info ClaimUnused',
       'info Retained',
       'warning InvalidForceDetachPolicy',
       'warning UnsupportedVolume',

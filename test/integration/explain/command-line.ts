@@ -50,7 +50,10 @@ export function commandLineScenarios({ scenario, run, explain, suite }) {
     const stranger = await suite.cluster.kubeconfigWith(w.id, [], w.id);
     for (const [args, cause] of [
       [['explain', 'pod/none', '-n', w.id], `Pod "none" not found in namespace ${w.id}`],
-      [['explain', 'deploy/web'], 'cannot explain a "deploy"'],
+      [['explain', 'svc/web'], 'cannot explain a "svc"'],
+      [['explain', 'deploy/web', '-n', w.id], 'Deployment "web" not found'],
+      [['doctor', '-n', 'absent'], 'Namespace "absent" not found'],
+      [['doctor', '-n', w.id, `--kubeconfig=${stranger}`], 'forbidden'],
       [['explain', 'pod/app', '-o', 'yaml'], '--output'],
       [['explain', 'pv/a', `--kubeconfig=${unreachable}`], 'ECONNREFUSED'],
       [['explain', 'pv/a', `--kubeconfig=${stranger}`], 'forbidden'],

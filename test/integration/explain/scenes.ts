@@ -1,7 +1,12 @@
+import { exec } from 'node:child_process';
+import { dirname } from 'node:path';
+import { promisify } from 'node:util';
 import { expect } from '@jest/globals';
+import { findPrograms } from '../../../pkg/sandbox/control-plane/programs.ts';
 import { answerAttach } from '../../support/attacher.ts';
 import { bindByHand } from '../../support/binder.ts';
 import { cli } from '../../support/cluster.ts';
+import { eventually } from '../../support/wait.ts';
 import { diskOf } from '../../support/world.ts';
 
 // No controller acts in these scenes: each is staged by hand, and stays as it is.
@@ -84,5 +89,20 @@ export function explainer(suite) {
     expect(result).toMatchObject({ reasons, code: 1 });
     return result.findings;
   }
-  return { run, explain, blocked };
+  /** Runs a remedy as an operator would: each step in a shell, with the real kubectl. */
+  async function follow({ steps }) {
+    const { kubectl } = await findPrograms(['kubectl']);
+    const { kubeconfig, folder } = suite.cluster.plane;
+    const env = { PATH: dirname(kubectl), KUBECONFIG: kubeconfig, HOME: folder };
+    for (const step of steps) await promisify(exec)(step, { env, cwd: folder });
+  }
+  /** Follows the remedy of the finding with this reason, and asserts that this ends it. Returns the finding. */
+  async function mend(w, target, reason) {
+    const finding = (await explain(w, target)).findings.find((each) => each.reason === reason);
+    expect(finding).toBeDefined();
+    await follow(finding);
+    await eventually(`${reason} ends`, async () => !(await explain(w, target)).reasons.includes(reason));
+    return finding;
+  }
+  return { run, explain, blocked, follow, mend };
 }

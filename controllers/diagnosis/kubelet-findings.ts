@@ -1,0 +1,167 @@
+import type { ContainerState, Mount } from '../../pkg/model/containers.ts';
+import { warningsAbout, type DetailedPod, type Warning } from '../../pkg/model/details.ts';
+import { formatAge } from '../../pkg/model/duration.ts';
+import { aboutPod, refOf, withBlame, type Finding } from '../../pkg/model/finding.ts';
+import { splitKey } from '../../pkg/model/meta.ts';
+import { boundVolume } from '../../pkg/model/pod-claims.ts';
+import { describe, on, OWNER, podsOnNode } from '../../pkg/model/remedies.ts';
+import { missingPluginBlame } from '../attach-detach/explain-blame.ts';
+import { driversOfPod } from './node-findings.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** A kubelet repeats a mount error every two minutes or so, and its events are thinned out to one in five. */
+const STALE_WARNING_MS = 15 * 60_000;
+/** How long after its grace period a pod may take to unmount and go. */
+const TEARDOWN_MS = 30_000;
+/** Earlier kubelets keep one name for each volume of a pod, and wait for ever for the other. */
+const MOUNTS_TWICE_SINCE_MINOR = 35;
+/** The kubelet says this of any mount that is late, beside the event that says why. */
+const MOUNT_TIMED_OUT = /^Unable to (attach or )?mount volumes.*(timed out|deadline exceeded)/;
+/** How the kubelet and the runtimes speak of a pod's volume while they create a container. */
+const SETS_UP_VOLUME =
+  /subPath|volumeMount|cannot find volume|volumes\/kubernetes\.io~(csi|nfs|local-volume|iscsi|fc)\//i;
+const PULLS_IMAGE = /Image/;
+
+export const kubeletOf = ({ nodeName }: DetailedPod): string => `the kubelet of node ${nodeName}`;
+
+/** No container has been created yet, so the kubelet may still be waiting for the volumes. */
+export const isBeingCreated = ({ phase, hasSandbox, containers }: DetailedPod): boolean =>
+  phase === 'Pending' &&
+  !hasSandbox &&
+  containers.every(({ running, fault, changedAt }) => !running && !fault && !changedAt);
+
+/** What the kubelet reports of a pod's volumes, and what it is known to do without a word. */
+export function kubeletFindings(view: Snapshot, pod: DetailedPod): Finding[] {
+  if (!pod.nodeName) return [];
+  return [mountErrors, slowOwnership, containerErrors, repeatedVolumes].flatMap((check) => check(view, pod));
+}
+
+/** The recent warnings that no container's start or end has overtaken, the latest first. */
+function currentWarnings(view: Snapshot, pod: DetailedPod, ...reasons: string[]): Warning[] {
+  // Images are pulled after the volumes are mounted.
+  if (pod.containers.some(({ fault = '' }) => PULLS_IMAGE.test(fault))) return [];
+  const notBefore = Math.max(view.now - STALE_WARNING_MS, ...pod.containers.map(({ changedAt }) => changedAt + 1));
+  return warningsAbout(view.warnings, pod).filter(
+    ({ reason, lastAt }) => reasons.includes(reason) && lastAt >= notBefore,
+  );
+}
+
+/** After a reboot the phase stays Running while nothing runs, so the containers tell whether the pod is held up. */
+function severityFor({ phase, containers, hasSandbox }: DetailedPod): Finding['severity'] {
+  if (phase === 'Pending' && hasSandbox) return 'warning';
+  const runs = containers.length ? containers.some(({ running }) => running) : phase === 'Running';
+  return runs ? 'warning' : 'blocking';
+}
+
+function mountErrors(view: Snapshot, pod: DetailedPod): Finding[] {
+  const warnings = currentWarnings(view, pod, 'FailedMount', 'FailedMapVolume');
+  const mount = warnings.find(({ message }) => !MOUNT_TIMED_OUT.test(message)) ?? warnings[0];
+  if (!mount) return [];
+  const advice = describe(kubeletOf(pod), refOf('pod', pod), 'Mend what it reports; it tries again by itself');
+  const message = `the kubelet last reported: ${mount.message}`;
+  return [{ ...aboutPod(pod, 'MountFailed', message, advice, mount.firstAt), severity: severityFor(pod) }];
+}
+
+function slowOwnership(view: Snapshot, pod: DetailedPod): Finding[] {
+  const [progress] = currentWarnings(view, pod, 'VolumePermissionChangeInProgress');
+  if (!progress || severityFor(pod) !== 'blocking') return [];
+  return [
+    {
+      reason: 'OwnershipChangeSlow',
+      object: refOf('pod', pod),
+      message: `the kubelet is changing the ownership of every file to the pod's fsGroup, and last reported: ${progress.message}`,
+      since: progress.firstAt,
+      ...describe(
+        OWNER,
+        refOf('pod', pod),
+        "Let it finish: a restart begins again. For later starts, set securityContext.fsGroupChangePolicy to OnRootMismatch in the pod's template",
+      ),
+    },
+  ];
+}
+
+/** Whether the text has this path, or one below it, and not merely one that contains it. */
+function hasPath(text: string, path: string): boolean {
+  const folder = path.replace(/\/+$/, '');
+  const words = text.split(/[\s"'`‘’,;:=()[\]\\]+/).map((word) => word.replace(/\.$/, ''));
+  return folder !== '' && words.some((word) => word === folder || word.startsWith(`${folder}/`));
+}
+
+function blamedMount(view: Snapshot, pod: DetailedPod, { message }: ContainerState): Mount | undefined {
+  const isNamed = ({ name, claimKey = '' }: Mount): boolean =>
+    message.includes(`"${name}"`) || message.includes(`/${view.claims.get(claimKey)?.volumeName ?? name}/`);
+  return pod.mounts.find(
+    (mount) => mount.paths.some((path) => hasPath(message, path)) || (SETS_UP_VOLUME.test(message) && isNamed(mount)),
+  );
+}
+
+function containerErrors(view: Snapshot, pod: DetailedPod): Finding[] {
+  // Between attempts the status says only CrashLoopBackOff, and the runtime's words are in an event.
+  const [failure] = currentWarnings(view, pod, 'Failed');
+  return pod.containers.flatMap((container) => {
+    if (!container.fault || PULLS_IMAGE.test(container.fault)) return [];
+    const reports = [container, ...(failure ? [{ ...container, message: failure.message }] : [])];
+    const report = reports.find((each) => blamedMount(view, pod, each));
+    const mount = report && blamedMount(view, pod, report);
+    if (!mount) return [];
+    const volume = mount.claimKey ? `claim ${splitKey(mount.claimKey).name}` : `volume ${mount.name}`;
+    return {
+      reason: 'ContainerVolumeError',
+      object: refOf('pod', pod),
+      message: `container ${container.name} fails on ${volume} with ${container.fault}: ${report.message}`,
+      ...describe(
+        OWNER,
+        refOf('pod', pod),
+        "Check the mount's path and subPath, and the volume's permissions and free space. If the mount has gone stale, replace the pod",
+      ),
+    };
+  });
+}
+
+function repeatedVolumes(view: Snapshot, pod: DetailedPod): Finding[] {
+  const minor = Number(/^v?1\.(\d+)/.exec(view.nodes.get(pod.nodeName)?.kubeletVersion ?? '')?.[1]);
+  if (!isBeingCreated(pod) || minor >= MOUNTS_TWICE_SINCE_MINOR) return [];
+  const firstUses = new Map<string, Mount>();
+  for (const mount of pod.mounts) {
+    if (!mount.claimKey) continue;
+    const storage = boundVolume(view, pod, mount.claimKey)?.disk ?? mount.claimKey;
+    const first = firstUses.get(storage);
+    firstUses.set(storage, first ?? mount);
+    if (!first) continue;
+    const isOneClaim = first.claimKey === mount.claimKey;
+    const shared = isOneClaim
+      ? `the same claim, ${splitKey(mount.claimKey).name}`
+      : `the same volume handle, ${storage}`;
+    const message = `the pod has two volumes, ${first.name} and ${mount.name}, with ${shared}. A kubelet before 1.${MOUNTS_TWICE_SINCE_MINOR} that is given one volume twice mounts it once, and waits for ever`;
+    const advice = isOneClaim
+      ? "List the claim once in the pod's template, and mount that volume at both paths"
+      : 'Give each PersistentVolume a volumeHandle of its own, or use one claim and mount it at both paths';
+    return [aboutPod(pod, 'VolumeListedTwice', message, describe(OWNER, refOf('pod', pod), advice))];
+  }
+  return [];
+}
+
+/** A pod that outlasts its grace period on a live node. A kubelet only logs an unmount that fails or hangs. */
+export function terminationFindings(view: Snapshot, pod: DetailedPod): Finding[] {
+  const { deletedAt = Infinity, nodeName } = pod;
+  const isLive = view.nodes.get(nodeName)?.ready ?? view.nodes.hidden;
+  if (pod.shutDown || !isLive || view.now < deletedAt + TEARDOWN_MS) return [];
+  const common = { object: refOf('pod', pod), since: deletedAt, actor: kubeletOf(pod) };
+  const overdue = `the pod's grace period ended ${formatAge(view.now - deletedAt)} ago`;
+  if (!pod.terminated || pod.mounts.length === 0) {
+    const message = `${overdue}, and the kubelet has not ${pod.terminated ? 'removed it' : 'stopped its containers'}`;
+    const advice =
+      'Read the logs of the kubelet and the container runtime. A process that waits for I/O cannot be killed';
+    return [{ ...common, reason: 'PodStuck', message, advice, remedy: on('describe', common.object) }];
+  }
+  const finding: Finding = {
+    ...common,
+    reason: 'UnmountOverdue',
+    message: `${overdue} and its containers have stopped, so the kubelet is most likely failing to unmount its volumes`,
+    advice:
+      "Look for UnmountVolume in the kubelet's log, and check that the node can reach the storage. Forcing the deletion would leave the mount behind",
+    remedy: podsOnNode(nodeName),
+  };
+  const [blame] = driversOfPod(view, pod).flatMap((driver) => missingPluginBlame(view, nodeName, driver) ?? []);
+  return [withBlame(finding, blame)];
+}

@@ -1,0 +1,93 @@
+import { UPSTREAM_NAMES } from '../../pkg/kcm/names.ts';
+import { formatAge } from '../../pkg/model/duration.ts';
+import { CLUSTER, withBlame, type Finding } from '../../pkg/model/finding.ts';
+import type { LeaderLease, LeaderSettings } from '../../pkg/model/leader-lease.ts';
+import type { Index } from '../../pkg/model/reader.ts';
+import { ADMIN, controllerActor } from '../../pkg/model/remedies.ts';
+import { ownLease } from '../../pkg/runtime/controller.ts';
+import type { Snapshot } from './snapshot.ts';
+
+const CONTROLLERS = Object.keys(UPSTREAM_NAMES);
+/** Allows for a clock that differs from the leader's, and for a standby to take over. */
+const GRACE_MS = 5000;
+
+const leasesByName: Index<LeaderLease> = ({ name }) => name;
+
+/** The latest renewed first. */
+const leasesOf = (view: Snapshot, controller: string): LeaderLease[] =>
+  view.leases.by(leasesByName, ownLease(controller)).toSorted((a, b) => b.renewedAt - a.renewedAt);
+
+const liveLeases = (view: Snapshot, controller: string): LeaderLease[] =>
+  leasesOf(view, controller).filter(({ holder, expiresAt }) => holder && view.now < expiresAt + GRACE_MS);
+
+/** Reads our controllers' Leases, in whichever namespace, and takes on the settings that their leaders publish. */
+export async function readLeaders(view: Snapshot): Promise<void> {
+  await Promise.all(
+    CONTROLLERS.map((name) => view.leases.list({ cached: true, fieldSelector: `metadata.name=${ownLease(name)}` })),
+  );
+  view.published = {
+    ...settingsOf(view, 'attach-detach'),
+    dynamicProvisioning: settingsOf(view, 'pv-binder').dynamicProvisioning,
+  };
+}
+
+/** Anyone with a namespace can make a Lease of this name. Where two are live, neither is believed. */
+function settingsOf(view: Snapshot, controller: string): LeaderSettings {
+  const [only, second] = liveLeases(view, controller);
+  return only && !second ? only.settings : {};
+}
+
+function controllerDown(view: Snapshot, controller: string): Finding | undefined {
+  const [lease] = leasesOf(view, controller);
+  if (!lease || liveLeases(view, controller).length) return undefined;
+  const how = lease.holder ? `last renewed by ${lease.holder}` : 'released';
+  return {
+    reason: 'ControllerDown',
+    object: CLUSTER,
+    message: `volume-controllers' ${controller} is not running: Lease ${lease.namespace}/${lease.name} was ${how} ${formatAge(view.now - lease.renewedAt)} ago`,
+    since: lease.renewedAt,
+    actor: ADMIN,
+    advice:
+      'See why no replica leads. If volume-controllers was removed, check that kube-controller-manager runs this controller again',
+    remedy: ['get', 'pods,leases', '-n', lease.namespace],
+  };
+}
+
+/** A Lease outlives an uninstall, so a stale one is blamed only for work that its controller has left undone. */
+export function blameStoppedControllers(view: Snapshot, findings: readonly Finding[]): Finding[] {
+  const stopped = new Map(CONTROLLERS.map((name) => [controllerActor(name), controllerDown(view, name)]));
+  return findings.flatMap((finding) => {
+    const down = stopped.get(finding.actor);
+    if (!down) return finding;
+    const { actor, advice, remedy } = down;
+    return [
+      down,
+      withBlame(finding, { detail: 'Its Lease has no live holder', cause: CLUSTER, actor, advice, remedy }),
+    ];
+  });
+}
+
+/** Leaders that stopped without releasing their Lease, and have no work waiting yet. */
+export function lapsedLeaders(view: Snapshot, findings: readonly Finding[]): Finding[] {
+  return CONTROLLERS.filter((name) => leasesOf(view, name)[0]?.holder)
+    .filter((name) => !findings.some(({ actor }) => actor === controllerActor(name)))
+    .flatMap((name) => controllerDown(view, name) ?? [])
+    .map((finding) => ({ ...finding, severity: 'warning' }));
+}
+
+export function secondInstallations(view: Snapshot): Finding[] {
+  const doubled = CONTROLLERS.filter((name) => liveLeases(view, name).length > 1);
+  if (doubled.length === 0) return [];
+  const namespaces = new Set(doubled.flatMap((name) => liveLeases(view, name).map(({ namespace }) => namespace)));
+  return [
+    {
+      reason: 'SecondInstallation',
+      object: CLUSTER,
+      message: `more than one installation runs ${doubled.join(', ')}: each holds a Lease of its own, in namespaces ${[...namespaces].sort().join(' and ')}`,
+      actor: ADMIN,
+      advice:
+        'Uninstall all but one, or give them the same --leader-elect-resource-namespace. Two leaders can attach one volume to two nodes',
+      remedy: ['get', 'leases', '-A', `--field-selector=metadata.name=${ownLease(doubled[0] ?? '')}`],
+    },
+  ];
+}

@@ -1,0 +1,60 @@
+import { keyOf, timeOf } from './meta.ts';
+import { claimNameOf } from './pod.ts';
+import type { WireContainerStatus, WirePod } from './wire.ts';
+
+/** A volume of a pod that some container uses. The kubelet leaves the others alone. */
+export interface Mount {
+  readonly name: string;
+  readonly claimKey: string | undefined;
+  /** Where the containers see it, as a folder or as a device. */
+  readonly paths: readonly string[];
+}
+
+export interface ContainerState {
+  readonly name: string;
+  readonly running: boolean;
+  /** Why it does not run, unless it is only being created or has ended well. */
+  readonly fault: string | undefined;
+  /** What the kubelet says of that, and what the last run ended with. */
+  readonly message: string;
+  /** When it last started or stopped. */
+  readonly changedAt: number;
+}
+
+const NOT_STORAGE = ['configMap', 'secret', 'projected', 'downwardAPI', 'emptyDir', 'image'];
+const STARTING = ['ContainerCreating', 'PodInitializing'];
+
+/** Without the volumes that the kubelet makes up itself. */
+export function mountsOf({ metadata = {}, spec }: WirePod): Mount[] {
+  const paths = new Map<string, Set<string>>();
+  const add = (name: string, path: string) => paths.set(name, (paths.get(name) ?? new Set<string>()).add(path));
+  for (const { volumeMounts = [], volumeDevices = [] } of [spec?.initContainers ?? [], spec?.containers ?? []].flat()) {
+    for (const { name, mountPath } of volumeMounts) add(name, mountPath);
+    for (const { name, devicePath } of volumeDevices) add(name, devicePath);
+  }
+  return (spec?.volumes ?? []).flatMap((volume) => {
+    const used = paths.get(volume.name);
+    if (!used || NOT_STORAGE.some((type) => type in volume)) return [];
+    const name = claimNameOf(metadata.name ?? '', volume);
+    return { name: volume.name, claimKey: name && keyOf({ namespace: metadata.namespace, name }), paths: [...used] };
+  });
+}
+
+function faultOf({ waiting, terminated }: NonNullable<WireContainerStatus['state']>): string | undefined {
+  if (waiting?.reason) return STARTING.includes(waiting.reason) ? undefined : waiting.reason;
+  return terminated?.exitCode ? `${terminated.reason ?? 'Error'} (exit code ${terminated.exitCode})` : undefined;
+}
+
+export function containersOf({ status }: WirePod): ContainerState[] {
+  const statuses = [status?.initContainerStatuses ?? [], status?.containerStatuses ?? []].flat();
+  return statuses.map(({ name, state = {}, lastState }) => {
+    const ended = state.terminated ?? lastState?.terminated;
+    return {
+      name,
+      running: state.running !== undefined,
+      fault: faultOf(state),
+      message: [state.waiting?.message, ended?.message?.trim()].filter(Boolean).join(': '),
+      changedAt: timeOf(state.running?.startedAt ?? ended?.finishedAt) ?? 0,
+    };
+  });
+}
