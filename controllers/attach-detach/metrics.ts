@@ -4,7 +4,6 @@ import { internText } from '../../pkg/model/intern.ts';
 import type { Sample } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import { needsAttach, volumesOfPod } from './desired-state.ts';
-import { mayStillRun } from './node-state.ts';
 import { inTreeAttachablesOf, podsByNode, type AttachView } from './view.ts';
 
 interface Counts {
@@ -36,7 +35,7 @@ function* podsOnNotReadyNodes({ nodes, pods }: AttachView): Iterable<Sample> {
   // Always one series, so that a healthy cluster can be told from a scrape that fails.
   yield [{ node: '' }, 0];
   for (const { name, ready } of nodes.values()) {
-    const count = ready ? 0 : pods.by(podsByNode, name).filter(mayStillRun).length;
+    const count = ready ? 0 : pods.by(podsByNode, name).filter((pod) => !pod.terminated).length;
     if (count) yield [{ node: name }, count];
   }
 }

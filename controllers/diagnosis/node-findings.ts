@@ -5,7 +5,6 @@ import { OUT_OF_SERVICE } from '../../pkg/model/names.ts';
 import { ADMIN, checkNodePlugin, describe, fence, on, OWNER } from '../../pkg/model/remedies.ts';
 import { didYouMean } from '../../pkg/model/spelling.ts';
 import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
-import { mayStillRun } from '../attach-detach/node-state.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** The CSI drivers of the volumes that the pod has. */
@@ -65,7 +64,7 @@ export function selfAttachFindings(view: Snapshot, pod: DetailedPod): Finding[] 
 export function deadNodeFindings(view: Snapshot, pod: DetailedPod): Finding[] {
   const { nodeName, phase, deletedAt } = pod;
   const node = view.nodes.get(nodeName);
-  const isOver = deletedAt === undefined ? !mayStillRun(pod) : pod.shutDown;
+  const isOver = deletedAt === undefined ? pod.terminated : pod.shutDown;
   if (!nodeName || isOver || (node ? node.ready : !view.nodes.lacks(nodeName))) return [];
   const object = refOf('pod', pod);
   const common = { object, since: node?.readyChangedAt, cause: refOf('node', { name: nodeName }) };
