@@ -123,8 +123,16 @@ function recyclerDetailsOf(wire: WirePod): RecyclerDetails | undefined {
   };
 }
 
+export const hasVolumeOfInterest = ({ recycler, claims, inline, unsupported }: Pod): boolean =>
+  recycler !== undefined || claims.length + inline.length + unsupported.length > 0;
+
 /** Undefined for a pod that has no volume of interest, which in most clusters is most pods. */
 export function projectPod(wire: WirePod): Pod | undefined {
+  const pod = projectAnyPod(wire);
+  return hasVolumeOfInterest(pod) ? pod : undefined;
+}
+
+export function projectAnyPod(wire: WirePod): Pod {
   const { metadata = {}, spec, status } = wire;
   const { name, namespace, uid, resourceVersion } = metaOf(wire);
   const claims = new Set<string>();
@@ -148,8 +156,6 @@ export function projectPod(wire: WirePod): Pod | undefined {
       if (unsupported.length < MAX_INLINE_DISKS) unsupported.push({ name: volume.name, why: messageOf(error) });
     }
   }
-  const recycler = recyclerDetailsOf(wire);
-  if (!recycler && claims.size + inline.length + unsupported.length === 0) return undefined;
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
   return {
     name,
@@ -166,7 +172,7 @@ export function projectPod(wire: WirePod): Pod | undefined {
     ephemeralClaims: trimmed(ephemeralClaims),
     inline: trimmed(inline),
     unsupported: trimmed(unsupported),
-    recycler,
+    recycler: recyclerDetailsOf(wire),
     ownerKind: owner && internText(owner.kind),
     inlineStorage: spec?.volumes?.find(isInlineStorage)?.name,
     failoverMark: failoverMarkOf(wire),
