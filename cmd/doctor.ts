@@ -1,8 +1,7 @@
-import { isExclusive } from '../pkg/kcm/names.ts';
 import { isSafeToInstall } from '../pkg/kcm/preflight.ts';
 import { printable } from '../pkg/model/error-text.ts';
 import { CONNECTION_FLAGS } from './connect.ts';
-import { namespaceName, positiveDuration, readFlags, type Command, type FlagTable } from './flags.ts';
+import { boolean, namespaceName, positiveDuration, readFlags, type Command, type FlagTable } from './flags.ts';
 import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport, withConnection } from './inspection.ts';
 import { DEFAULT_CONTROLLERS, selectControllers } from './run/selection.ts';
 import { stopSignal } from './signals.ts';
@@ -20,8 +19,8 @@ export const doctor: Command = {
   async run(args) {
     const { namespace } = readFlags(DOCTOR_FLAGS, args);
     const { auditCluster, auditNamespace } = await import('../controllers/diagnosis/doctor.ts');
-    return printReport(args, ({ client }, timeout) =>
-      namespace ? auditNamespace(client, namespace, timeout) : auditCluster(client, timeout),
+    return printReport(args, ({ client }, given) =>
+      namespace ? auditNamespace(client, namespace, given) : auditCluster(client, given),
     );
   },
 };
@@ -37,6 +36,15 @@ const PREFLIGHT_FLAGS = {
     parse: namespaceName,
   },
   'probe-timeout': { describe: 'How long to wait for an answer to that claim', parse: positiveDuration, default: '5s' },
+  takeover: {
+    describe: 'Allow the built-in controllers to be on, and refuse in-tree iSCSI and Fibre Channel volumes',
+    parse: boolean,
+    default: 'false',
+  },
+  'leader-elect-resource-namespace': {
+    describe: "Where the controllers' Leases will be; a live one elsewhere is another installation's",
+    parse: namespaceName,
+  },
 } as const satisfies FlagTable;
 
 export const preflight: Command = {
@@ -47,7 +55,9 @@ export const preflight: Command = {
   async run(args) {
     const flags = readFlags(PREFLIGHT_FLAGS, args);
     const options = {
-      names: flags.controllers.filter(isExclusive),
+      names: flags.controllers,
+      takeover: flags.takeover,
+      leaseNamespace: flags['leader-elect-resource-namespace'],
       probeNamespace: flags['probe-namespace'],
       probeTimeoutMs: flags['probe-timeout'],
       stopSignal,

@@ -40,9 +40,9 @@ export const explain: Command = {
     const flags = readFlags(FLAGS, args);
     const named = parseTarget(args.kind as string | undefined, args.name as string | undefined);
     const { explainTarget } = await import('../controllers/diagnosis/explain.ts');
-    return printReport(args, ({ client, namespace: ofContext = 'default' }, forceDetachAfterMs) => {
+    return printReport(args, ({ client, namespace: ofContext = 'default' }, given) => {
       const namespace = TARGET_KINDS[named.kind].namespaced ? (flags.namespace ?? ofContext) : '';
-      return explainTarget(client, { ...named, namespace }, forceDetachAfterMs);
+      return explainTarget(client, { ...named, namespace }, given);
     });
   },
 };

@@ -1,9 +1,9 @@
 import { renderJson, renderText, type Report } from '../controllers/diagnosis/report.ts';
-import type { GivenTimeout } from '../controllers/diagnosis/snapshot.ts';
+import type { GivenSettings } from '../controllers/diagnosis/snapshot.ts';
 import { blocks } from '../pkg/model/finding.ts';
 import { connect, CONNECTION_FLAGS, type Connection } from './connect.ts';
 import { oneOf, readFlags, type Arguments, type FlagTable } from './flags.ts';
-import { FAILOVER_FLAGS, forceDetachFrom } from './run/core-flags.ts';
+import { detachSettings, FAILOVER_FLAGS } from './run/core-flags.ts';
 
 export const OUTPUT_FLAGS = {
   output: { describe: 'text or json', parse: oneOf(['text', 'json']), default: 'text', alias: 'o' },
@@ -25,19 +25,32 @@ export async function withConnection<T>(args: Arguments, work: (connection: Conn
   }
 }
 
+/** A flag's default must not outrank what the controller publishes. */
+function givenSettings(args: Arguments): GivenSettings {
+  const { forceDetachAfterMs, failsOver, brakeThreshold } = detachSettings(args);
+  const isGiven = (...flags: (keyof typeof FAILOVER_FLAGS)[]): boolean =>
+    flags.some((flag) => args[flag] !== undefined);
+  return {
+    forceDetachAfterMs: isGiven('force-detach-timeout', 'disable-force-detach-on-timeout')
+      ? forceDetachAfterMs
+      : undefined,
+    failsOver: isGiven('enable-failover') ? failsOver : undefined,
+    brakeThreshold: isGiven('unhealthy-node-threshold') ? brakeThreshold : undefined,
+  };
+}
+
 /** Prints the report that `inspect` makes, and returns the exit code. */
 export async function printReport(
   args: Arguments,
-  inspect: (connection: Connection, forceDetachAfterMs: GivenTimeout) => Promise<Omit<Report, 'kubectlFlags'>>,
+  inspect: (connection: Connection, given: GivenSettings) => Promise<Omit<Report, 'kubectlFlags'>>,
 ): Promise<number> {
   const flags = readFlags({ ...OUTPUT_FLAGS, ...CONNECTION_FLAGS }, args);
-  const isGiven = args['force-detach-timeout'] !== undefined || args['disable-force-detach-on-timeout'] !== undefined;
-  const forceDetachAfterMs = isGiven ? forceDetachFrom(args) : undefined;
+  const given = givenSettings(args);
   const kubectlFlags = (['kubeconfig', 'context'] as const).flatMap((name) =>
     flags[name] ? `--${name}=${flags[name]}` : [],
   );
   const report = {
-    ...(await withConnection(args, (connection) => inspect(connection, forceDetachAfterMs))),
+    ...(await withConnection(args, (connection) => inspect(connection, given))),
     kubectlFlags,
   };
   const { stdout, env } = process;

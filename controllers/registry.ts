@@ -8,7 +8,7 @@ import { csiResizer, type ResizerOptions } from './csi-resizer/controller.ts';
 import { ephemeralVolume } from './ephemeral-volume/controller.ts';
 import { expandHandOff } from './expand/controller.ts';
 import { failover } from './failover/controller.ts';
-import { pvcProtection, pvProtection, vacProtection } from './protection/controller.ts';
+import { pvcProtection, pvProtection, vacProtection, type ClaimProtectionOptions } from './protection/controller.ts';
 import { pvBinder, type BinderSettings } from './pv-binder/controller.ts';
 import { volumeManager, type VolumeManagerOptions } from './volume-manager/controller.ts';
 
@@ -18,6 +18,7 @@ export interface Settings {
   readonly binder: BinderSettings;
   readonly attacher: AttacherOptions;
   readonly resizer: ResizerOptions;
+  readonly claimProtection: ClaimProtectionOptions;
 }
 
 /** The node that this process serves, and the way to stop the process if it must not. */
@@ -63,7 +64,7 @@ export const REGISTRY: readonly Registration[] = [
   { ...core('attach-detach', (settings) => attachDetach(settings.attachDetach), failoverIfEnabled), byDefault: true },
   { ...core('pv-binder', (settings) => pvBinder(settings.binder)), byDefault: true },
   { ...core('expand', () => expandHandOff), byDefault: true },
-  core('pvc-protection', () => pvcProtection),
+  core('pvc-protection', (settings) => pvcProtection(settings.claimProtection)),
   core('pv-protection', () => pvProtection),
   core('vac-protection', () => vacProtection),
   core('ephemeral-volume', () => ephemeralVolume),

@@ -11,6 +11,7 @@ import { serve, type Health } from '../../pkg/observability/server.ts';
 import type { Controller } from '../../pkg/runtime/controller.ts';
 import { delegatedAuth } from '../../pkg/runtime/delegated-auth.ts';
 import { Manager, type ManagerOptions } from '../../pkg/runtime/manager.ts';
+import { missingRights } from '../../pkg/runtime/missing-rights.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { childController } from '../../pkg/time/waiting.ts';
 import { connect, CONNECTION_FLAGS, VERSION } from '../connect.ts';
@@ -84,6 +85,9 @@ async function runControllers(given: Arguments): Promise<number> {
     const identity = node && !flags['dry-run'] ? await claimIdentity(node.root) : undefined;
     await driver.ready(stopping);
     const sidecars = chosen.flatMap((row) => (row.needs === 'driver' ? row.create(settings, driver) : []));
+    const takesLeases = flags['leader-elect'] && !flags['dry-run'];
+    const leaseNamespace = takesLeases ? electionFrom(flags, 'default').namespace : undefined;
+    void missingRights(shared, health, sidecars, leaseNamespace).then(refuse);
     const ofNode = chosen.flatMap((row) =>
       node && row.needs === 'node' ? row.create({ options: node, refuse }, driver) : [],
     );

@@ -71,16 +71,10 @@ const BINDER_FLAGS = {
 
 export const CORE_FLAGS = { 'attach-detach': FAILOVER_FLAGS, 'pv-binder': BINDER_FLAGS };
 
-/** The default force-detach timeout in milliseconds, or `disabled`. */
-export function forceDetachFrom(args: Arguments): number | 'disabled' {
-  const flags = readFlags(FAILOVER_FLAGS, args);
-  return flags['disable-force-detach-on-timeout'] ? 'disabled' : flags['force-detach-timeout'];
-}
-
 export function detachSettings(args: Arguments): Required<Settings['attachDetach']> {
   const flags = readFlags(FAILOVER_FLAGS, args);
   return {
-    forceDetachAfterMs: forceDetachFrom(args),
+    forceDetachAfterMs: flags['disable-force-detach-on-timeout'] ? 'disabled' : flags['force-detach-timeout'],
     failsOver: flags['enable-failover'],
     brakeThreshold: flags['unhealthy-node-threshold'],
   };

@@ -199,6 +199,7 @@ export function attachDetach(settings: AttachDetachSettings = {}): Controller {
   return {
     name: 'attach-detach',
     leaseName: ownLease('attach-detach'),
+    settings,
     eventSource: 'attachdetach-controller',
     watches: [Pods, Claims, Volumes, Nodes, Attachments, CsiDrivers, StorageClasses],
     start: (context) => start(context, settings),

@@ -161,6 +161,7 @@ function adviceFor({ view, node, disk, attachment, object, podVolumes }: Subject
     case 'TooManyInlineVolumes':
       return remedy.describe(remedy.OWNER, object, 'Run the pod on another node, or give it the disk through a claim');
     case 'PodOnDeadNode':
+    case 'TooManyNodesDown':
     case 'NodeUnreachable':
       if (view.nodes.get(node)) return remedy.fence(node);
       if (!attachment)

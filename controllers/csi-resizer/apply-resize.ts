@@ -71,18 +71,22 @@ async function askDriver(resizer: Resizer, action: ResizeAction): Promise<{ size
   const { context, driver, call } = resizer;
   const { controller } = driver.capabilities;
   if (!controller.has('EXPAND_VOLUME')) return { size: action.size, needsNode: true };
-  const { spec } = withSpec(resizer, action);
+  const { spec, source } = withSpec(resizer, action);
   const bytes = toBytes(action.size);
   if (bytes > MAX_BYTES) throw new BeyondProtocol(`${action.size.text} is more than CSI can express`);
-  const reply = await call('ControllerExpandVolume', {
-    volumeId: spec.csi.volumeHandle,
-    capacityRange: { requiredBytes: String(bytes) },
-    volumeCapability: capabilityOf(
-      spec,
-      accessModeOf(spec.accessModes ?? [], controller.has('SINGLE_NODE_MULTI_WRITER')),
-    ),
-    secrets: await readSecrets(context.client, spec.csi.controllerExpandSecretRef),
-  });
+  const reply = await call(
+    'ControllerExpandVolume',
+    {
+      volumeId: spec.csi.volumeHandle,
+      capacityRange: { requiredBytes: String(bytes) },
+      volumeCapability: capabilityOf(
+        spec,
+        accessModeOf(spec.accessModes ?? [], controller.has('SINGLE_NODE_MULTI_WRITER')),
+      ),
+      secrets: await readSecrets(context.client, spec.csi.controllerExpandSecretRef),
+    },
+    source,
+  );
   const granted = BigInt(reply.capacityBytes ?? 0);
   if (granted < bytes) throw new ShortReply(`the driver reported ${granted} bytes, where ${bytes} were required`);
   return { size: fromBytes(granted), needsNode: reply.nodeExpansionRequired ?? false };

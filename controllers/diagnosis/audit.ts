@@ -1,6 +1,7 @@
 import type { Finding } from '../../pkg/model/finding.ts';
 import { policyFindings, unsupportedVolumeFindings } from '../attach-detach/explain-warnings.ts';
 import { attachmentFindings } from '../attach-detach/explain.ts';
+import { failoverPolicyFindings } from '../failover/explain.ts';
 import { claimsFindings, listedDiskFindings, podWithDisks, softened, volumeFindings } from './diagnose.ts';
 import { leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals } from './owner-findings.ts';
@@ -18,7 +19,10 @@ export function audit(view: Snapshot): Finding[] {
     ...[...view.pods.values()].flatMap((pod) => podWithDisks(view, pod)),
     ...[...view.attachments.values()].flatMap((attachment) => attachmentFindings(view, attachment)),
     ...[...view.nodes.values()].flatMap((node) => [...listedDiskFindings(view, node), ...leftoverTaintFindings(node)]),
-    ...[...view.classes.values()].flatMap((storageClass) => policyFindings(view, storageClass)),
+    ...[...view.classes.values()].flatMap((storageClass) => [
+      ...policyFindings(view, storageClass),
+      ...failoverPolicyFindings(view, storageClass),
+    ]),
     ...allRefusals(view),
     ...unusedClaims(view),
     ...unusedVolumes(view),

@@ -15,6 +15,7 @@ import { attachmentFindings, volumeOnNodeFindings } from '../attach-detach/expla
 import { inTreeAttachablesOf } from '../attach-detach/view.ts';
 import { modifyFindings, resizeFindings } from '../csi-resizer/explain.ts';
 import { handOffFindings } from '../expand/explain.ts';
+import { failoverFindings } from '../failover/explain.ts';
 import { claimDeletionFindings, volumeDeletionFindings } from '../protection/explain.ts';
 import { claimPairedByName } from '../pv-binder/decide-previous-claim.ts';
 import { bindingFindings } from '../pv-binder/explain-claim.ts';
@@ -64,7 +65,12 @@ export function podWithDisks(view: Snapshot, pod: DetailedPod): Finding[] {
     ? volumesOfPod(view, pod).flatMap(({ disk }) => volumeOnNodeFindings(view, { node: pod.nodeName, disk }))
     : [];
   const namesDeadNode = disks.some(({ reason }) => reason === 'PodOnDeadNode' || reason === 'NodeMissing');
-  const findings = [...podFindings(view, pod), ...disks, ...(namesDeadNode ? [] : deadNodeFindings(view, pod))];
+  const findings = [
+    ...podFindings(view, pod),
+    ...disks,
+    ...(namesDeadNode ? [] : deadNodeFindings(view, pod)),
+    ...failoverFindings(view, pod),
+  ];
   const waitsForClaim = pod.phase === 'Pending' && pod.claims.some((key) => view.claims.get(key)?.phase !== 'Bound');
   return waitsForClaim || findings.some(blocks) ? findings : [...findings, ...stuckPodFindings(view, pod)];
 }

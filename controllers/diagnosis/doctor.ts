@@ -11,19 +11,19 @@ import { gapFindings } from './gaps.ts';
 import { gather, gatherCluster } from './gather.ts';
 import { groupByCause } from './group.ts';
 import { blameStoppedControllers, lapsedLeaders, secondInstallations } from './leaders.ts';
-import { Snapshot, type GivenTimeout } from './snapshot.ts';
+import { Snapshot, type GivenSettings } from './snapshot.ts';
 import { unusedClaims } from './unused.ts';
 
 /** Lists of several kinds are not one moment, and healthy work takes a moment too. A blocker must be seen twice. */
 const SECOND_LOOK_AFTER_MS = 2000;
 
-async function lookTwice(client: Client, timeout: GivenTimeout, look: (view: Snapshot) => Promise<Finding[]>) {
-  let view = new Snapshot(client, timeout, clock.now());
+async function lookTwice(client: Client, given: GivenSettings, look: (view: Snapshot) => Promise<Finding[]>) {
+  let view = new Snapshot(client, given, clock.now());
   let findings = storageOnly(await look(view));
   if (findings.some(blocks)) {
     const before = new Set(findings.map(findingId));
     await sleep(clock, SECOND_LOOK_AFTER_MS);
-    view = new Snapshot(client, timeout, clock.now());
+    view = new Snapshot(client, given, clock.now());
     findings = storageOnly(await look(view)).filter((finding) => before.has(findingId(finding)));
   }
   return [
@@ -35,9 +35,9 @@ async function lookTwice(client: Client, timeout: GivenTimeout, look: (view: Sna
 }
 
 /** The findings of the whole cluster, and the state of kube-controller-manager's volume controllers. */
-export async function auditCluster(client: Client, timeout: GivenTimeout) {
+export async function auditCluster(client: Client, given: GivenSettings) {
   const writes = new Writes();
-  const findings = await lookTwice(client, timeout, async (view) => {
+  const findings = await lookTwice(client, given, async (view) => {
     for (const table of [view.volumes, view.claims, view.attachments])
       table.observer = (wire) => writes.see(table.kind.resource, wire);
     await gatherCluster(view);
@@ -53,9 +53,9 @@ export async function auditCluster(client: Client, timeout: GivenTimeout) {
 }
 
 /** The findings of one namespace, for which rights in that namespace are enough. */
-export async function auditNamespace(client: Client, namespace: string, timeout: GivenTimeout) {
+export async function auditNamespace(client: Client, namespace: string, given: GivenSettings) {
   const target = { kind: 'namespace', name: namespace, namespace: '' } as const;
-  const findings = await lookTwice(client, timeout, async (view) => {
+  const findings = await lookTwice(client, given, async (view) => {
     await gather(client, view, target);
     return [...diagnose(view, target), ...unusedClaims(view).filter(({ object }) => object.namespace === namespace)];
   });

@@ -6,12 +6,12 @@ import { diagnose } from './diagnose.ts';
 import { gapFindings } from './gaps.ts';
 import { gather } from './gather.ts';
 import { blameStoppedControllers, secondInstallations } from './leaders.ts';
-import { Snapshot, type GivenTimeout } from './snapshot.ts';
+import { Snapshot, type GivenSettings } from './snapshot.ts';
 import { namespaceOf, type Target } from './target.ts';
 
 /** The chain through one object, and everything that holds it up. */
-export async function explainTarget(client: Client, target: Target, timeout: GivenTimeout) {
-  const view = new Snapshot(client, timeout, systemClock.now());
+export async function explainTarget(client: Client, target: Target, given: GivenSettings) {
+  const view = new Snapshot(client, given, systemClock.now());
   await gather(client, view, target);
   const findings = worstFirst([
     ...blameStoppedControllers(view, diagnose(view, target)),

@@ -37,7 +37,20 @@ export async function gather(client: Client, view: Snapshot, target: Target): Pr
   await Promise.all([readTarget(client, view, target), readLeaders(view)]);
   await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
   await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
-  await readSources(view);
+  await Promise.all([readSources(view), readOutages(view)]);
+}
+
+/** The brake counts all nodes, and a failover rests on every volume of the pods on a dead one. */
+async function readOutages(view: Snapshot): Promise<void> {
+  const isDown = (name: string): boolean => name !== '' && !view.nodes.get(name)?.ready;
+  const stranded = [...view.pods.values()].filter(({ nodeName }) => isDown(nodeName));
+  const isStranded = ({ nodeName, volumeName }: Attachment): boolean =>
+    isDown(nodeName) && !!view.volumes.get(volumeName);
+  if (view.nodes.hidden || !(stranded.length || [...view.attachments.values()].some(isStranded))) return;
+  await Promise.all([view.nodes.list(CACHED), view.claims.fetch(stranded.flatMap(({ claims }) => claims))]);
+  await view.volumes.fetch(
+    stranded.flatMap(({ claims }) => claims.map((key) => view.claims.get(key)?.volumeName ?? '')),
+  );
 }
 
 /** Reads every object that an audit of the whole cluster needs. */

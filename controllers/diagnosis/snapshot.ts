@@ -1,6 +1,7 @@
 import { Store } from '../../pkg/cache/store.ts';
 import type { Client, Scope } from '../../pkg/kube/client.ts';
 import { isForbidden, isNotFound } from '../../pkg/kube/errors.ts';
+import { brakeOf, DEFAULT_BRAKE_THRESHOLD, type Brake } from '../../pkg/model/brake.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { DEFAULT_FORCE_DETACH_MS } from '../../pkg/model/detach-policy.ts';
 import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/model/details.ts';
@@ -8,9 +9,15 @@ import { messageOf } from '../../pkg/model/error-text.ts';
 import * as kinds from '../../pkg/model/kinds.ts';
 import { LeaderLeases, type LeaderSettings } from '../../pkg/model/leader-lease.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
+import { changedAt } from '../../pkg/model/node.ts';
 import { Deployments, Jobs, StatefulSets } from '../../pkg/model/owners.ts';
 import type { ClusterSnapshot, SnapshotTable } from '../../pkg/model/snapshot.ts';
-import { DetailedClasses, DetailedCsiNodes, StorageCapacities, VolumeSnapshots } from '../../pkg/model/storage-details.ts';
+import {
+  DetailedClasses,
+  DetailedCsiNodes,
+  StorageCapacities,
+  VolumeSnapshots,
+} from '../../pkg/model/storage-details.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import type { AttachView } from '../attach-detach/view.ts';
@@ -20,8 +27,8 @@ import type { BinderView } from '../pv-binder/view.ts';
 /** Beyond this many objects, one list is quicker than the rate limit lets single reads be. */
 const MOST_SINGLE_READS = 200;
 
-/** The force-detach timeout that was given on the command line, if any. */
-export type GivenTimeout = number | 'disabled' | undefined;
+/** The controller's settings, as far as they were given on the command line. */
+export type GivenSettings = LeaderSettings;
 
 /** The objects of one kind that have been read so far. It asks for nothing twice. */
 export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> {
@@ -110,10 +117,11 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   readonly now: number;
   /** What the running controllers say of their settings. */
   published: LeaderSettings = {};
-  readonly #givenTimeout: GivenTimeout;
+  readonly #given: GivenSettings;
+  #brake: Brake | undefined;
   #free: FreeVolumes | undefined;
 
-  constructor(client: Client, givenTimeout: GivenTimeout, now: number) {
+  constructor(client: Client, given: GivenSettings, now: number) {
     this.pods = new Table(DetailedPods, client);
     this.claims = new Table(kinds.Claims, client);
     this.volumes = new Table(kinds.Volumes, client);
@@ -132,22 +140,41 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
       job: new Table(Jobs, client),
     };
     this.leases = new Table(LeaderLeases, client);
-    this.#givenTimeout = givenTimeout;
+    this.#given = given;
     this.now = now;
   }
 
   get forceDetachAfterMs(): number | 'disabled' {
-    return this.#givenTimeout ?? this.published.forceDetachAfterMs ?? DEFAULT_FORCE_DETACH_MS;
+    return this.#given.forceDetachAfterMs ?? this.published.forceDetachAfterMs ?? DEFAULT_FORCE_DETACH_MS;
+  }
+
+  /** Undefined if nothing tells whether the controller runs with --enable-failover. */
+  get failoverEnabled(): boolean | undefined {
+    return this.#given.failsOver ?? this.published.failsOver;
+  }
+
+  /** Where nothing tells, a class that asks for failover is taken at its word. */
+  get failsOver(): boolean {
+    return this.failoverEnabled ?? true;
+  }
+
+  /** Read it only after gathering, which lists every node as soon as one that matters is down. */
+  get brake(): Brake {
+    const threshold = this.#given.brakeThreshold ?? this.published.brakeThreshold ?? DEFAULT_BRAKE_THRESHOLD;
+    return (this.#brake ??= brakeOf(this.nodes.values(), threshold));
+  }
+
+  downSince(nodeName: string): number {
+    const node = this.nodes.get(nodeName);
+    return node?.readyChangedAt === undefined ? this.now : changedAt(node);
   }
 
   get dynamicProvisioning(): boolean {
     return this.published.dynamicProvisioning ?? true;
   }
 
-  /** Those in which a blocker could hide. Leases only add to a finding that is made without them. */ get tables(): Pick<
-    Table<Meta>,
-    'kind' | 'hidden' | 'malformed' | 'list'
-  >[] {
+  /** Those in which a blocker could hide. Leases only add to a finding that is made without them. */
+  get tables(): Pick<Table<Meta>, 'kind' | 'hidden' | 'malformed' | 'list'>[] {
     const { pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings } = this;
     return [
       ...[pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings],

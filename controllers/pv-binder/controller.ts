@@ -118,6 +118,7 @@ export function pvBinder(settings: BinderSettings = {}): Controller {
   return {
     name: 'pv-binder',
     leaseName: ownLease('pv-binder'),
+    settings: { dynamicProvisioning: settings.dynamicProvisioning },
     eventSource: 'persistentvolume-controller',
     watches: [Volumes, Claims, StorageClasses, Pods],
     start: (context) => start(context, settings),

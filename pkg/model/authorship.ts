@@ -4,6 +4,10 @@ import { isJsonObject, type WireObject } from './wire.ts';
 /** The field manager of every controller in kube-controller-manager, not only of its volume controllers. */
 export const UPSTREAM_MANAGER = 'kube-controller-manager';
 
+/** k3s builds kube-controller-manager into its own program, whose name is then the field manager. */
+export const isUpstreamManager = (manager: string | undefined): boolean =>
+  manager === UPSTREAM_MANAGER || manager === 'k3s';
+
 /** A field that, in kube-controller-manager, only one volume controller writes. */
 export interface OwnField {
   readonly bit: number;
@@ -31,7 +35,7 @@ function covers(fieldsV1: unknown, { path }: OwnField): boolean {
 export function setByUpstream({ metadata }: WireObject, fields: Readonly<Record<string, OwnField>>): number {
   let bits = 0;
   for (const { manager, fieldsV1 } of metadata?.managedFields ?? []) {
-    if (manager !== UPSTREAM_MANAGER) continue;
+    if (!isUpstreamManager(manager)) continue;
     for (const own of Object.values(fields)) if (covers(fieldsV1, own)) bits |= own.bit;
   }
   return bits;

@@ -1,3 +1,4 @@
+import type { BrakeThreshold } from './brake.ts';
 import type { Kind } from './kinds.ts';
 import { metaOf, timeOf, type Meta } from './meta.ts';
 import { LEADER_SETTINGS } from './names.ts';
@@ -7,6 +8,8 @@ import { isJsonObject, parseJson, type StringMap, type WireLease } from './wire.
 /** The settings that a leader publishes on its Lease, so that `explain` decides as it does. No controller reads them. */
 export interface LeaderSettings {
   readonly forceDetachAfterMs?: number | 'disabled';
+  readonly failsOver?: boolean;
+  readonly brakeThreshold?: BrakeThreshold;
   readonly dynamicProvisioning?: boolean;
 }
 
@@ -21,10 +24,12 @@ const MAX_TIMEOUT_MS = 1e13;
 function settingsOf({ metadata, spec }: WireLease): LeaderSettings {
   const stored = parseJson(metadata?.annotations?.[LEADER_SETTINGS]);
   if (!isJsonObject(stored) || stored.holder !== spec?.holderIdentity) return {};
-  const { forceDetachAfterMs: timeout, dynamicProvisioning } = stored;
+  const { forceDetachAfterMs: timeout, failsOver, brakeThreshold, dynamicProvisioning } = stored;
   const isTimeout = typeof timeout === 'number' && timeout >= 0 && timeout <= MAX_TIMEOUT_MS;
   return {
     forceDetachAfterMs: isTimeout || timeout === 'disabled' ? timeout : undefined,
+    failsOver: typeof failsOver === 'boolean' ? failsOver : undefined,
+    brakeThreshold: typeof brakeThreshold === 'number' || brakeThreshold === 'off' ? brakeThreshold : undefined,
     dynamicProvisioning: typeof dynamicProvisioning === 'boolean' ? dynamicProvisioning : undefined,
   };
 }

@@ -2,6 +2,7 @@ import type { CachedClient } from '../cache/cached-client.ts';
 import type { Client } from '../kube/client.ts';
 import type { Action, Decision, Recorder } from '../model/decision.ts';
 import type { Kind } from '../model/kinds.ts';
+import type { LeaderSettings } from '../model/leader-lease.ts';
 import type { Meta } from '../model/meta.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
@@ -43,6 +44,8 @@ export interface Controller {
   readonly leaseName: string;
   /** Holds its Lease even where leader election is off, because nothing else keeps two of it apart. */
   readonly alwaysElects?: boolean;
+  /** Published on its Lease, for `explain`. */
+  readonly settings?: LeaderSettings;
   readonly preconditions?: readonly Precondition[];
   /** Stops for good when it sees another writer, instead of only raising the alarm. */
   readonly standsDown?: boolean;

@@ -3,6 +3,7 @@ import { Informer, type InformerServices, type OnNewHistory } from '../cache/inf
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
 import { ApiError, isConflict } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
+import { settingsAnnotation, type LeaderSettings } from '../model/leader-lease.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
 import { LEASES } from '../model/resources.ts';
 import type { WireLease } from '../model/wire.ts';
@@ -15,6 +16,8 @@ export interface ElectionSettings {
   readonly leaseDurationMs: number;
   readonly renewDeadlineMs: number;
   readonly retryPeriodMs: number;
+  /** Written to the Lease with each renewal. */
+  readonly published?: LeaderSettings;
 }
 
 /** One unbroken period of leadership. */
@@ -331,8 +334,12 @@ export class Elector {
   async #write(current: Lease | undefined, spec: WireLease['spec'], timeoutMs: number): Promise<void> {
     const before: WireLease = current?.wire ?? { metadata: { ...this.#target } };
     let lease: WireLease = { ...before, spec: { ...before.spec, ...spec } };
-    if (this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity)
-      lease = underHostName(lease, this.#settings.identity);
+    const { identity, published } = this.#settings;
+    if (published) {
+      const annotations = { ...before.metadata?.annotations, ...settingsAnnotation(identity, published) };
+      lease.metadata = { ...before.metadata, annotations };
+    }
+    if (this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity) lease = underHostName(lease, identity);
     const leases = this.#leases(this.#services.client.with({ timeoutMs }));
     await (current ? leases.replace(lease) : this.#create(leases, lease));
   }

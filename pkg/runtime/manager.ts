@@ -102,7 +102,12 @@ export class Manager implements Health {
     for (const controller of controllers) {
       if (options.dryRunGraceMs !== undefined || !(options.leaderElect || controller.alwaysElects)) continue;
       const services = { ...options, log: log.child({ controller: controller.name }) };
-      const elector = new Elector(controller.leaseName, election, services, onNewHistory);
+      const elector = new Elector(
+        controller.leaseName,
+        { ...election, published: controller.settings },
+        services,
+        onNewHistory,
+      );
       const previous = this.#history?.electors.get(controller);
       if (previous) elector.succeedAfterRestore(previous);
       electors.set(controller, elector);

@@ -1,10 +1,12 @@
 import { expect } from '@jest/globals';
 import { failDetach } from '../support/attacher.ts';
+import { cli } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 
 const FLAGS = ['--enable-failover', '--unhealthy-node-threshold=off'];
-const { alone } = useCluster();
+const suite = useCluster();
+const { alone } = suite;
 const RUNNING = { name: 'app', image: 'app', imageID: '', ready: true, restartCount: 0, state: { running: {} } };
 const OWNER = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db', uid: 'db', controller: true };
 
@@ -60,6 +62,18 @@ alone('leaves alone a node that returns in time, and clears a mark that outlived
   const { node, pod, isUntouched } = await database(w, { 'volume-controllers/failover-after': '1h' });
   await w.setReady(node, false);
   await eventually('it waits', async () => (await controllers.metrics()).includes('reason="FailoverPending"'));
+  const { stdout } = await cli([
+    'explain',
+    'pod/db-0',
+    '-n',
+    w.id,
+    '-o',
+    'json',
+    `--kubeconfig=${suite.cluster.kubeconfig}`,
+    ...FLAGS,
+  ]);
+  const [{ reason, deadline }] = JSON.parse(stdout).findings;
+  expect([reason, Math.round((Date.parse(deadline) - Date.now()) / 600_000)]).toEqual(['FailoverPending', 6]);
   await w.setReady(node, true);
   await w.api.patchStatus(pod, { conditions: [{ type: 'volume-controllers/FailingOver', status: 'True' }] });
   await w.event(pod, 'FailoverCancelled');

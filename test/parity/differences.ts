@@ -145,6 +145,17 @@ export const DIVERGENCES = {
       const claim = named(facts.before(PVC), spec.claimRef.name);
       return claim?.spec.volumeName === metadata.name && annotation(claim, 'pv.kubernetes.io/bind-completed');
     }),
+  'healed-claim-ref': (facts) =>
+    disagreements(facts, PVC, ({ status }) => status.phase).some(([their, our]) => {
+      const claimRef = named(facts.theirs(PV), their.spec.volumeName)?.spec.claimRef;
+      return our.status.phase === 'Bound' && claimRef?.name === their.metadata.name && !claimRef.uid;
+    }),
+  'held-volume': ({ ours }) =>
+    ours(PV).some(({ metadata, spec: { claimRef, persistentVolumeReclaimPolicy } }) => {
+      const claim = claimRef?.uid && named(ours(PVC), claimRef.name);
+      const isRestored = claim?.spec?.volumeName === metadata.name && claim.metadata.uid !== claimRef.uid;
+      return isRestored && persistentVolumeReclaimPolicy !== 'Retain';
+    }),
   'tie-claims': (facts) =>
     disagreements(facts, PV, ({ spec }) => spec.claimRef?.name).some((volumes) =>
       volumes.every(({ spec }) => named(facts.before(PVC), spec.claimRef.name)?.status.phase !== 'Bound'),
@@ -179,8 +190,9 @@ export const DIVERGENCES = {
     attachedOnlyBy(facts.theirs, facts.ours).some(({ node }) => {
       const { spec, status } = named(facts.ours('Node'), node) ?? {};
       const isReady = status?.conditions[0].status === 'True';
+      const hadNone = !facts.before(VA).some((each) => each.spec.nodeName === node && !each.metadata.deletionTimestamp);
       const letsGo = ({ metadata }) =>
-        metadata.deletionTimestamp && (spec?.taints || metadata.deletionGracePeriodSeconds === 0);
+        metadata.deletionTimestamp && (hadNone || spec?.taints || metadata.deletionGracePeriodSeconds === 0);
       return !isReady && facts.ours('Pod').some((pod) => pod.spec.nodeName === node && letsGo(pod));
     }),
   'csi-node': ({ theirs, ours }) =>

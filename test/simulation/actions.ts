@@ -17,7 +17,7 @@ export function setPolicy({ api }, name, value) {
   }
 }
 
-function addBoundPair({ api }, name, disk) {
+export function addBoundPair({ api }, name, disk) {
   const claim = o.claimObject(name, disk, name);
   claim.metadata.annotations = { 'pv.kubernetes.io/bind-completed': 'yes' };
   const { namespace, uid } = api.create(PVC, claim).metadata;

@@ -101,7 +101,28 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'the brake holds timeouts',
     "a failover's mark is for one outage",
     'a mark counts only where the class allows',
+    'a failing detach from a NotReady node counts',
+    'delete nothing while a listing may land',
   ]),
+  ...inUnit('attach-decide', [
+    'restart a stored timer that is older than the outage',
+    'a Node that went unseen may have it mounted',
+  ]),
+  ...inUnit('binder-decide', ['a volume made again goes to its old claim']),
+  ...inUnit('races', [
+    'read the Node before a detach',
+    'read pods and the class before a forced detach',
+    'never resend a forced write',
+    'restart the timer after a brief return',
+    'read the Node before a failover',
+    'read live before a second attachment',
+    'assume a volume while its write is open',
+    'deletes carry a UID',
+    "cache a write's reply",
+    'a new leader lists again',
+    'check the Lease at each write',
+  ]),
+  ...inUnit('mutation-cache', ['no object goes back in time']),
 ]);
 
 /** The source of a file, in which each guard is off while the global `removedGuard` names it. */

@@ -7,6 +7,7 @@ import { FAILOVER_MS } from './world.ts';
 const ROUNDING_MS = 1000;
 /** How old a live reading may be when the forced detach that rests on it is sent. */
 const FRESH_MS = 500;
+const LEASE_MS = 15_000;
 const DETACH_PATIENCE_MS = 30_000;
 /** A live list adds pods to the cache, but only the watch removes them. */
 const MAX_WATCH_DELAY_MS = 25_000;
@@ -71,6 +72,10 @@ class Judge {
     const holders = this.since('leases', key, this.by.sentVersion).map(
       ({ after: lease }) => lease?.spec.holderIdentity,
     );
+    // A restore rolls the Lease back too. Its last holder may use up its time, as long as nobody else has taken it.
+    const { restoredAt } = this.api;
+    const isTaken = ({ at, by }) => at >= restoredAt && by.identity !== this.by.identity;
+    if (this.by.sentAt - restoredAt < LEASE_MS && !this.api.history('leases', key).some(isTaken)) return;
     if (holders[0] !== this.by.identity) this.breach(9, `sent a write while the Lease was with "${holders[0]}"`);
     else if (movesDisk && holders.at(-1) !== this.by.identity)
       this.breach(9, 'had a write land after it gave up the Lease');

@@ -92,7 +92,7 @@ export class Network {
     const { scheduler, api, rng, settings, trace } = this.#sim;
     const replica = this.#replica;
     const { knowledge } = replica;
-    const fault = aimAtWrite(this.#sim, replica, call) ?? this.#fault(call);
+    const fault = this.#sim.script?.(call, replica) ?? aimAtWrite(this.#sim, replica, call) ?? this.#fault(call);
     const { generation } = api;
     const isWrite = call.method !== 'GET';
     const by = isWrite && {

@@ -26,7 +26,7 @@ const CONVERGE_WITHIN_MS = 150_000;
 const QUIET_MS = 3000;
 const MAX_STEPS = 200_000;
 
-function createSimulation(seed, print) {
+export function createSimulation(seed, print) {
   const rng = rngOf(seed);
   const scheduler = new Scheduler();
   const some = (list) => list.filter(() => rng.chance(0.6));

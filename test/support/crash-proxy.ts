@@ -21,7 +21,7 @@ export async function crashAfterWrite({ plane }, start) {
     });
   const gateway = await startGateway(plane, {
     intercept({ method, path }, reply, pass) {
-      if (method === 'GET' || /\/(events|leases)/.test(path)) return false;
+      if (method === 'GET' || /\/(events|leases|selfsubjectaccessreviews)/.test(path)) return false;
       // One write at a time, or a second could be stored before the first has its answer.
       turn = turn.then(() => send(reply, pass));
       return true;

@@ -65,6 +65,11 @@ test.each([
   expect(action?.revokes ?? false).toBe(revokes);
 });
 
+test('an attachment is not deleted while a listing of it may still land', () => {
+  const expectations = { until: (kind) => (kind === 'report' ? NOW + 1 : undefined) };
+  expect(summary(decide({ ...viewOf(ATTACHED), expectations }))).toBe('OutcomeUnknown');
+});
+
 describe('a disk that its node reports in use', () => {
   const here = { node: 'a', disk: DISK };
   const DEAD = { attachment: 'failed', inUse: true, ready: false };

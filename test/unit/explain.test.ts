@@ -154,7 +154,7 @@ describe("kube-controller-manager's binder", () => {
 });
 
 test('an object that cannot be read is reported, and is not taken for one that is missing', () => {
-  const view = new Snapshot(undefined, 'disabled', 0);
+  const view = new Snapshot(undefined, { forceDetachAfterMs: 'disabled' }, 0);
   view.attachments.add({ metadata: { name: 'odd' } });
   expect(gapFindings(view)).toMatchObject([{ reason: 'MalformedObject', message: expect.stringContaining('odd') }]);
   expect([view.attachments.lacks('odd'), view.attachments.lacks('other')]).toEqual([false, true]);

@@ -36,7 +36,19 @@ rules:
     severity: critical
     summary: kube-controller-manager still runs a volume controller.
     description: '{{ "kube-controller-manager writes the fields that {{ $labels.controller }} owns. Switch one of them off." }}'
-  - alert: VolumeForceDetached
+  - alert: VolumeControllersBlocked
+    expr: max by (controller, reason) (volume_controllers_blocked{ {{- $job -}} }) > 0
+    for: 2m
+    severity: critical
+    summary: A volume controller writes nothing, because another writer may be at work.
+    description: '{{ "{{ $labels.controller }} is blocked ({{ $labels.reason }})." }}'
+  - alert: VolumeTimeoutsSuspended
+    expr: max(volume_controllers_brake_engaged{ {{- $job -}} }) > 0
+    for: 2m
+    severity: critical
+    summary: Most nodes are NotReady.
+    description: No timeout forces a detach or starts a failover until enough nodes are Ready again.
+- alert: VolumeForceDetached
     expr: sum by (reason) ({{ printf $risen (printf "attach_detach_controller_attachdetach_controller_forced_detaches{%s}" $job) "15m" }})
     severity: warning
     summary: A volume was detached by force.

@@ -25,6 +25,7 @@ expand:
   events: [create, patch]
 pvc-protection:
   persistentvolumeclaims: [list, watch, get, patch]
+  persistentvolumeclaims/status: [patch]
   pods: [list, watch]
   events: [create, patch]
 pv-protection:

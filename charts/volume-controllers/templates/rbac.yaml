@@ -14,7 +14,7 @@
 {{- $tables := list }}
 {{- range $workload.controllers }}{{ $tables = append $tables (get $needs .) }}{{ end }}
 {{- if and ($.Values.failover).enabled (has "attach-detach" $workload.controllers) }}
-{{- $tables = append $tables (dict "pods" (list "get" "delete") "pods/status" (list "patch") "csinodes.storage.k8s.io" (list "list" "watch")) }}
+{{- $tables = append $tables (dict "pods" (list "get" "delete") "pods/status" (list "patch") ) }}
 {{- end }}
 {{- $verbsOf := dict }}
 {{- range $tables }}

@@ -66,6 +66,12 @@ const CASES = {
     ['the built-in controller writes', [foreign('0x25 3x4')], 'VolumeControllersTwoWriters'],
     ['it writes before a new leader is scraped', [foreign('_x25 3x4')], 'VolumeControllersTwoWriters'],
     ['the built-in controller has stopped writing', [foreign('0 3x29')]],
+    [
+      'a controller has stood down',
+      [series('volume_controllers_blocked', { controller: 'expand', reason: 'TwoWriters' }, '0x20 1x9')],
+      'VolumeControllersBlocked',
+    ],
+    ['most nodes are down', [series('volume_controllers_brake_engaged', {}, '0x20 1x9')], 'VolumeTimeoutsSuspended'],
     ['the API server fails', [requests('503', '0+10x30')], 'VolumeControllersAPIErrors'],
     ['the API server is out of reach', [requests('<error>', '0+10x30')], 'VolumeControllersAPIErrors'],
     ['one request a minute is refused', [requests('403', '0+1x30')], 'VolumeControllersAPIErrors'],

@@ -1,0 +1,36 @@
+import { expect, jest } from '@jest/globals';
+import { useCluster } from '../support/suite.ts';
+import { eventually } from '../support/wait.ts';
+import { explainer } from './explain/scenes.ts';
+
+jest.setTimeout(400_000);
+const suite = useCluster();
+const { explain, run: command } = explainer(suite);
+const leading = (namespace) => ['--leader-elect=true', `--leader-elect-resource-namespace=${namespace}`];
+
+suite.alone("explain goes by the leader's settings, and tells when it has stopped or has a rival", async (w, run) => {
+  const first = await run([...leading(w.id), '--force-detach-timeout=2h', '--enable-dynamic-provisioning=false']);
+  const { node, volume, pod, attachment } = await w.workload();
+  await w.setInUse(node, volume);
+  await w.setReady(node, false);
+  await w.api.remove(pod);
+  await w.until(attachment, 'has its timer', ({ metadata }) => JSON.stringify(metadata).includes('strandedSince'));
+  const timeoutMs = async (...flags) => {
+    const [{ since, deadline }] = (await explain(w, 'pvc/data', ...flags)).findings;
+    return Date.parse(deadline) - Date.parse(since);
+  };
+  expect(await timeoutMs()).toBe(7_200_000);
+  expect(await timeoutMs('--force-detach-timeout=1h')).toBe(3_600_000);
+  await w.storageClass();
+  await w.claim('wanting');
+  expect((await explain(w, 'pvc/wanting')).findings[0].message).toContain('dynamic provisioning is off');
+
+  const second = await run([...leading('default'), '--controllers=expand']);
+  const rivalry = await eventually('doctor sees both', async () =>
+    JSON.parse((await command('doctor', '-o', 'json')).stdout).findings.find((f) => f.reason === 'SecondInstallation'),
+  );
+  expect(rivalry).toMatchObject({ severity: 'critical', message: expect.stringContaining(`default and ${w.id}`) });
+
+  await Promise.all([first.stop('SIGTERM'), second.stop('SIGTERM')]);
+  expect((await explain(w, 'pvc/wanting')).reasons).toEqual(['ControllerDown', 'ControllerPending']);
+});
