@@ -1,4 +1,4 @@
-import { buildersFor, uses } from '../support/builders.ts';
+import { buildersFor } from '../support/builders.ts';
 
 export { uses } from '../support/builders.ts';
 

@@ -1,5 +1,5 @@
 import { answerAttach, removeFinalizer } from './attacher.ts';
-import { attachmentRef, buildersFor, diskOf, MANAGED, OUT_OF_SERVICE } from './builders.ts';
+import { attachmentRef, buildersFor, diskOf, OUT_OF_SERVICE } from './builders.ts';
 import { reportInUse, reportReady } from './kubelet.ts';
 import { eventually } from './wait.ts';
 
