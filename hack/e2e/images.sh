@@ -22,6 +22,21 @@ add_busybox() {
   for applet in $(busybox --list); do [[ $applet == busybox ]] || ln -s busybox "$1/bin/$applet"; done
 }
 
+# Kubernetes' own tests also run it in place of agnhost, whose idle command is `pause`, and they need GNU's dd.
+add_workload() {
+  local library
+  add_busybox "$1"
+  [[ ${UPSTREAM_SUITE:-} ]] || return 0
+  install -D /bin/dd "$1/usr/bin/dd"
+  for library in $(ldd /bin/dd | grep -o '/[^ ]*'); do install -D "$library" "$1$library"; done
+  # Busybox's shell prefers its own dd to any on PATH.
+  rm "$1/bin/sh"
+  install /bin/dash "$1/bin/sh"
+  install -d -m 1777 "$1/tmp"
+  printf '#!/bin/sh\ntrap exit TERM; while :; do sleep 3600 & wait; done\n' >"$1/bin/pause"
+  chmod +x "$1/bin/pause"
+}
+
 # The layout of the default runtime image: Node in /nodejs, its libraries, and no shell.
 add_node() {
   local library
@@ -53,7 +68,7 @@ stand_in() {
   buildah commit "${policy[@]}" --quiet --rm "$container" "localhost/$1:e2e"
 }
 
-stand_in busybox add_busybox --cmd "/bin/sh -c 'trap exit TERM; while :; do sleep 3600 & wait; done'"
+stand_in busybox add_workload --cmd "/bin/sh -c 'trap exit TERM; while :; do sleep 3600 & wait; done'"
 stand_in runtime add_node
 stand_in toolchain add_toolchain --env npm_config_offline=true --env npm_config_cache=/npm --env "npm_config_registry=$NPM_REGISTRY"
 buildah push "${policy[@]}" --quiet localhost/busybox:e2e "docker-archive:$images/busybox.tar:localhost/busybox:e2e"

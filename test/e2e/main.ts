@@ -1,11 +1,22 @@
 // Runs the scenarios in the order of their file names, on one cluster. Started by hack/e2e/run.sh.
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { parseArgs } from 'node:util';
 import { crash, LOGS, startCluster, STATE } from './cluster.ts';
 import { startPrometheus } from './prometheus.ts';
+import { runUpstreamSuite } from './upstream-suite.ts';
 
 const names = readdirSync(new URL('scenarios', import.meta.url)).sort();
-const wanted = process.argv.slice(2);
+const text = { type: 'string' };
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { 'upstream-suite': text, provisioner: text, focus: text },
+});
+const { 'upstream-suite': program, provisioner, focus } = values;
+// For hack/e2e/images.sh.
+if (program) process.env.UPSTREAM_SUITE = program;
+// That scenario leaves our protection and ephemeral controllers on.
+const wanted = program ? [...positionals, 'protection'] : positionals;
 let cluster;
 
 async function step(title, work) {
@@ -25,12 +36,18 @@ async function keepEvidence() {
 try {
   const unknown = wanted.find((word) => !names.some((name) => name.includes(word)));
   if (unknown) throw new Error(`no scenario is named ${unknown}; choose from ${names.join(', ')}`);
+  if (Object.keys(values).length && ![program, provisioner].every((path) => path && existsSync(path)))
+    throw new Error('--upstream-suite and --provisioner must be the paths of e2e.test and csi-provisioner');
   await step('the image is built, and the cluster starts', async () => {
     cluster = await startCluster();
     cluster.prometheus = await startPrometheus(cluster);
   });
   for (const name of names) {
     const { title, always, default: scenario } = await import(`./scenarios/${name}`);
+    if (program && name === names.at(-1))
+      await step("Kubernetes' own storage tests pass", () =>
+        runUpstreamSuite(cluster, { program, provisioner, focus }),
+      );
     if (always || wanted.length === 0 || wanted.some((word) => name.includes(word)))
       await step(title, () => scenario(cluster));
   }

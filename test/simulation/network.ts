@@ -180,7 +180,9 @@ export class Network {
       try {
         if (!exchange.over) stream.data(line);
       } catch (error) {
-        if (!error.status) this.#sim.fail('crash', `a watch handler threw ${error.stack}`);
+        // A streaming list ends this way when it shows a restore. Replica checks that there was one.
+        const isExpected = error.status || error.message.startsWith('etcd seems');
+        if (!isExpected) this.#sim.fail('crash', `a watch handler threw ${error.stack}`);
         exchange.reject(error);
       }
     };

@@ -44,7 +44,14 @@ export class Replica {
     const services = { clock, metrics: NO_METRICS };
     const manager = new Manager({
       ...services,
-      client: Client.create({ ...services, transport: this.network, host: 'simulated', qps: 200, burst: 300 }),
+      client: Client.create({
+        ...services,
+        transport: this.network,
+        host: 'simulated',
+        qps: 200,
+        burst: 300,
+        streamsLists: settings.streamsLists,
+      }),
       log: this.#logger({}),
       controllers: [
         attachDetach(settings),

@@ -67,12 +67,17 @@ export const expiredLine = () => line('ERROR', new Refusal(410, 'too old resourc
 
 /** Calls back with each line of a watch and the change that it tells of. Returns how to end it. */
 export function watch(api, call, send) {
-  const from = Number(call.query.resourceVersion);
+  const from = call.query.sendInitialEvents ? api.version : Number(call.query.resourceVersion);
   if (from < api.compacted) {
     send(expiredLine());
     return () => undefined;
   }
   const selects = selectorOf(call);
+  if (call.query.sendInitialEvents) {
+    for (const object of api.list(call.plural).filter(selects)) send(line('ADDED', object));
+    const metadata = { resourceVersion: String(from), annotations: { 'k8s.io/initial-events-end': 'true' } };
+    send(line('BOOKMARK', { metadata }), { version: from });
+  }
   const tell = (change) => {
     const { plural, before, after, last } = change;
     if (plural === call.plural && selects(last))

@@ -44,6 +44,7 @@ export function createSimulation(seed, print) {
       failsOver: rng.chance(0.35),
       brakeThreshold: rng.pick([0.55, 'off']),
       pageSize: rng.pick([2, 500, 500]),
+      streamsLists: seed % 4 === 0,
     },
     faults: {
       rate: rng.pick([0, 0.05, 0.15, 0.3]),
