@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { coreSettings } from '../../../cmd/run/core-flags.ts';
+import { sidecarOptions } from '../../../cmd/run/sidecar-flags.ts';
 import { REGISTRY } from '../../../controllers/registry.ts';
 import { RELEASE } from '../commands.ts';
 import { ofKind, render } from '../render.ts';
 
-const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').flatMap((row) => row.create(coreSettings({})));
+const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').flatMap((row) => row.create({ ...coreSettings({}), ...sidecarOptions({}) }));
 const controllers = Object.fromEntries(CONTROLLERS.map(({ name }) => [name, { enabled: true }]));
 
 /** One line for each right: `verb resource`, then `in namespace` and `named name` where it is so limited. */
