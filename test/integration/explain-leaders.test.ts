@@ -25,12 +25,21 @@ suite.alone("explain goes by the leader's settings, and tells when it has stoppe
   await w.claim('wanting');
   expect((await explain(w, 'pvc/wanting')).findings[0].message).toContain('dynamic provisioning is off');
 
-  const second = await run([...leading('default'), '--controllers=expand']);
+  // A second installation of this release would wait as a standby. One of an earlier release takes its Lease.
+  const rival = await w.api.create({
+    kind: 'Lease',
+    metadata: { namespace: 'default', name: 'volume-controllers-expand' },
+    spec: {
+      holderIdentity: 'other',
+      leaseDurationSeconds: 600,
+      renewTime: new Date().toISOString().replace('Z', '000Z'),
+    },
+  });
   const rivalry = await eventually('doctor sees both', async () =>
     JSON.parse((await command('doctor', '-o', 'json')).stdout).findings.find((f) => f.reason === 'SecondInstallation'),
   );
   expect(rivalry).toMatchObject({ severity: 'critical', message: expect.stringContaining(`default and ${w.id}`) });
 
-  await Promise.all([first.stop('SIGTERM'), second.stop('SIGTERM')]);
+  await Promise.all([first.stop('SIGTERM'), w.api.remove(rival)]);
   expect((await explain(w, 'pvc/wanting')).reasons).toEqual(['ControllerDown', 'ControllerPending']);
 });
