@@ -48,7 +48,7 @@ rules:
     severity: critical
     summary: Most nodes are NotReady.
     description: No timeout forces a detach or starts a failover until enough nodes are Ready again.
-- alert: VolumeForceDetached
+  - alert: VolumeForceDetached
     expr: sum by (reason) ({{ printf $risen (printf "attach_detach_controller_attachdetach_controller_forced_detaches{%s}" $job) "15m" }})
     severity: warning
     summary: A volume was detached by force.
