@@ -19,6 +19,8 @@ interface Connection {
   open?: OpenConnection;
 }
 
+const MAX_REFUSALS = 2;
+
 /** One connection for each lane, made on demand and replaced when it fails, does no work, or its certificate changes. */
 export class HttpTransport implements Transport {
   readonly #access: ClusterAccess;
@@ -34,9 +36,20 @@ export class HttpTransport implements Transport {
   }
 
   async send(request: Request): Promise<Reply> {
-    const reply = await this.#attempt(request);
+    const reply = await this.#attemptUntilAccepted(request);
     // A 401 comes before anything is done, so the request can be repeated with the refreshed credentials.
-    return reply.status === 401 ? this.#attempt(request) : reply;
+    return reply.status === 401 ? this.#attemptUntilAccepted(request) : reply;
+  }
+
+  /** kube-apiserver closes a connection after a 401, and refuses the streams that it has not begun. Those did nothing. */
+  async #attemptUntilAccepted(request: Request): Promise<Reply> {
+    for (let refusals = 0; ; refusals++) {
+      try {
+        return await this.#attempt(request);
+      } catch (error) {
+        if (refusals === MAX_REFUSALS || !messageOf(error).endsWith('NGHTTP2_REFUSED_STREAM')) throw error;
+      }
+    }
   }
 
   close(): void {
