@@ -6,7 +6,9 @@ import { REGISTRY } from '../../../controllers/registry.ts';
 import { RELEASE } from '../commands.ts';
 import { ofKind, render } from '../render.ts';
 
-const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').flatMap((row) => row.create({ ...coreSettings({}), ...sidecarOptions({}) }));
+const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').flatMap((row) =>
+  row.create({ ...coreSettings({}), ...sidecarOptions({}) }),
+);
 const controllers = Object.fromEntries(CONTROLLERS.map(({ name }) => [name, { enabled: true }]));
 
 /** One line for each right: `verb resource`, then `in namespace` and `named name` where it is so limited. */
