@@ -74,10 +74,11 @@ async function attach(
     await Promise.all(
       first.overridden.flatMap(({ node, attachment }) => [
         tools.confirmForce(node, first.volumeOnNode.disk),
-        tools.readNode(node),
         ...(attachment ? [attachments.refresh(attachment.name)] : []),
       ]),
     );
+    // Last, or a slow reply to one of the others would leave time for the node to return unseen.
+    await Promise.all(first.overridden.map(({ node }) => tools.readNode(node)));
     action = decideAgain();
     if (action?.kind !== 'attach') return;
   }

@@ -35,11 +35,12 @@ async function readLive(tools: FailoverTools, { kind, pod, volumes }: FailoverAc
   const classNames = volumes.flatMap((each) => each.classNames);
   const [wire] = await Promise.all([
     pods.refresh<WirePod>(keyOf(pod)),
-    reads.read(`node ${nodeName}`, () => nodes.refresh(nodeName)),
     reads.read(`pods on ${nodeName}`, () => pods.refreshAll({ fieldSelector: `spec.nodeName=${nodeName}` })),
     ...classNames.map((name) => reads.read(`class ${name}`, () => classes.refresh(name))),
     ...(kind === 'remove-pod' ? volumes : []).map(({ attachmentName }) => attachments.refresh(attachmentName)),
   ]);
+  // Last, or a slow reply to one of the others would leave time for the node to return unseen.
+  await reads.read(`node ${nodeName}`, () => nodes.refresh(nodeName));
   return wire;
 }
 

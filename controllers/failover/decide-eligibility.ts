@@ -1,3 +1,4 @@
+import type { Attachment } from '../../pkg/model/attachment.ts';
 import { failoverDelayOf } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { podsByInlineDisk, volumesByDisk } from '../../pkg/model/indexes.ts';
@@ -5,6 +6,7 @@ import { keyOf } from '../../pkg/model/meta.ts';
 import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
 import { boundVolume, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
+import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { FailoverView } from './view.ts';
 
@@ -22,6 +24,8 @@ interface Refusal {
 }
 
 export type Eligibility = Refusal | { readonly volumes: readonly Detachable[]; readonly delayMs: number };
+
+const attachmentsByPod: Index<Attachment> = ({ record }) => record?.pods;
 
 /** These owners make their pod again on the same node, or not at all. */
 const BOUND_TO_NODE = ['DaemonSet', 'Node'];
@@ -65,6 +69,13 @@ function ownVolumes(view: FailoverView, pod: Pod): Detachable[] | Refusal {
     if ('refusal' in found) return found;
     volumes.push(found);
   }
+  // A claim that was made again leads to another disk, while the pod still has the old one mounted.
+  const inTree = [...(view.nodes.get(pod.nodeName)?.records.values() ?? [])].filter(({ pods }) =>
+    pods.includes(pod.uid),
+  );
+  const recorded = [...view.attachments.by(attachmentsByPod, pod.uid), ...inTree];
+  if (recorded.some(({ disk }) => !volumes.some((each) => each.disk === disk)))
+    return { refusal: 'it may still use a volume to which its claims no longer lead' };
   return volumes;
 }
 

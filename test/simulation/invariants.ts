@@ -262,7 +262,7 @@ class Judge {
       pod.spec.nodeName === nodeName &&
       o.isDeleting(pod) &&
       o.isMarked(pod) &&
-      this.uses(pod, disk) &&
+      (this.uses(pod, disk) || o.claimKeysOf(pod).some((key) => this.world.diskOfClaim(key) === disk)) &&
       (this.api.get('pods', keyOf(pod)) || at > sentAt - MAX_WATCH_DELAY_MS);
     if (disk.source.csi && this.timeoutOf(disk, record) < Infinity && this.api.changes.some(isFailingOver))
       return 'failover';

@@ -148,6 +148,13 @@ test.each([
   );
 });
 
+test('no failover while the pod may use a disk to which its claim no longer leads', () => {
+  const view = viewOf({});
+  const old = [...view.attachments.values()].find(({ volumeName }) => volumeName === 'plain');
+  view.attachments.put({ ...old, disk: 'old', record: { pods: ['db'] } });
+  expect(decideFailover(view, 'ns/db', NOW).wait.message).toContain('no longer lead');
+});
+
 test('the deadline is that of the slowest class', () => {
   expect(decide({ claims: ['quick', 'slow'] }).wait.until).toBe(NOW + (300 - DOWN_S) * 1000);
 });
