@@ -29,6 +29,8 @@ function preferredNode(
     const node = view.nodes.get(pod.nodeName);
     const signs = [
       pod.phase === 'Running',
+      // Of two dead nodes that report it, the one with a record had it. The other may only have waited.
+      node !== undefined && mayHaveHadIt(node) && node.records.has(disk),
       node !== undefined && mayHaveHadIt(node),
       node?.ready === true,
       node?.inUse.has(disk) === true,

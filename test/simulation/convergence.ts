@@ -92,7 +92,13 @@ function isElsewhere(sim, held, disk, nodeName) {
     !o.isReady(api.get('nodes', name)) &&
     looksMounted(sim, disk, name) &&
     (mayWaitForever(sim, disk) || world.podsOn(name).length);
-  return !disk.source.csi && [...world.machines.keys()].some((name) => name !== nodeName && reports(name));
+  return (
+    !disk.source.csi &&
+    [...world.machines.keys()].some(
+      (name) =>
+        name !== nodeName && (reports(name) || (o.isReady(api.get('nodes', name)) && world.canWrite(disk, name))),
+    )
+  );
 }
 
 function* attachWork(sim) {

@@ -20,6 +20,12 @@ test('300 seeds keep every invariant and converge, and between them meet every f
   expect([...Object.keys(ACTIONS), ...WRITE_FAULTS, ...OUTCOMES].filter((what) => !met.has(what))).toEqual([]);
 }, 900_000);
 
+test.each([
+  [3135, 'a failover whose claim was made again'],
+  [4848, "a slow read before a failover's first step"],
+  [4851, 'two dead nodes that report one iSCSI disk'],
+])('seed %d, which meets %s, passes', async (seed) => expect((await simulate(seed)).failure).toBeUndefined());
+
 test('a seed replays step for step, whatever ran before it', async () => {
   const traceOf = async (seed) => {
     const lines = [];
