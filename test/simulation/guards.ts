@@ -107,6 +107,7 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
   ...inUnit('attach-decide', [
     'restart a stored timer that is older than the outage',
     'a Node that went unseen may have it mounted',
+    'keep it past a retry',
   ]),
   ...inUnit('binder-decide', ['a volume made again goes to its old claim']),
   ...inUnit('races', [
