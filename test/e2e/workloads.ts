@@ -66,7 +66,12 @@ export async function createApp(cluster, id) {
     /** Resolves with the running pod of a StatefulSet that has a file system at /data and a device at /dev/raw-disk. */
     async statefulSet(node) {
       const modes = { data: 'Filesystem', raw: 'Block' };
-      for (const [name, mode] of Object.entries(modes)) await app.disk(name, mode);
+      for (const [name, mode] of Object.entries(modes)) {
+        await app.disk(name, mode);
+        // The scheduler can miss a claim that binds just as it refuses the pod, and then waits five minutes.
+        const claim = await w.claim(`${name}-db-0`, { size: '64Mi', volumeMode: mode });
+        await app.until(claim, 'is bound', ({ status }) => status.phase === 'Bound');
+      }
       const claimOf = ([name, volumeMode]) => ({
         metadata: { name },
         spec: {
