@@ -2,6 +2,7 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import { timeoutEndsAt } from '../../pkg/model/brake.ts';
 import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { volumesByDisk } from '../../pkg/model/indexes.ts';
+import { ATTACHER_FINALIZER } from '../../pkg/model/names.ts';
 import type { Holder } from './actions.ts';
 import { podVolumesOfDisk, recordOf } from './desired-state.ts';
 import { factsOf, forceDetachAt } from './facts.ts';
@@ -21,7 +22,6 @@ import {
 
 /** How long a detach is given before the driver is asked to arbitrate. A deletion's time is rounded down by up to 1 s. */
 const DETACH_PATIENCE_MS = 31_000;
-const ATTACHER_FINALIZER = 'external-attacher/';
 
 /** The attachments of a disk that do not say so themselves. */
 function unrecordedOfDisk(view: AttachView, disk: DiskName): Attachment[] {
@@ -33,11 +33,6 @@ function unrecordedOfDisk(view: AttachView, disk: DiskName): Attachment[] {
   const nodes = new Set(view.attachments.by(unrecordedByDriver, csi?.driver ?? '').map(({ nodeName }) => nodeName));
   const viaName = [...nodes].flatMap((node) => (csi && view.attachments.get(attachmentName(csi, node))) ?? []);
   return [...new Set([...viaVolumes, ...viaName.filter((attachment) => !attachment.disk)])];
-}
-
-/** Every VolumeAttachment of a disk, whoever made it and in whatever state. */
-export function attachmentsOfDisk(view: AttachView, disk: DiskName): Attachment[] {
-  return [...view.attachments.by(attachmentsByDisk, disk), ...unrecordedOfDisk(view, disk)];
 }
 
 /** From when a single-node disk may get a second attachment beside this one. docs/safety.md has the rule as a table. */

@@ -1,13 +1,14 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { heldBy } from '../../pkg/model/finalizers.ts';
 import { refOf, type Blame } from '../../pkg/model/finding.ts';
+import { ATTACHER_FINALIZER } from '../../pkg/model/names.ts';
 import { checkNodePlugin } from '../../pkg/model/remedies.ts';
 import { didYouMean } from '../../pkg/model/spelling.ts';
 import type { AttachSnapshot } from './view.ts';
 
 /** Where the component that is waited for is not the one at fault. */
 
-const isAttachers = (finalizer: string): boolean => finalizer.startsWith('external-attacher/');
+const isAttachers = (finalizer: string): boolean => finalizer.startsWith(ATTACHER_FINALIZER);
 
 /** An attacher adds its finalizer before it calls the driver, so with none there may be no attacher at all. */
 export function missingDriverBlame(view: AttachSnapshot, { driver, finalizers }: Attachment): Blame | undefined {

@@ -223,19 +223,13 @@ function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause
     .map((pod) => view.pods.get(keyOf(pod))?.rollout)
     .find((rollout) => own && rollout?.deployment === own.deployment);
   if (sibling && sibling.revision !== own?.revision) {
-    const patch = JSON.stringify({ spec: { strategy: { type: 'Recreate', rollingUpdate: null } } });
+    const patch = { spec: { strategy: { type: 'Recreate', rollingUpdate: null } } };
     return {
       ...finding,
       message: `${finding.message}. The rolling update of Deployment ${sibling.deployment} is deadlocked: the old pod stops only when the new one is ready, and the new one needs its ReadWriteOnce volume`,
       actor: remedy.OWNER,
       advice: 'Let the Deployment stop the old pod first, at the price of a short outage',
-      remedy: remedy.on(
-        'patch',
-        { kind: 'deployment', name: sibling.deployment, namespace },
-        '--type=merge',
-        '-p',
-        patch,
-      ),
+      remedy: remedy.mergePatch({ kind: 'deployment', name: sibling.deployment, namespace }, patch),
     };
   }
   const advice = sibling

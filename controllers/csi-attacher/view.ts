@@ -2,16 +2,17 @@ import { projectAttachment, type Attachment } from '../../pkg/model/attachment.t
 import type { ControllerCapability } from '../../pkg/model/csi-messages.ts';
 import type { CsiNode } from '../../pkg/model/csi-objects.ts';
 import { sanitizeName, slimSpec, type CsiSpec, type CsiVolume } from '../../pkg/model/csi-volume.ts';
-import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
-import type { Reader } from '../../pkg/model/reader.ts';
 import { internList } from '../../pkg/model/intern.ts';
+import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
+import { ATTACHER_FINALIZER } from '../../pkg/model/names.ts';
+import type { Reader } from '../../pkg/model/reader.ts';
 import { isJsonObject, parseJson, type WireAttachment } from '../../pkg/model/wire.ts';
 
 export const NODE_ID = 'csi.alpha.kubernetes.io/node-id';
 /** Holds a `Published` as JSON. */
 export const PUBLISHED = 'volume-controllers/published';
 
-export const finalizerOf = (driver: string): string => `external-attacher/${sanitizeName(driver)}`;
+export const finalizerOf = (driver: string): string => ATTACHER_FINALIZER + sanitizeName(driver);
 
 /** What it takes to unpublish a volume when its PersistentVolume is gone. */
 export interface Published {

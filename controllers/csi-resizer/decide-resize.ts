@@ -3,6 +3,7 @@ import { SETTLED, warning, type Decision } from '../../pkg/model/decision.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { PRE_RESIZE_CAPACITY } from '../../pkg/model/names.ts';
+import { hasEnded } from '../../pkg/model/pod.ts';
 import { tryParseQuantity, ZERO, type Quantity } from '../../pkg/model/quantity.ts';
 import { isWithNode, resizeOf } from '../../pkg/model/resize.ts';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../pkg/model/resources.ts';
@@ -39,7 +40,7 @@ function expand(view: ResizerView, bound: BoundClaim, size: Quantity): Outcome {
   const key = keyOf(bound.claim);
   const user =
     view.refusals.resize.get(bound.claim.uid) === 'in-use' &&
-    view.pods?.by(podsByClaim, key).find(({ nodeName, phase }) => nodeName && !['Succeeded', 'Failed'].includes(phase));
+    view.pods?.by(podsByClaim, key).find((pod) => pod.nodeName && !hasEnded(pod));
   if (!user) return act('expand', bound, size);
   const message = `Unable to expand ${key} because CSI driver ${view.driver} only supports offline expansion and volume is currently in-use by pod ${user.name}`;
   return warnAndWait(bound, 'VolumeInUse', message);

@@ -12,6 +12,7 @@ import {
   untoleratedTaints,
 } from '../../pkg/model/placement.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
+import { hasEnded } from '../../pkg/model/pod.ts';
 import { ADMIN, checkNodePlugin, describe, OWNER, podsOnNode } from '../../pkg/model/remedies.ts';
 import { matchesLabelSelector, matchesNodeSelector } from '../../pkg/model/selector.ts';
 import type { NodeSelector } from '../../pkg/model/wire.ts';
@@ -120,8 +121,7 @@ function affinityFindings(
 }
 
 function claimHolders(view: Snapshot, pod: DetailedPod): Finding[] {
-  const holds = ({ uid, nodeName, phase }: DetailedPod): boolean =>
-    uid !== pod.uid && nodeName !== '' && phase !== 'Succeeded' && phase !== 'Failed';
+  const holds = (other: DetailedPod): boolean => other.uid !== pod.uid && other.nodeName !== '' && !hasEnded(other);
   return pod.claims.flatMap((key) => {
     const claim = view.claims.get(key);
     const holder = claim?.accessModes.includes('ReadWriteOncePod') && view.pods.by(podsByClaim, key).find(holds);

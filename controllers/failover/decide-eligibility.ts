@@ -5,7 +5,7 @@ import { podsByInlineDisk, volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
 import { boundVolume, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
-import type { Pod } from '../../pkg/model/pod.ts';
+import { hasEnded, type Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { FailoverView } from './view.ts';
@@ -31,7 +31,7 @@ const attachmentsByPod: Index<Attachment> = ({ record }) => record?.pods;
 const BOUND_TO_NODE = ['DaemonSet', 'Node'];
 
 /** A pod that has ended, or has been deleted by force, keeps no controller waiting. */
-export const isOver = ({ phase, shutDown }: Pod): boolean => shutDown || phase === 'Succeeded' || phase === 'Failed';
+export const isOver = (pod: Pod): boolean => pod.shutDown || hasEnded(pod);
 
 /** Whether any class of the pod's volumes asks for failover. About other pods there is nothing to say. */
 export const asksForFailover = (view: FailoverView, pod: Pod): boolean =>

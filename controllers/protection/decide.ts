@@ -1,6 +1,7 @@
 import type { AttributesClass } from '../../pkg/model/attributes-class.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
+import { someOf } from '../../pkg/model/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, type Meta } from '../../pkg/model/meta.ts';
 import { mayUseClaim } from '../../pkg/model/pod-claims.ts';
@@ -42,11 +43,10 @@ function protect<T extends Protected>(
     return {
       action: { kind: 'remove-finalizer', object, finalizers: finalizers.filter((name) => name !== finalizer) },
     };
-  const others = users.length > 3 ? ` and ${users.length - 3} more` : '';
   return {
     wait: {
       reason: 'StillInUse',
-      message: `being deleted, but still used by ${users.slice(0, 3).join(', ')}${others}`,
+      message: `being deleted, but still used by ${someOf(users)}`,
       since: deletedAt,
     },
   };

@@ -1,7 +1,7 @@
 import { normal, warning } from '../../pkg/model/decision.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import type { Pod } from '../../pkg/model/pod.ts';
+import { hasEnded, type Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import { PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
 import type { ClaimRef, Volume } from '../../pkg/model/volume.ts';
@@ -12,8 +12,6 @@ const recyclersByVolume: Index<Pod> = (pod) => pod.recycler?.volumeName;
 
 /** Names one run, so that the success of an earlier one is never taken for this one's. */
 const recycleJob = ({ uid, claimRef }: Volume): string => `${uid}/${claimRef?.uid ?? ''}`;
-
-const hasEnded = ({ phase }: Pod): boolean => phase === 'Succeeded' || phase === 'Failed';
 
 /**
  * Whether the pod can be emptying the volume. Any tenant can copy a recycler's name and annotation. One that can also

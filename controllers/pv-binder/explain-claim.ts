@@ -6,7 +6,7 @@ import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
 import { affinityConflict, placesOf } from '../../pkg/model/placement.ts';
-import { ADMIN, checkDriver, controllerPending, describe, on, OWNER } from '../../pkg/model/remedies.ts';
+import { ADMIN, checkDriver, controllerPending, describe, mergePatch, on, OWNER } from '../../pkg/model/remedies.ts';
 import { didYouMean } from '../../pkg/model/spelling.ts';
 import { decideClaim, type ClaimAction, type ClaimWaitReason } from './decide-claim.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';
@@ -144,10 +144,9 @@ function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason):
 
 function giveVolumeTo(claim: Claim): Advice {
   const { namespace, name, uid, volumeName } = claim;
-  const patch = JSON.stringify({ spec: { claimRef: { namespace, name, uid } } });
   return {
     actor: ADMIN,
     advice: `Find out whose data the volume holds. Only if it is ${keyOf(claim)}'s, give it to that claim`,
-    remedy: on('patch', refOf('pv', { name: volumeName }), '--type=merge', '-p', patch),
+    remedy: mergePatch(refOf('pv', { name: volumeName }), { spec: { claimRef: { namespace, name, uid } } }),
   };
 }

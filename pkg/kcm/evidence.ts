@@ -10,6 +10,7 @@ import {
 } from '../model/authorship.ts';
 import { keyOf, metaOf, timeOf } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
+import { hasEnded } from '../model/pod.ts';
 import * as api from '../model/resources.ts';
 import type { WireLease, WireObject, WirePod } from '../model/wire.ts';
 import { ownLease } from '../runtime/controller.ts';
@@ -63,7 +64,7 @@ function isHeld({ spec }: WireLease, now: number): boolean {
 }
 
 function instancesIn(pod: WirePod): Evidence['instances'] {
-  if (pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return [];
+  if (hasEnded(pod.status)) return [];
   return (pod.spec?.containers ?? [])
     .map(({ name, command = [], args = [] }) => ({ name, line: [...command, ...args] }))
     .filter(({ name, line }) => name === UPSTREAM_MANAGER || /(^|\/)kube-controller-manager$/.test(line[0] ?? ''))

@@ -1,11 +1,11 @@
 import type { Finding, Ref } from './finding.ts';
-import { EXTERNAL_DELETION_FINALIZER, IN_TREE_DELETION_FINALIZER } from './names.ts';
+import { ATTACHER_FINALIZER, EXTERNAL_DELETION_FINALIZER, IN_TREE_DELETION_FINALIZER } from './names.ts';
 import { on } from './remedies.ts';
 
 const HOLDERS: readonly (readonly [prefix: string, holder: string])[] = [
   [EXTERNAL_DELETION_FINALIZER, "the driver's provisioner, until it has deleted the storage"],
   [IN_TREE_DELETION_FINALIZER, 'kube-controller-manager, until an in-tree plugin has deleted the storage'],
-  ['external-attacher/', "the driver's attacher, until the volume is detached from every node"],
+  [ATTACHER_FINALIZER, "the driver's attacher, until the volume is detached from every node"],
   ['snapshot.storage.kubernetes.io/', 'the snapshot controller, until a snapshot of it is ready'],
   ['provisioner.storage.kubernetes.io/cloning-protection', "the driver's provisioner, until a clone of it is ready"],
   ['batch.kubernetes.io/job-tracking', 'the job controller, until it has counted the pod'],

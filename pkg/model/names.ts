@@ -16,6 +16,8 @@ export const CONTROLLER_MANAGED = 'volumes.kubernetes.io/controller-managed-atta
 export const OUT_OF_SERVICE = 'node.kubernetes.io/out-of-service';
 export const IN_TREE_DELETION_FINALIZER = 'kubernetes.io/pv-controller';
 export const EXTERNAL_DELETION_FINALIZER = 'external-provisioner.volume.kubernetes.io/finalizer';
+/** The driver's name follows. */
+export const ATTACHER_FINALIZER = 'external-attacher/';
 export const IN_TREE_PREFIX = 'kubernetes.io/';
 export const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 

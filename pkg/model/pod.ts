@@ -58,8 +58,11 @@ export interface Pod extends ProjectionOf<WirePod> {
 
 export const FLEX_UNSUPPORTED = 'flexVolume is not supported; replace its driver with a CSI driver';
 
+export const hasEnded = ({ phase }: { readonly phase?: string } = {}): boolean =>
+  phase === 'Succeeded' || phase === 'Failed';
+
 export function isTerminated({ metadata, status = {} }: WirePod): boolean {
-  if (status.phase === 'Succeeded' || status.phase === 'Failed') return true;
+  if (hasEnded(status)) return true;
   if (!metadata?.deletionTimestamp) return false;
   const containers = [
     status.initContainerStatuses,

@@ -4,8 +4,10 @@ import type { Advice, Finding, Ref } from './finding.ts';
 export const OWNER = "the workload's owner";
 export const ADMIN = 'a cluster administrator';
 
+type AnyRef = Omit<Ref, 'kind'> & { kind: string };
+
 /** kubectl's arguments for one verb on one object. */
-export function on(verb: string, { kind, name, namespace }: Omit<Ref, 'kind'> & { kind: string }, ...rest: string[]) {
+export function on(verb: string, { kind, name, namespace }: AnyRef, ...rest: string[]) {
   // Not every name is validated. One that starts with a dash would be a flag of the pasted command.
   const object = name.startsWith('-') ? [`${kind}/${name}`] : [kind, name];
   return [verb, ...object, ...(namespace ? ['-n', namespace] : []), ...rest];
@@ -54,7 +56,7 @@ export const checkNodePlugin = (driver: string, node: string): Advice => ({
   remedy: podsOnNode(node),
 });
 
-export const mergePatch = (ref: Ref, patch: object, ...rest: string[]): string[] =>
+export const mergePatch = (ref: AnyRef, patch: object, ...rest: string[]): string[] =>
   on('patch', ref, '--type=merge', '-p', JSON.stringify(patch), ...rest);
 
 export const retain = (name: string): string[] =>
