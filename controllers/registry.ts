@@ -1,8 +1,9 @@
 import type { Driver } from '../pkg/csi/driver.ts';
 import { UPSTREAM_NAMES } from '../pkg/kcm/names.ts';
 import { withTwoWritersAlarm } from '../pkg/kcm/two-writers.ts';
+import type { DetachOptions } from '../pkg/model/detach-policy.ts';
 import type { Controller } from '../pkg/runtime/controller.ts';
-import { attachDetach, type AttachDetachSettings } from './attach-detach/controller.ts';
+import { attachDetach } from './attach-detach/controller.ts';
 import { csiAttacher, type AttacherOptions } from './csi-attacher/controller.ts';
 import { csiResizer, type ResizerOptions } from './csi-resizer/controller.ts';
 import { ephemeralVolume } from './ephemeral-volume/controller.ts';
@@ -14,7 +15,7 @@ import { volumeManager, type VolumeManagerOptions } from './volume-manager/contr
 
 /** What the command line says about each controller. */
 export interface Settings {
-  readonly attachDetach: AttachDetachSettings;
+  readonly attachDetach: DetachOptions;
   readonly binder: BinderSettings;
   readonly attacher: AttacherOptions;
   readonly resizer: ResizerOptions;

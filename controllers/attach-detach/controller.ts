@@ -1,5 +1,5 @@
-import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD, type BrakeThreshold } from '../../pkg/model/brake.ts';
-import { DEFAULT_FORCE_DETACH_MS, type DetachSettings } from '../../pkg/model/detach-policy.ts';
+import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD } from '../../pkg/model/brake.ts';
+import { DEFAULT_FORCE_DETACH_MS, type DetachOptions } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { volumesByDisk } from '../../pkg/model/indexes.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
@@ -29,10 +29,6 @@ import { Outcomes } from './outcomes.ts';
 import { PendingEntries } from './pending-entries.ts';
 import { splitVolumeOnNodeKey, volumeOnNodeKey, type AttachView, type VolumeOnNode } from './view.ts';
 
-export interface AttachDetachSettings extends Partial<DetachSettings> {
-  readonly brakeThreshold?: BrakeThreshold;
-}
-
 /** Few enough that changes gather into batches under load. When idle, each is written at once. */
 const NODE_WORKERS = 8;
 
@@ -53,7 +49,7 @@ async function readLive(
   ]);
 }
 
-function start(context: Context, settings: AttachDetachSettings): void {
+function start(context: Context, settings: DetachOptions): void {
   const { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS, brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
   const { clock, recorder } = context;
   const cluster: CachedClients = {
@@ -195,7 +191,7 @@ function start(context: Context, settings: AttachDetachSettings): void {
   );
 }
 
-export function attachDetach(settings: AttachDetachSettings = {}): Controller {
+export function attachDetach(settings: DetachOptions = {}): Controller {
   return {
     name: 'attach-detach',
     leaseName: ownLease('attach-detach'),

@@ -1,16 +1,10 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import type { Brake } from '../../pkg/model/brake.ts';
-import type { Claim } from '../../pkg/model/claim.ts';
-import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
-import type { DetachSettings } from '../../pkg/model/detach-policy.ts';
+import type { DetachView } from '../../pkg/model/detach-view.ts';
 import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import type { Node } from '../../pkg/model/node.ts';
-import type { Pod } from '../../pkg/model/pod.ts';
-import type { Index, Reader } from '../../pkg/model/reader.ts';
+import type { Index } from '../../pkg/model/reader.ts';
 import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
-import type { StorageClass } from '../../pkg/model/storage-class.ts';
-import type { Volume } from '../../pkg/model/volume.ts';
 
 /** One disk on one node: the unit of every attach-detach decision. */
 export interface VolumeOnNode {
@@ -48,15 +42,7 @@ export interface ControllerMemory {
 }
 
 /** What attach-detach decisions see. The optional parts exist only in a running controller. */
-export interface AttachView extends DetachSettings {
-  readonly pods: Reader<Pod>;
-  readonly claims: Reader<Claim>;
-  readonly volumes: Reader<Volume>;
-  readonly nodes: Reader<Node>;
-  readonly attachments: Reader<Attachment>;
-  readonly drivers: Reader<CsiDriver>;
-  readonly classes: Reader<StorageClass>;
-  readonly brake?: Brake;
+export interface AttachView extends DetachView {
   /** Whether records are written. A reader that cannot write decides as if they had been. */
   readonly keepsRecords?: boolean;
   readonly expectations?: ExpectedWrites;

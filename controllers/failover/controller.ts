@@ -1,5 +1,5 @@
-import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD, type BrakeThreshold } from '../../pkg/model/brake.ts';
-import { DEFAULT_FORCE_DETACH_MS, type DetachSettings } from '../../pkg/model/detach-policy.ts';
+import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD } from '../../pkg/model/brake.ts';
+import { DEFAULT_FORCE_DETACH_MS, type DetachOptions } from '../../pkg/model/detach-policy.ts';
 import { podsByClaim, podsByNode, volumesByDisk } from '../../pkg/model/indexes.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
@@ -14,13 +14,9 @@ import { decideFailover, decideFailoverPolicy, type FailoverAction } from './dec
 import { watchOutages } from './outages.ts';
 import type { FailoverView } from './view.ts';
 
-export interface FailoverSettings extends Partial<DetachSettings> {
-  readonly brakeThreshold?: BrakeThreshold;
-}
-
 const DURATION_BUCKETS = [5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600];
 
-function start(context: Context, settings: FailoverSettings): void {
+function start(context: Context, settings: DetachOptions): void {
   const { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS, brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
   const { clock, metrics } = context;
   const pods = context.cachedClient(Pods);
@@ -107,7 +103,7 @@ function start(context: Context, settings: FailoverSettings): void {
 }
 
 /** Takes pods off dead nodes once their storage is cut off. The detach itself is attach-detach's, with the same settings. */
-export function failover(settings: FailoverSettings = {}): Controller {
+export function failover(settings: DetachOptions = {}): Controller {
   return {
     name: 'failover',
     leaseName: ownLease('failover'),

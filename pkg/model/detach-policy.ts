@@ -1,3 +1,4 @@
+import type { BrakeThreshold } from './brake.ts';
 import { parseDuration } from './duration.ts';
 import type { StorageClass } from './storage-class.ts';
 
@@ -8,6 +9,11 @@ export interface DetachSettings {
   /** The timeout of classes that set none. `disabled` overrides every class. */
   readonly forceDetachAfterMs: number | 'disabled';
   readonly failsOver?: boolean;
+}
+
+/** What attach-detach and failover are started with. Each setting has a default. */
+export interface DetachOptions extends Partial<DetachSettings> {
+  readonly brakeThreshold?: BrakeThreshold;
 }
 
 /** A force-detach-after or failover-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
