@@ -18,7 +18,7 @@ const refused = (why: string) =>
     throw new Error(`not supported, because ${why}`);
   });
 
-const LISTENER = 'the only listener is --metrics-bind-address, which serves plain HTTP to anyone';
+const LISTENER = 'the only listener is --metrics-bind-address; --metrics-tls-cert-file secures it';
 const CLOUD = 'in-tree cloud volumes go through their CSI drivers';
 
 /**
