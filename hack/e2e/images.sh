@@ -22,13 +22,15 @@ add_busybox() {
   for applet in $(busybox --list); do [[ $applet == busybox ]] || ln -s busybox "$1/bin/$applet"; done
 }
 
-# Kubernetes' own tests also run it in place of agnhost, whose idle command is `pause`, and they need GNU's dd.
+# Kubernetes' own tests also run it in place of agnhost, whose idle command is `pause`. They need the full dd and nsenter.
 add_workload() {
-  local library
+  local program library
   add_busybox "$1"
   [[ ${UPSTREAM_SUITE:-} ]] || return 0
-  install -D /bin/dd "$1/usr/bin/dd"
-  for library in $(ldd /bin/dd | grep -o '/[^ ]*'); do install -D "$library" "$1$library"; done
+  for program in /bin/dd /usr/bin/nsenter; do
+    install -D "$program" "$1/usr/bin/${program##*/}"
+    for library in $(ldd "$program" | grep -o '/[^ ]*'); do install -D "$library" "$1$library"; done
+  done
   # Busybox's shell prefers its own dd to any on PATH.
   rm "$1/bin/sh"
   install /bin/dash "$1/bin/sh"

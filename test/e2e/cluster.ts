@@ -53,6 +53,8 @@ async function startControlPlane() {
       `--audit-log-path=${join(LOGS, 'audit.jsonl')}`,
       '--enable-admission-plugins=OwnerReferencesPermissionEnforcement',
       '--kubelet-preferred-address-types=InternalIP',
+      // Kubernetes' tests of local volumes make their folders from a privileged pod.
+      `--allow-privileged=${Boolean(process.env.UPSTREAM_SUITE)}`,
     ],
   });
   await startRelay(plane.port, API_SERVER);

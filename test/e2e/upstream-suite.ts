@@ -10,17 +10,19 @@ const external = (suite) => `External Storage .*Dynamic PV \\((default fs|\\w+ v
 
 /** Each is the focus of one process. They run side by side. */
 const GROUPS = {
-  'multi-volume': external('multiVolume.* two volumes'),
+  'same-modes': external('multiVolume.* two volumes with the same'),
+  'different-modes': external('multiVolume.* two volumes with different'),
   'shared-volume': external('multiVolume.* concurrently'),
   expand: external('volume-expand'),
   modify: external('volume-modify'),
   ephemeral: 'External Storage .*Generic Ephemeral-volume \\(default fs\\).* ephemeral should',
   protection: 'PVC? Protection',
+  local: 'PersistentVolumes-local (\\[Volume type: dir\\]|StatefulSet|Pod with node different)',
 };
 /** It changes the default class, which the claims of the others would get. */
 const AFTERWARDS = { retroactive: 'Retroactive StorageClass' };
 /** The invalid class of that test names another driver, so our resizer never gives it to the driver to refuse. */
-const SKIP = 'SELinux|Windows|VolumeSnapshot|recover from invalid target VAC';
+const SKIP = 'SELinux|Windows|VolumeSnapshot|Flaky|recover from invalid target VAC';
 
 /** The tests that are chosen need only a shell from these images, and no registry is in reach. */
 async function standInForImages(program) {
