@@ -9,6 +9,7 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PODS } from '../../pkg/model/resources.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { WirePod } from '../../pkg/model/wire.ts';
+import { forConfirmedWrite } from '../../pkg/runtime/confirmed-write.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import type { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import type { FailoverAction } from './decide.ts';
@@ -74,11 +75,7 @@ export async function applyFailover(
     return again?.kind === kind && again.pod.uid === pod.uid;
   };
   if (wire?.metadata?.uid !== pod.uid || !isStillDue()) return;
-  let wasSent = false;
-  const pods = context.withLeaseDeadline(Pods, () => {
-    if (wasSent || !isStillDue()) throw new Error('the write had to wait, so the live reads must be repeated');
-    wasSent = true;
-  });
+  const pods = forConfirmedWrite(context, Pods, isStillDue);
   const { event } = context.recorder;
   const asRead = metaOf(wire);
   switch (kind) {

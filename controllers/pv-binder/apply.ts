@@ -3,12 +3,15 @@ import { isConflict, isNotFound, isUncertain } from '../../pkg/kube/errors.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { normal, warning, type Recorder } from '../../pkg/model/decision.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
+import { Claims, Volumes } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import * as names from '../../pkg/model/names.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireVolume } from '../../pkg/model/wire.ts';
+import { forConfirmedWrite } from '../../pkg/runtime/confirmed-write.ts';
+import type { Context } from '../../pkg/runtime/controller.ts';
 import type { VolumeAction } from './actions.ts';
 import type { AssumeCache } from './assume-cache.ts';
 import type { ClaimAction } from './decide-claim.ts';
@@ -25,6 +28,7 @@ export interface BinderTools {
   readonly metrics: BinderMetrics;
   readonly recyclers: Recyclers;
   readonly recorder: Recorder;
+  readonly withLeaseDeadline: Context['withLeaseDeadline'];
 }
 
 const UNBOUND_STATUS = { accessModes: null, capacity: null, currentVolumeAttributesClassName: null };
@@ -77,7 +81,8 @@ export async function applyToClaim(
       if (claim.volumeName) await volumes.refresh(claim.volumeName);
       const confirmed = decideAgain();
       if (confirmed?.kind !== 'mark-claim-lost') return undefined;
-      await claims.patch(confirmed.claim, { status: { phase: 'Lost', ...UNBOUND_STATUS } }, 'status');
+      const once = forConfirmedWrite(tools, Claims, () => decideAgain()?.kind === 'mark-claim-lost');
+      await once.patch(confirmed.claim, { status: { phase: 'Lost', ...UNBOUND_STATUS } }, 'status');
       return recorder.event(confirmed.event);
     }
     case 'assign-default-class':
@@ -150,19 +155,20 @@ export async function applyToVolume(
   const stillWanted = (): boolean => decideAgain()?.kind === action.kind;
   if (volume.claimRef) await claims.refresh(keyOf(volume.claimRef));
   if (!stillWanted()) return undefined;
+  const once = forConfirmedWrite(tools, Volumes, stillWanted);
   switch (action.kind) {
     case 'release':
-      return setPhase(volumes, volume, 'Released');
+      return setPhase(once, volume, 'Released');
     case 'unbind':
-      return unbind(volumes, volume);
+      return unbind(once, volume);
     case 'mark-failed':
-      await setPhase(volumes, volume, 'Failed', action.event.message);
+      await setPhase(once, volume, 'Failed', action.event.message);
       if (volume.reclaimPolicy === 'Delete') metrics.countError('N/A', 'delete');
       return recorder.event(action.event);
     case 'start-recycler':
       return startRecycler(tools, volume, action.job, stillWanted);
     case 'finish-recycling':
-      await unbind(volumes, volume);
+      await unbind(once, volume);
       return recorder.event(normal(VOLUMES, volume, 'VolumeRecycled', 'Volume recycled'));
   }
 }

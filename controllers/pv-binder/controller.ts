@@ -54,6 +54,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     recyclers,
     recyclerRuns,
     recorder,
+    withLeaseDeadline: (kind, check) => context.withLeaseDeadline(kind, check),
     metrics: new BinderMetrics(context, volumes, claims, classes),
   };
 

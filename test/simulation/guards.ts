@@ -66,6 +66,7 @@ export const GUARDS = {
   'list nothing while a delete may land': [CSI, "«awaitOutcome(facts, 'detach')»", 'undefined'],
   'delete nothing while a listing may land': [CSI, "«awaitOutcome(facts, 'report')» ?? { action", 'undefined'],
   'read the claim before a release': [inBinder('apply'), '«claims.refresh(keyOf(volume.claimRef))»', 'undefined'],
+  'never resend a confirmed write': ['pkg/runtime/confirmed-write.ts', '«wasSent» ||', 'false'],
   'read the volume before Lost': [inBinder('apply'), '«volumes.refresh(claim.volumeName)»', 'undefined'],
   'a volume made again goes to its old claim': [
     inBinder('decide-previous-claim'),
@@ -114,6 +115,7 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'read the Node before a detach',
     'read pods and the class before a forced detach',
     'never resend a forced write',
+    'never resend a confirmed write',
     'restart the timer after a brief return',
     'read the Node before a failover',
     'read live before a second attachment',

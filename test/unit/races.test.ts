@@ -132,6 +132,25 @@ test.each([
   },
 );
 
+test('a volume is not released if its claim is restored while a refused write waits to be sent again', async () => {
+  const { sim, api, run, disk, removePod, stall } = await mounted();
+  const key = `${o.NAMESPACE}/${disk.id}`;
+  const { metadata, spec } = api.get(PVC, key);
+  api.patch(PV, disk.id, { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+  let refused = false;
+  sim.script = ({ method, plural }) => {
+    if (method !== 'PATCH' || plural !== PV || refused) return undefined;
+    refused = true;
+    stall(PVC);
+    api.create(PVC, { metadata: { namespace: metadata.namespace, name: metadata.name }, spec });
+    return '429';
+  };
+  removePod();
+  api.delete(PVC, key);
+  await run(10_000);
+  expect([refused, api.get(PV, disk.id).status.phase]).toEqual([true, 'Bound']);
+});
+
 test('claims that arrive together do not all try the same volume', async () => {
   const { sim, api, run } = await mounted();
   const pool = { className: 'pool', accessModes: ['ReadWriteOnce'] };
