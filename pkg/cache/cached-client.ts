@@ -1,5 +1,5 @@
 import type { Client, Scope } from '../kube/client.ts';
-import { isConflict, isNotFound } from '../kube/errors.ts';
+import { isConflict, isNotFound, isUncertain } from '../kube/errors.ts';
 import { keyOf, metaOf, splitKey, type Meta, type WireOf } from '../model/meta.ts';
 import type { Checked, Patch } from '../model/patch.ts';
 import type { DeletedObject, Index, Reader } from '../model/reader.ts';
@@ -146,6 +146,7 @@ export class CachedClient<T extends Meta> implements Reader<T> {
       });
     } catch (error) {
       if (isNotFound(error)) return this.#informer.cache.mutationDeleted(item);
+      if (isUncertain(error)) cache.mutationUnknown();
       if (isConflict(error)) await this.refresh(keyOf(item));
       throw error;
     }
@@ -157,6 +158,7 @@ export class CachedClient<T extends Meta> implements Reader<T> {
       try {
         reply = await send();
       } catch (error) {
+        if (isUncertain(error)) this.#informer.cache.mutationUnknown();
         // If the refresh fails too, the write's own error is the one that says what happened to the write.
         if (isConflict(error) || isNotFound(error)) await this.refresh(key).catch(() => undefined);
         throw error;

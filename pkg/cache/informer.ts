@@ -1,4 +1,4 @@
-import type { Client } from '../kube/client.ts';
+import { BRIEF_WATCH_S, type Client } from '../kube/client.ts';
 import { ApiError, isExpired, isForbidden, isNotFound, isThrottled, isTransient } from '../kube/errors.ts';
 import { WatchStreamError, type WatchEvent } from '../kube/watch-stream.ts';
 import { messageOf } from '../model/error-text.ts';
@@ -9,8 +9,8 @@ import type { Logger } from '../observability/log.ts';
 import type { Counter, Metrics } from '../observability/metrics.ts';
 import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
-import { childController, Monitor, sleep } from '../time/waiting.ts';
-import { MutationCache, type Baseline } from './mutation-cache.ts';
+import { childController, finishesWithin, Monitor, sleep } from '../time/waiting.ts';
+import { isNewer, MutationCache, type Baseline } from './mutation-cache.ts';
 import { streamList, type OpenWatch } from './streaming-list.ts';
 
 export interface WatchedKind<T extends Meta> extends Kind<T> {
@@ -32,6 +32,8 @@ const RECONNECT = { initialMs: 100, maxMs: 5000 };
 /** A watch that lasted this long was a working one, however it ended. */
 const STABLE_AFTER_MS = 1000;
 const RESTART_LIST_WITHIN_MS = 1000;
+/** Time for a brief watch to open and run to its end. */
+const REACH_WITHIN_MS = (BRIEF_WATCH_S + 1) * 1000;
 const RECHECK_MISSING_API_MS = 300_000;
 const RECHECK_FORBIDDEN_MS = 10_000;
 /** The next list may reach another API server, or this one after an upgrade. */
@@ -66,6 +68,8 @@ export class Informer<T extends Meta> {
   #begunAt = 0;
   #listed = 0;
   #wanted = 1;
+  #wantsBookmark = false;
+  #objectsOnServer = 0;
   #watching = false;
   #interrupted = false;
   #forbidden = false;
@@ -123,11 +127,49 @@ export class Informer<T extends Meta> {
     return this.#progress.until(() => this.#watching, signal);
   }
 
+  /** What a list would bring, with the objects that the cache has no use for. */
+  get objectsOnServer(): number {
+    return this.#objectsOnServer;
+  }
+
+  /** Whether the cache rests on a list that began after this monotonic time, and its watch is sound. */
+  hasListedSince(time: number): boolean {
+    return this.#isSound && this.#begunAt >= time;
+  }
+
+  get #isSound(): boolean {
+    return this.#watching && !this.#interrupted && this.#listed >= this.#wanted;
+  }
+
   /**
-   * Resolves once the cache holds every change that was made before this call. It lists again, because a watch
-   * cannot tell a quiet resource from a late one.
+   * Tries to show without a list that the cache holds every change up to `version`, or else up to now. False if it
+   * cannot, as where etcd is too old to tell the API server that a quiet resource has not changed.
    */
-  catchUp(signal: AbortSignal): Promise<void> {
+  async reach(version: string | undefined, signal: AbortSignal): Promise<boolean> {
+    const { cache, kind } = this;
+    const { clock, client } = this.#services;
+    // Asked even if the version is given. Versions from before an etcd restore would all seem to be reached.
+    const current = await cache
+      .during(async (baseline) => {
+        const now = await client.with({ signal, timeoutMs: REACH_WITHIN_MS }).currentVersion(kind.resource, kind);
+        cache.checkListVersion(baseline, now);
+        return now;
+      })
+      .catch(() => undefined);
+    if (current === undefined) return false;
+    const hasReached = (): boolean => this.#isSound && !isNewer(version ?? current, cache.lastSyncVersion);
+    if (hasReached()) return true;
+    // A new watch replays what a stalled one has held back, and a brief one soon gets a bookmark.
+    this.#wantsBookmark = true;
+    if (this.#watching) this.#attempt?.abort();
+    const waiting = childController(signal);
+    await finishesWithin(clock, REACH_WITHIN_MS, this.#progress.until(hasReached, waiting.signal));
+    waiting.abort();
+    return hasReached();
+  }
+
+  /** Resolves once the cache holds every change that was made before this call. */
+  listAgain(signal: AbortSignal): Promise<void> {
     const list = (this.#wanted = this.#begun + 1);
     // Controllers of one process win their Leases moments apart. Starting a young list again lets them share it.
     const isYoung =
@@ -189,11 +231,14 @@ export class Informer<T extends Meta> {
       this.#listEnded();
     }
     if (watch) this.#opened(watch.connection);
+    const isBrief = this.#wantsBookmark;
+    this.#wantsBookmark = false;
+    const on = {
+      open: (connection: unknown) => this.#opened(connection),
+      event: (event: WatchEvent) => this.#apply(event),
+    };
     const ending = await (watch?.ending ??
-      client.watch(this.kind.resource, this.kind, this.cache.lastSyncVersion, {
-        open: (connection) => this.#opened(connection),
-        event: (event) => this.#apply(event),
-      }));
+      client.watch(this.kind.resource, this.kind, this.cache.lastSyncVersion, on, isBrief));
     if (ending === 'timeout') this.#lastWatch = undefined;
   }
 
@@ -215,6 +260,7 @@ export class Informer<T extends Meta> {
     if (!forbidden && this.#listed === 0) log.info('the server does not have this API; doing without', { resource });
     this.#forbidden = forbidden;
     this.cache.clear();
+    this.#objectsOnServer = 0;
     this.#listEnded();
     this.#opened(undefined);
     await sleep(clock, forbidden ? RECHECK_FORBIDDEN_MS : RECHECK_MISSING_API_MS, signal);
@@ -259,7 +305,9 @@ export class Informer<T extends Meta> {
   #listStreaming(baseline: Baseline, signal: AbortSignal): Promise<OpenWatch> {
     const { cache } = this;
     const held: { meta: Meta; item: T | undefined }[] = [];
+    this.#objectsOnServer = 0;
     const hold = (wire: WireObject): void => {
+      this.#objectsOnServer++;
       const meta = metaOf(wire);
       let item = this.#projectOrReport(wire);
       if (item) cache.checkItem(baseline, item);
@@ -283,7 +331,9 @@ export class Informer<T extends Meta> {
       return cache.beginList(version);
     };
     let list: ReturnType<typeof begin> | undefined;
+    this.#objectsOnServer = 0;
     const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
+      this.#objectsOnServer++;
       list ??= begin(resourceVersion);
       const item = this.#projectOrReport(wire);
       if (item) cache.checkItem(baseline, item);
@@ -297,7 +347,11 @@ export class Informer<T extends Meta> {
     const item = isNews ? this.#projectOrReport(object) : undefined;
     if (type === 'DELETED') this.cache.observeDeletion(metaOf(object), item);
     else if (item) this.cache.observe(item);
-    if (object.metadata?.resourceVersion) this.cache.advance(object.metadata.resourceVersion);
+    if (type === 'ADDED' || type === 'DELETED') this.#objectsOnServer += type === 'ADDED' ? 1 : -1;
+    const version = object.metadata?.resourceVersion;
+    if (version && type === 'BOOKMARK') this.cache.bookmark(version);
+    else if (version) this.cache.advance(version);
+    this.#progress.changed();
   }
 
   /** A malformed object leaves its last good version in the store. */

@@ -44,6 +44,8 @@ export class MutationCache<T extends Meta> {
   #isTakingReply = false;
   #lastSyncVersion = '';
   #highest = '';
+  #newestChange = '';
+  #hasUncertainWrite = false;
 
   constructor(clock: Clock, options: MutationCacheOptions) {
     this.#clock = clock;
@@ -60,9 +62,23 @@ export class MutationCache<T extends Meta> {
     return this.#isTakingReply || this.#unseen !== undefined;
   }
 
+  /**
+   * A watch that reaches this version has shown all that this process has seen or done. Undefined while a deletion
+   * has no known version, and after a write with no answer.
+   */
+  get newestChange(): string | undefined {
+    return this.#tombstones.size || this.#hasUncertainWrite ? undefined : this.#newestChange;
+  }
+
   advance(resourceVersion: string): void {
     this.#lastSyncVersion = resourceVersion;
     this.#noteVersion(resourceVersion);
+  }
+
+  /** A bookmark tells of no change, so another replica's watch need not reach it. */
+  bookmark(resourceVersion: string): void {
+    this.#lastSyncVersion = resourceVersion;
+    if (isNewer(resourceVersion, this.#highest)) this.#highest = resourceVersion;
   }
 
   /** Runs a request whose reply is to be checked. */
@@ -154,6 +170,11 @@ export class MutationCache<T extends Meta> {
     this.#remove(key, known, false);
   }
 
+  /** A write got no answer. It may land at any time, and nothing will tell which change was its own. */
+  mutationUnknown(): void {
+    this.#hasUncertainWrite = true;
+  }
+
   /** Takes a list at `version`: pass each object to `item`, then call `end`, which infers the deletions. */
   beginList(version: string): { item(meta: Meta, item: T | undefined): void; end(): void } {
     const outranksList = ({ resourceVersion }: Pick<Meta, 'resourceVersion'>): boolean =>
@@ -191,6 +212,7 @@ export class MutationCache<T extends Meta> {
 
   #noteVersion(version: string): void {
     if (isNewer(version, this.#highest)) this.#highest = version;
+    if (isNewer(version, this.#newestChange)) this.#newestChange = version;
   }
 
   #newHistory(evidence: string): never {

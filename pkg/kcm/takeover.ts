@@ -45,6 +45,7 @@ export const inTreeRefusal = (what: string): string =>
 function noInTreeVolumes(): Precondition {
   let hasPassed = false;
   return {
+    readsCaches: true,
     check({ caches }) {
       const volumes = hasPassed ? [] : [...caches.of(Volumes).cache.store.values()];
       const found = volumes.find(({ disk }) => disk !== undefined && isInTreeAttachable(disk));

@@ -17,6 +17,8 @@ import { watchParser, type WatchEvent } from './watch-stream.ts';
 export const WRITE_TIMEOUT_MS = 20_000;
 const READ_TIMEOUT_MS = 60_000;
 const WATCH_TIMEOUT_SLACK_MS = 5000;
+/** The server sends a bookmark about two seconds before a watch's deadline, and none for a shorter watch than this. */
+export const BRIEF_WATCH_S = 3;
 const THROTTLED_RETRIES = 4;
 const MAX_RETRY_AFTER_MS = 10_000;
 const PAGE_SIZE = 2000;
@@ -70,6 +72,8 @@ interface Call extends Pick<Request, 'method' | 'contentType' | 'stream'> {
   readonly query?: Readonly<Record<string, string | undefined>>;
   readonly body?: object;
   readonly timeoutMs?: number;
+  /** It goes on the connection of the watches and Leases, past the rate limit. */
+  readonly isControl?: boolean;
 }
 
 /** Not a collection, and outside every API group. */
@@ -200,19 +204,32 @@ export class Client {
   }
 
   /**
+   * The version that a consistent list would have now. The server that is asked brings its own cache up to that
+   * version, so it must be the one that serves the watches.
+   */
+  async currentVersion(resource: Resource, { namespace, fieldSelector, labelSelector }: Scope): Promise<string> {
+    const query = { limit: '1', fieldSelector, labelSelector };
+    const call: Call = { verb: 'list', method: 'GET', resource, target: { namespace }, query, isControl: true };
+    const version = (await this.#json<WireObject>(call)).metadata?.resourceVersion;
+    if (version) return version;
+    throw new ApiError(`${describe(call)}: the reply is not a list`, { status: 0, uncertain: false });
+  }
+
+  /**
    * Follows changes after a version, or after a consistent `list` that the watch itself delivers. Resolves when the
-   * server ends the watch, as it is asked to every few minutes.
+   * server ends the watch, as it is asked to every few minutes, or within seconds if it `isBrief`.
    */
   async watch(
     resource: Resource,
     scope: Scope,
     after: string,
     on: { open(connection: unknown): void; event(event: WatchEvent): void },
+    isBrief = false,
   ): Promise<WatchEnding> {
     const { clock } = this.#shared;
     const began = clock.monotonic();
     const { namespace, fieldSelector, labelSelector } = scope;
-    const seconds = Math.round(300 * (1 + clock.random()));
+    const seconds = isBrief ? BRIEF_WATCH_S : Math.round(300 * (1 + clock.random()));
     const data = watchParser((event) => {
       if (event.type !== 'ERROR') return on.event(event);
       throw errorFromStatus(
@@ -238,7 +255,10 @@ export class Client {
       },
       timeoutMs: (seconds + 30) * 1000,
       stream: { open: (connection) => on.open(connection), data },
+      isControl: true,
     });
+    // A brief watch that a restart of the server ends looks just like one that ran to its timeout.
+    if (isBrief) return 'cut short';
     // An end that is noticed late, as after a pause of this process, says nothing about the time since.
     return Math.abs(clock.monotonic() - began - seconds * 1000) < WATCH_TIMEOUT_SLACK_MS ? 'timeout' : 'cut short';
   }
@@ -302,7 +322,7 @@ export class Client {
   }
 
   async #call(call: Call): Promise<Reply> {
-    const isControl = call.verb === 'watch' || call.resource === LEASES;
+    const isControl = call.isControl ?? call.resource === LEASES;
     for (let retries = 0; ; retries++) {
       const reply = await this.#send(call, isControl);
       if (reply.status >= 200 && reply.status < 300) return reply;

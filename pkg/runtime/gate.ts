@@ -24,6 +24,8 @@ export interface Precondition {
   check(services: GateServices): Promise<Obstacle | undefined>;
   /** Checked throughout a term, and not only before it. */
   readonly isContinuous?: boolean;
+  /** It says nothing until the caches are filled. */
+  readonly readsCaches?: boolean;
 }
 
 /** Runs a term until `halt` is aborted, and resolves with whether the Lease may be released. */
@@ -38,6 +40,7 @@ export class Gate {
   readonly #services: GateServices;
   #obstacle: Obstacle | undefined;
   #hasChecked = false;
+  #noRivalSince: number | undefined;
 
   constructor(controller: string, preconditions: readonly Precondition[], services: GateServices) {
     const { client, log, metrics, signal } = services;
@@ -59,6 +62,17 @@ export class Gate {
 
   get isOpen(): boolean {
     return !this.#obstacle;
+  }
+
+  /** The monotonic time since which no check has found another writer. */
+  get noRivalSince(): number {
+    return this.#noRivalSince ?? Infinity;
+  }
+
+  /** A first check, for before the caches are filled. It opens nothing. */
+  async lookForRivals(): Promise<void> {
+    const obstacle = await this.#check(this.#preconditions.filter(({ readsCaches }) => !readsCaches));
+    if (!obstacle && this.isOpen) this.#noRivalSince ??= this.#services.clock.monotonic();
   }
 
   /** What keeps the process unready. To wait for another installation's Lease is to be a standby, which is ready. */
@@ -129,7 +143,8 @@ export class Gate {
   }
 
   #set(obstacle: Obstacle | undefined): void {
-    const { log, signal } = this.#services;
+    const { clock, log, signal } = this.#services;
+    this.#noRivalSince = obstacle ? undefined : (this.#noRivalSince ?? clock.monotonic());
     if (obstacle?.reason !== this.#obstacle?.reason && !signal.aborted) {
       if (!obstacle) log.info('free to write');
       else log[obstacle.reason === 'CheckFailed' ? 'warn' : 'error']('writing nothing', { ...obstacle });

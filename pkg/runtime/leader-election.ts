@@ -6,8 +6,10 @@ import { messageOf } from '../model/error-text.ts';
 import { settingsAnnotation, type LeaderSettings } from '../model/leader-lease.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
 import { LEASES } from '../model/resources.ts';
-import type { WireLease } from '../model/wire.ts';
+import type { StringMap, WireLease } from '../model/wire.ts';
 import { childController, onAbort, sleep } from '../time/waiting.ts';
+import type { Vacancy } from './handover.ts';
+import { handedOver, HELD_BY_HOST_NAME, holderOf, underHostName, withHandover } from './lease-annotations.ts';
 
 export interface ElectionSettings {
   /** Unique to this process. */
@@ -27,6 +29,10 @@ export interface Term {
   /** Throws unless the Lease is held at this instant. It reads the clock, so it is right even just after a pause. */
   readonly assertHeld: () => void;
   readonly lease?: Meta;
+  /** Set if the Lease was free when it was taken, and not merely expired. */
+  readonly vacancy?: Vacancy;
+  /** Gives the versions that a release of the Lease will leave for the next leader. */
+  readonly handOver?: (versions: StringMap) => void;
   /** A timeout for one write, and a check that it would run out before another process can hold the Lease. */
   readonly withLeaseDeadline?: () => { timeoutMs: number; assertFits: () => void };
 }
@@ -51,28 +57,6 @@ const UNHEALTHY_AFTER_EXPIRY_MS = 20_000;
 /** How a server might refuse to create an object from a PUT that carries a resourceVersion. */
 const PUT_REFUSALS = [400, 404, 409, 422, 500];
 
-/**
- * EBS's volume modifier works only while this Lease's holder is the name of its own pod. Elsewhere the holder keeps its
- * random suffix, because pods on the host network share a host name, and a sidecar would take our Lease for its own.
- */
-const HELD_BY_HOST_NAME = 'external-resizer-ebs-csi-aws-com';
-/** On that Lease, `<identity> <renewTime>`: which process of that host name made the last renewal. */
-const RENEWED_BY = 'volume-controllers/renewed-by';
-
-const hostOf = (identity: string): string => identity.replace(/_[^_]*$/, '');
-
-/** The holder's whole identity. Any other program's renewal outdates the annotation. */
-function holderOf({ metadata, spec }: WireLease): string {
-  const holder = spec?.holderIdentity ?? '';
-  const [identity = '', renewTime] = metadata?.annotations?.[RENEWED_BY]?.split(' ') ?? [];
-  return holder && hostOf(identity) === holder && renewTime === String(spec?.renewTime) ? identity : holder;
-}
-
-function underHostName({ metadata, spec }: WireLease, identity: string): WireLease {
-  const annotations = { ...metadata?.annotations, [RENEWED_BY]: `${identity} ${String(spec?.renewTime)}` };
-  return { metadata: { ...metadata, annotations }, spec: { ...spec, holderIdentity: hostOf(identity) } };
-}
-
 const microTime = (time: number): string => new Date(time).toISOString().replace('Z', '000Z');
 
 /**
@@ -86,6 +70,8 @@ export class Elector {
   readonly #informer: Informer<Lease>;
   /** The last Lease that was seen, kept after a deletion because its holder may still be at work. */
   #seen: { lease: Lease; at: number } | undefined;
+  /** While nobody holds the Lease. */
+  #vacancy: Vacancy | undefined;
   #heldUntil: number | undefined;
   #problem: string | undefined;
   #notBefore = -Infinity;
@@ -107,6 +93,9 @@ export class Elector {
       const unchanged =
         this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
       this.#seen = { lease, at: unchanged?.at ?? services.clock.monotonic() };
+      // A release that this process did not see happen may be from before kube-controller-manager ran the cluster.
+      const versions = before?.holder ? handedOver(lease.wire) : undefined;
+      this.#vacancy = lease.holder ? undefined : { since: this.#seen.at, versions };
     });
   }
 
@@ -148,14 +137,20 @@ export class Elector {
     return this.#informer.run(signal);
   }
 
+  /** Resolves once the Lease has been read. */
+  async synced(signal: AbortSignal): Promise<void> {
+    await this.#informer.synced(signal);
+    if (!this.#seen) this.#vacancy ??= { since: this.#services.clock.monotonic() };
+  }
+
   /**
    * Leads one term after another until `stopping` is aborted. The Lease is released only if all of a term's writes have
    * ended; otherwise it is left to expire.
    */
   async campaign(stopping: AbortSignal, { lead, isEligible }: Candidacy): Promise<void> {
     const { log } = this.#services;
-    await this.#informer.synced(stopping);
-    while (await this.#acquire(stopping, isEligible)) {
+    await this.synced(stopping);
+    for (let won; (won = await this.#acquire(stopping, isEligible));) {
       log.info('became the leader', { identity: this.#settings.identity });
       const term = childController();
       const assertHeld = (): void => {
@@ -165,16 +160,19 @@ export class Elector {
       const renewing = this.#keep(term);
       try {
         const withLeaseDeadline = () => this.#withLeaseDeadline(assertHeld);
+        let versions: StringMap | undefined;
         const writesEnded = await lead({
           signal: term.signal,
           assertHeld,
           withLeaseDeadline,
           lease: this.#seen?.lease,
+          vacancy: won.vacancy,
+          handOver: (seen) => (versions = seen),
         });
         const mayRelease = writesEnded && !term.signal.aborted;
         term.abort();
         await renewing;
-        if (mayRelease) await this.#release();
+        if (mayRelease) await this.#release(versions);
         else await this.#standDown(writesEnded, stopping);
       } finally {
         term.abort();
@@ -230,16 +228,18 @@ export class Elector {
     return at + (lease.wire.spec?.leaseDurationSeconds ?? 0) * 1000 - this.#services.clock.monotonic();
   }
 
-  /** False if stopped first. */
-  async #acquire(stopping: AbortSignal, isEligible: () => boolean): Promise<boolean> {
+  /** Undefined if stopped first. */
+  async #acquire(stopping: AbortSignal, isEligible: () => boolean): Promise<Pick<Term, 'vacancy'> | undefined> {
     const { clock, log } = this.#services;
     while (!stopping.aborted) {
       let pauseMs = Math.max(this.#remainingMs(), this.#notBefore - clock.monotonic());
       if (pauseMs <= 0 && !isEligible()) pauseMs = this.#settings.retryPeriodMs;
       if (pauseMs <= 0) {
         try {
+          // The write is guarded by the version of this reading, so nobody has held the Lease in between.
+          const vacancy = this.#vacancy;
           await this.#claim(this.#settings.renewDeadlineMs);
-          if (this.#holds()) return true;
+          if (this.#holds()) return { vacancy };
         } catch (error) {
           const lostRace = isConflict(error) && !this.#conflictRepeats();
           if (!lostRace) log.warn('cannot acquire the Lease', { error: (this.#problem = messageOf(error)) });
@@ -256,7 +256,7 @@ export class Elector {
       await sleep(clock, pauseMs, changed.signal);
       changed.abort();
     }
-    return false;
+    return undefined;
   }
 
   /** Notes a conflict, and tells whether the last one left the Lease at the same version. */
@@ -314,7 +314,7 @@ export class Elector {
     this.#problem = this.#conflicts = undefined;
   }
 
-  async #release(): Promise<void> {
+  async #release(versions: StringMap | undefined): Promise<void> {
     const { clock, log } = this.#services;
     // The resourceVersion of this reading guards the write, so a successor's Lease is never cleared.
     const current = this.#informer.cache.store.get(keyOf(this.#target));
@@ -325,19 +325,25 @@ export class Elector {
       current,
       { holderIdentity: '', leaseDurationSeconds: 1, acquireTime: now, renewTime: now },
       RELEASE_TIMEOUT_MS,
+      versions,
     ).then(
       () => log.info('released the Lease'),
       (error: unknown) => log.warn('cannot release the Lease; it will expire', { error: messageOf(error) }),
     );
   }
 
-  async #write(current: Lease | undefined, spec: WireLease['spec'], timeoutMs: number): Promise<void> {
+  async #write(
+    current: Lease | undefined,
+    spec: WireLease['spec'],
+    timeoutMs: number,
+    versions?: StringMap,
+  ): Promise<void> {
     const before: WireLease = current?.wire ?? { metadata: { ...this.#target } };
-    let lease: WireLease = { ...before, spec: { ...before.spec, ...spec } };
+    let lease = withHandover({ metadata: before.metadata, spec: { ...before.spec, ...spec } }, versions);
     const { identity, published } = this.#settings;
     if (published) {
-      const annotations = { ...before.metadata?.annotations, ...settingsAnnotation(identity, published) };
-      lease.metadata = { ...before.metadata, annotations };
+      const annotations = { ...lease.metadata?.annotations, ...settingsAnnotation(identity, published) };
+      lease.metadata = { ...lease.metadata, annotations };
     }
     if (this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity) lease = underHostName(lease, identity);
     const leases = this.#leases(this.#services.client.with({ timeoutMs }));

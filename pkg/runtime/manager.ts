@@ -5,6 +5,7 @@ import { childController, finishesWithin, sleep } from '../time/waiting.ts';
 import { Caches } from './caches.ts';
 import type { Controller } from './controller.ts';
 import { Gate } from './gate.ts';
+import { allowingForRivals } from './handover.ts';
 import { Elector, type ElectionSettings, type Term } from './leader-election.ts';
 import { runTerm } from './term.ts';
 import { WriteCheck } from './write-check.ts';
@@ -18,6 +19,8 @@ export interface ManagerOptions extends InformerServices {
   readonly election: ElectionSettings;
   /** Set for a dry run, which takes no Lease and writes nothing. */
   readonly dryRunGraceMs?: number;
+  /** A new leader lists a resource again if it has fewer objects than this. */
+  readonly quickToList?: number;
 }
 
 /** Everything that is derived from one history of etcd, and is thrown away when a restore starts another. */
@@ -29,6 +32,8 @@ interface History {
   readonly writeCheck: WriteCheck;
 }
 
+/** After this, the caches fill although a Lease cannot be read, so that readiness names that one problem. */
+const READ_LEASES_LIMIT_MS = 5000;
 const CLOSE_WATCHES_LIMIT_MS = 300;
 /** API servers that disagree with each other would otherwise be listed in a tight loop. */
 const RESTART_PAUSE_MS = 500;
@@ -70,8 +75,14 @@ export class Manager implements Health {
     const watching = childController();
     const stop = childController(stopping);
     const history = (this.#history = this.#newHistory(stop));
-    const watches = [history.caches.run(watching.signal)];
-    for (const elector of history.electors.values()) watches.push(elector.watch(watching.signal));
+    const watches = [...history.electors.values()].map((elector) => elector.watch(watching.signal));
+    // The Leases are read first. A list that begins after the last writer has stopped need not be made again.
+    const readings = [...history.electors].flatMap(([controller, elector]) => [
+      elector.synced(stop.signal),
+      history.gates.get(controller)?.lookForRivals(),
+    ]);
+    await finishesWithin(clock, READ_LEASES_LIMIT_MS, Promise.all(readings));
+    watches.push(history.caches.run(watching.signal));
     try {
       await Promise.all(
         [...history.gates].map(([controller, gate]) => this.#runOne(controller, gate, history, stop.signal)),
@@ -131,9 +142,10 @@ export class Manager implements Health {
     const services = { ...this.#options, caches, writeCheck, historyEnded: ended };
     let reopening: Promise<void> | undefined;
     const lead = async (term: Term): Promise<boolean> => {
-      const mayRelease = await gate.lead(term, (halt, standDown) =>
-        runTerm(controller, term, { ...services, standDown }, halt),
-      );
+      const mayRelease = await gate.lead(term, (halt, standDown) => {
+        const vacancy = allowingForRivals(term.vacancy, gate.noRivalSince);
+        return runTerm(controller, { ...term, vacancy }, { ...services, standDown }, halt);
+      });
       if (!gate.isOpen) reopening = gate.opened();
       return mayRelease;
     };

@@ -7,6 +7,7 @@ import { aborted, childController, finishesWithin, onAbort, sleep } from '../tim
 import type { Caches } from './caches.ts';
 import type { Context, Controller } from './controller.ts';
 import { EventRecorder } from './event-recorder.ts';
+import { catchUp, versionsSeen } from './handover.ts';
 import type { ElectionSettings, Term } from './leader-election.ts';
 import { Loop } from './loop.ts';
 import type { WriteCheck } from './write-check.ts';
@@ -19,6 +20,7 @@ export interface TermServices extends InformerServices, Pick<Context, 'installed
   readonly backoff: BackoffPolicy;
   readonly election: ElectionSettings;
   readonly dryRunGraceMs?: number;
+  readonly quickToList?: number;
 }
 
 const DRAIN_LIMIT_MS = 10_000;
@@ -120,10 +122,9 @@ export async function runTerm(
   const unlink = onAbort(stopping, () => windDown.abort());
   onAbort(signal, unlink);
   if (term.lease) void resignWhenStalled(controller, services, windDown);
-  if (term.lease ?? controller.standsDown) {
-    // The last writer's final writes may not have reached this replica's watches yet.
-    await Promise.all(controller.watches.map((kind) => caches.of(kind).catchUp(signal)));
-  }
+  const informers = controller.watches.map((kind) => caches.of(kind));
+  if (term.lease ?? controller.standsDown)
+    await Promise.all(informers.map((informer) => catchUp(informer, term.vacancy, signal, services.quickToList)));
   if (signal.aborted) return !historyEnded.aborted;
 
   const { loops, uncertainWrites, events } = start(controller, term, services, signal);
@@ -133,6 +134,7 @@ export async function runTerm(
   // The next term starts with no memory of this one, and must not be surprised by a write that lands late.
   while (historyEnded.aborted && hasUncertainWrites()) await sleep(clock, RECHECK_UNCERTAIN_MS);
   const finished = drained && !hasUncertainWrites();
+  term.handOver?.(versionsSeen(informers));
   await finishesWithin(clock, FLUSH_LIMIT_MS, events.flushed());
   log.info('stopped', { unfinishedWork: !finished || undefined });
   // The copy of the Lease that a release would write back is from the old history.

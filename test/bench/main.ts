@@ -12,6 +12,7 @@ const DEFAULTS = {
   backlog: { volumes: 300, subjects: 'upstream,ours', qps: 20 },
   steady: { volumes: 5000, subjects: 'upstream,ours' },
   growth: { volumes: 50_000, subjects: 'ours' },
+  handover: { volumes: 50_000, subjects: 'ours' },
   clutter: { volumes: 10_000, subjects: 'ours' },
 };
 const USAGE = `usage: npm run bench -- [${Object.keys(DEFAULTS).join('|')}]... [--volumes N] [--subjects upstream,ours,floor] [--qps N] [--rtt-ms N] [--runs N]`;

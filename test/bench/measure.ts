@@ -54,16 +54,18 @@ export async function observe(api) {
         check();
       }),
   };
-  await api.watch(
-    'PersistentVolumeClaim',
-    (_, { metadata, status }) => status.phase === 'Bound' && bound.add(metadata.name) && changed(),
-  );
-  await api.watch('Node', (_, { metadata, status }) => {
-    const disks = status.volumesAttached?.map(({ name }) => name) ?? [];
-    seen.reportedTotal += disks.length - (reported.get(metadata.name)?.length ?? 0);
-    reported.set(metadata.name, disks);
-    changed();
-  });
-  await api.watch('VolumeAttachment', instantAttacher(api));
-  return seen;
+  const watches = [
+    await api.watch(
+      'PersistentVolumeClaim',
+      (_, { metadata, status }) => status.phase === 'Bound' && bound.add(metadata.name) && changed(),
+    ),
+    await api.watch('Node', (_, { metadata, status }) => {
+      const disks = status.volumesAttached?.map(({ name }) => name) ?? [];
+      seen.reportedTotal += disks.length - (reported.get(metadata.name)?.length ?? 0);
+      reported.set(metadata.name, disks);
+      changed();
+    }),
+    await api.watch('VolumeAttachment', instantAttacher(api)),
+  ];
+  return Object.assign(seen, { stop: () => watches.forEach((stop) => stop()) });
 }

@@ -99,6 +99,37 @@ function stir(w, nodes, pods) {
   return () => timers.forEach(clearInterval);
 }
 
+/**
+ * How long work pauses when a leader of all three controllers is stopped, and when it is killed: from the signal until
+ * its standby has bound a new claim and attached it.
+ */
+async function pauses({ w, start }, prefix, node) {
+  const seen = await observe(w.api);
+  async function join() {
+    const child = await start(['--leader-elect=true'], { ready: false });
+    await eventually('its caches are filled', child.isReady, 3600, 250);
+    return child;
+  }
+  let leader = await join();
+  const figures = {};
+  for (const [figure, signal] of Object.entries({ stopMs: 'SIGTERM', killMs: 'SIGKILL' })) {
+    const standby = await join();
+    await eventually('the backlog is done', async () => (await leader.metric('workqueue_depth')) === 0, 600, 500);
+    await sleep(5000);
+    const name = `${prefix}-${signal.toLowerCase()}`;
+    const volume = await w.available(name);
+    figures[figure] = await milliseconds(async () => {
+      await leader.stop(signal);
+      await w.pod(name, node, [await w.claim(name)]);
+      await seen.until(() => seen.reports(node.metadata.name, diskOf(volume)));
+    });
+    leader = standby;
+  }
+  await leader.stop('SIGTERM');
+  seen.stop();
+  return figures;
+}
+
 export const WORKLOADS = {
   async bind(run) {
     const { w, subject, count, port, cluster } = run;
@@ -160,7 +191,7 @@ export const WORKLOADS = {
     };
   },
 
-  /** A large cluster in motion. Taking the Lease makes the controllers list everything a second time. */
+  /** A large cluster in motion. */
   async growth({ w, cluster, start, count }) {
     const nodes = await seedSettled(w, cluster.plane, count);
     const seen = await observe(w.api);
@@ -191,6 +222,15 @@ export const WORKLOADS = {
     const latencies = await probe(w, seen, nodes, 'probe');
     stopStirring();
     return { ...figures, ...latencies, peakMiB: peakMiB(child), leasesLost: logged('lost the Lease') };
+  },
+
+  /** The pause of an empty cluster, and then of a large one in motion. */
+  async handover(run) {
+    const empty = await pauses(run, 'empty', await run.w.node('spare'));
+    const nodes = await seedSettled(run.w, run.cluster.plane, run.count);
+    const stopStirring = stir(run.w, nodes, 2 * run.count);
+    const large = await pauses(run, 'large', nodes[0]).finally(stopStirring);
+    return { emptyStopMs: empty.stopMs, emptyKillMs: empty.killMs, ...large };
   },
 
   async clutter({ w, cluster, start, count }) {

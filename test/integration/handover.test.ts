@@ -49,6 +49,45 @@ alone('leaves its Lease to expire if it is stopped while an attach may still lan
   await w.api.remove(pod);
 });
 
+/** A gateway that gathers the resources which are listed whole, in pages or as a stream. */
+async function countingLists(name) {
+  const lists = [];
+  const flag = await gateway(name, ({ method, path }, reply) => {
+    const { pathname, searchParams: query } = new URL(path, 'https://gateway');
+    // With streams refused, each list is one request on every version of etcd.
+    if (query.has('sendInitialEvents')) return reply.writeHead(422).end();
+    const resource = pathname.split('/').at(-1);
+    if (method === 'GET' && query.get('limit') > 1 && !query.has('fieldSelector') && resource !== 'leases')
+      lists.push(resource);
+  });
+  return { flag, lists };
+}
+
+const starts = (process) => process.logs().filter(({ message }) => message === 'started').length;
+
+alone('lists each resource once at the start, and a standby that is handed the Lease lists none', async (w, run) => {
+  const flags = [...electing(w), '--controllers=attach-detach,pv-binder'];
+  const [leaders, standbys] = [await countingLists('kubeconfig-leader'), await countingLists('kubeconfig-standby')];
+  // A Lease that an earlier test left to expire would be another installation's, after which a second list is due.
+  for (const lease of await w.api.list('Lease'))
+    if (lease.metadata.name.startsWith('volume-controllers-')) await w.api.remove(lease);
+  const leader = await run([...flags, leaders.flag]);
+  await eventually('it leads', () => starts(leader) === 2);
+  expect(leaders.lists.filter((resource) => resource === 'persistentvolumes')).toHaveLength(1);
+  const standby = await run([...flags, standbys.flag]);
+  const { node, volume, pod } = await w.workload();
+  await eventually(
+    'the standby has seen it',
+    async () => (await standby.metric('volume_controllers_cached_objects', { resource: 'volumeattachments' })) > 0,
+  );
+  standbys.lists.length = 0;
+  await leader.stop('SIGTERM');
+  await eventually('the standby leads', () => starts(standby) === 2);
+  expect(standbys.lists.filter((resource) => /^(pods|persistentvolume|volumeattach)/.test(resource))).toEqual([]);
+  await w.api.remove(pod);
+  await w.completeDetach(volume, node);
+});
+
 alone("a new leader knows of its predecessor's attachments, although its watch has shown none", async (w, run) => {
   const first = await run(electing(w));
   await eventually('it leads', async () => (await leaseOf(w, 'attach-detach'))?.spec.holderIdentity);

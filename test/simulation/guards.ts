@@ -8,6 +8,7 @@ const [HOLDERS, NEVER_LISTED] = ['decide-holders', 'never-listed'].map(inAttachD
 const [FAILOVER, ELIGIBILITY] = ['decide', 'decide-eligibility'].map((name) => `controllers/failover/${name}.ts`);
 const FAILOVER_APPLY = 'controllers/failover/apply.ts';
 const [CLIENT, CACHE] = ['pkg/cache/cached-client.ts', 'pkg/cache/mutation-cache.ts'];
+const INFORMER = 'pkg/cache/informer.ts';
 const [TERM, ELECTION] = ['pkg/runtime/term.ts', 'pkg/runtime/leader-election.ts'];
 
 /** Each safety guard, as one or more of: a file, a piece of it with an «expression» marked, and what replaces that. */
@@ -84,7 +85,21 @@ export const GUARDS = {
   "cache a write's reply": [CLIENT, '«this.#mutationFromWrite(baseline, reply)»;\n      return reply;', 'undefined'],
   'no object goes back in time': [CACHE, '«!isNewer(item.resourceVersion, known.resourceVersion)»', 'false'],
   'a list infers deletions': [CACHE, '«!outranksList(known)»', 'false'],
-  'a new leader lists again': [TERM, '«caches.of(kind).catchUp(signal)»', 'undefined'],
+  'a new leader catches up': [TERM, '«catchUp(informer, term.vacancy, signal, services.quickToList)»', 'undefined'],
+  'a list from before the last leader stopped is not enough': [INFORMER, '«this.#begunAt >= time»', 'true'],
+  "wait for the watch to reach the last leader's version": [
+    INFORMER,
+    '«!isNewer(version ?? current, cache.lastSyncVersion)»',
+    'true',
+  ],
+  'a handover checks for a restore': [INFORMER, '«cache.checkListVersion(baseline, now)»', 'undefined'],
+  'vouch for no unanswered write': [CACHE, '|| «this.#hasUncertainWrite» ?', 'false'],
+  'vouch for no deletion that the watch has yet to show': [CACHE, 'return «this.#tombstones.size»', 'false'],
+  'a handover speaks of one release': [
+    'pkg/runtime/lease-annotations.ts',
+    '«stored.renewTime !== spec?.renewTime»',
+    'false',
+  ],
   'check the Lease at each write': [ELECTION, 'if («term.signal.aborted || !this.#holds()»)', 'false'],
   'wait out a held Lease': [ELECTION, 'Math.max(«this.#remainingMs()»', 'this.#remainingMs() - 9000'],
   'writes expire before the Lease does': [TERM, 'client.with(«{ timeoutMs, guard }»)', '{ guard }'],
@@ -122,10 +137,17 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'assume a volume while its write is open',
     'deletes carry a UID',
     "cache a write's reply",
-    'a new leader lists again',
     'check the Lease at each write',
   ]),
-  ...inUnit('mutation-cache', ['no object goes back in time']),
+  ...inUnit('handover', [
+    'a new leader catches up',
+    'a list from before the last leader stopped is not enough',
+    "wait for the watch to reach the last leader's version",
+    'vouch for no unanswered write',
+    'a handover speaks of one release',
+  ]),
+  ...inUnit('informer', ['a handover checks for a restore']),
+  ...inUnit('mutation-cache', ['no object goes back in time', 'vouch for no deletion that the watch has yet to show']),
 ]);
 
 /** The source of a file, in which each guard is off while the global `removedGuard` names it. */

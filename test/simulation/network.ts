@@ -1,6 +1,6 @@
 import { NotSentError } from '../../pkg/kube/errors.ts';
 import { aimAtWrite } from './aimed-faults.ts';
-import { expiredLine, readRequest, refusal, serve, watch } from './rest.ts';
+import { bookmarkLine, expiredLine, readRequest, refusal, serve, watch } from './rest.ts';
 
 const MAX_LATENCY_MS = 40;
 
@@ -57,6 +57,7 @@ export class Network {
         throw new NotSentError(cause.message, { cause });
       }
       const call = readRequest(request);
+      if (call.query.limit === '1') this.#sim.count('catch up with no list');
       // No invariant concerns events, so they are taken and dropped.
       if (call.plural === 'events') return resolve({ status: 201, body: '{}' });
       const exchange = { over: false };
@@ -154,7 +155,7 @@ export class Network {
     const { told, readings } = this.#replica.knowledge;
     const at = this.#sim.scheduler.now();
     if (key) readings[`${plural} ${key}`] = { version, at };
-    else if (method !== 'GET' || metadata.continue) return;
+    else if (method !== 'GET' || metadata.continue || query.limit === '1') return;
     else if (!query.fieldSelector) told[plural] = Number(metadata.resourceVersion);
     else readings[`${plural} ${query.fieldSelector}`] = { version: Number(metadata.resourceVersion), at };
   }
@@ -169,6 +170,7 @@ export class Network {
       const stalledMs = (this.#stalledUntil[plural] ?? 0) - scheduler.elapsed;
       if (stalledMs > 0) return replica.after(stalledMs, deliver);
       const { line, change } = lines.shift();
+      if (!line) return exchange.resolve({ status: 200, body: '' });
       if (lines.length) replica.after(rng.delay(5) - 1, deliver);
       if (change) {
         replica.knowledge.told[plural] = change.version;
@@ -188,21 +190,33 @@ export class Network {
     };
     replica.after(rng.delay(MAX_LATENCY_MS), () => {
       if (exchange.over) return;
-      const unsubscribe = watch(api, call, (line, change) => {
+      const send = (line, change) => {
         if (lines.push({ line, change }) === 1) replica.after(rng.delay(MAX_LATENCY_MS), deliver);
-      });
+      };
+      const unsubscribe = watch(api, call, send);
+      const timers = this.#endOfWatch(call, send);
       const handle = {
         plural,
         expire: () => replica.after(0, () => take(expiredLine())),
         break: () => replica.after(0, () => exchange.reject(new Error('connection reset'))),
         end() {
           unsubscribe();
+          for (const cancel of timers) cancel();
           watches.delete(handle);
         },
       };
       const watches = this.#watches.add(handle);
       exchange.end = handle.end;
-      stream.open();
+      // A restore restarts the API server, and so gives a new connection.
+      stream.open(api.generation);
     });
+  }
+
+  /** The server ends a watch at its deadline. A bookmark comes shortly before, unless etcd is too old to allow one. */
+  #endOfWatch({ query }, send) {
+    const { scheduler, api, settings } = this.#sim;
+    const deadlineMs = 1000 * Number(query.timeoutSeconds);
+    const bookmark = () => settings.sendsBookmarks && send(bookmarkLine(api.version), { version: api.version });
+    return [scheduler.after(deadlineMs - 1500, bookmark), scheduler.after(deadlineMs, () => send(undefined))];
   }
 }

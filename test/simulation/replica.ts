@@ -61,6 +61,7 @@ export class Replica {
       ],
       backoff: { initialMs: 500, maxMs: 8000 },
       leaderElect: settings.leaderElect,
+      quickToList: settings.quickToList,
       election: { ...ELECTION, identity },
     });
     manager.run(this.#stopping.signal).then(

@@ -63,6 +63,7 @@ export function serve(api, call, options = {}) {
 }
 
 const line = (type, object) => Buffer.from(`${JSON.stringify({ type, object })}\n`);
+export const bookmarkLine = (version) => line('BOOKMARK', { metadata: { resourceVersion: String(version) } });
 export const expiredLine = () => line('ERROR', new Refusal(410, 'too old resource version'));
 
 /** Calls back with each line of a watch and the change that it tells of. Returns how to end it. */

@@ -45,6 +45,9 @@ export function createSimulation(seed, print) {
       brakeThreshold: rng.pick([0.55, 'off']),
       pageSize: rng.pick([2, 500, 500]),
       streamsLists: seed % 4 === 0,
+      // With 0, a new leader treats this small cluster as it would a large one.
+      quickToList: seed % 3 === 0 ? undefined : 0,
+      sendsBookmarks: seed % 5 !== 0,
     },
     faults: {
       rate: rng.pick([0, 0.05, 0.15, 0.3]),

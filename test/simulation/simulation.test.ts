@@ -6,7 +6,7 @@ import { describeFailure, simulate, WRITE_FAULTS } from './simulate.ts';
 const OUTCOMES = [
   ...['attach', 'mount', 'detach', 'attach past a failed detach', 'driver error', 'leader change', 'resize'],
   ...['forced: timeout', 'forced: fenced', 'forced: declared safe', 'forced: failover', 'failover'],
-  ...['aimed at a write', 'aimed at a clock'],
+  ...['aimed at a write', 'aimed at a clock', 'catch up with no list'],
 ];
 
 test('300 seeds keep every invariant and converge, and between them meet every fault', async () => {
@@ -24,6 +24,7 @@ test.each([
   [3135, 'a failover whose claim was made again'],
   [4848, "a slow read before a failover's first step"],
   [4851, 'two dead nodes that report one iSCSI disk'],
+  [14_307, 'a Lost phase that is resent after a 429 and a restore'],
 ])('seed %d, which meets %s, passes', async (seed) => expect((await simulate(seed)).failure).toBeUndefined());
 
 test('a seed replays step for step, whatever ran before it', async () => {

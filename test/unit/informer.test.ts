@@ -58,7 +58,8 @@ async function follow(kind = {}) {
     ...{ informer, server, clock, restores },
     asked: () => requests.map(({ what }) => what),
     cached: () => [...informer.cache.store.values()].map((each) => `${each.name}@${each.resourceVersion}`).sort(),
-    relist: () => (void informer.catchUp(services.signal), clock.advance()),
+    reach: (version) => informer.reach(version, services.signal),
+    relist: () => (void informer.listAgain(services.signal), clock.advance()),
   };
 }
 
@@ -99,6 +100,15 @@ test.each([
   await server.events();
   await server.events(...events);
   expect([restores, cached(), informer.interrupted]).toEqual([[expect.stringMatching(evidence)], ['a@4'], true]);
+});
+
+test("a watch from before a restore has not reached a leader's version, although its own is higher", async () => {
+  const { server, clock, reach, restores } = await follow();
+  await server.events(added('a', 40), end(50));
+  const reached = reach('12');
+  await clock.advance();
+  await server.page(13, node('a', 9));
+  expect([await reached, restores]).toEqual([false, [expect.stringMatching(/list is at version 13, after 50/)]]);
 });
 
 test.each([

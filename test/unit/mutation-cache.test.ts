@@ -46,6 +46,18 @@ test('a late watch does not bring back what a reply showed gone, and supplies it
   expect(cache.store.recentlyDeleted.get('a')).toMatchObject({ final: true, last: { resourceVersion: '3' } });
 });
 
+test("the newest change counts a write's reply and no bookmark, and is unknown until the watch shows a deletion", () => {
+  const cache = cacheOf(5, object('a', 1));
+  cache.mutation(object('b', 7));
+  cache.bookmark('9');
+  expect(cache.newestChange).toBe('7');
+  cache.mutationDeleted(object('a', 1));
+  expect(cache.newestChange).toBeUndefined();
+  cache.observeDeletion(object('a', 10), undefined);
+  cache.advance('10');
+  expect(cache.newestChange).toBe('10');
+});
+
 test('a relist infers deletions, keeps newer writes, and tells a changed UID as delete then add', () => {
   const cache = cacheOf(3, object('a', 1), object('b', 2));
   cache.mutation(object('c', 20));

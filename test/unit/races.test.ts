@@ -1,47 +1,10 @@
 import { expect, test } from '@jest/globals';
-import { addBoundPair, setPolicy } from '../simulation/actions.ts';
+import { setPolicy } from '../simulation/actions.ts';
 import * as o from '../simulation/objects.ts';
 import { PV, PVC, VA } from '../simulation/objects.ts';
-import { createSimulation } from '../simulation/simulate.ts';
+import { leaderOf, mounted, POD, TIMEOUT_MS } from '../simulation/scripted.ts';
 
 // Races that random seeds almost never meet, played on the simulation's cluster with no other fault.
-
-const TIMEOUT_MS = 6000;
-const POD = `${o.NAMESPACE}/db`;
-
-/** One disk, mounted by a StatefulSet's pod on node a. */
-async function mounted(settings = {}) {
-  const sim = createSimulation(1);
-  const { api, world, scheduler } = sim;
-  Object.assign(
-    sim.settings,
-    { leaderElect: false, resizer: false, failsOver: false, forceDetachAfterMs: 10_000 },
-    settings,
-  );
-  Object.assign(sim.faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, unmountMs: 0 });
-  for (const name of 'ab') world.setAlive(name, true);
-  setPolicy(sim, 'quick', `${TIMEOUT_MS / 1000}s`);
-  const disk = world.addDisk({ className: 'quick' });
-  addBoundPair(sim, disk.id, disk);
-  api.create('pods', o.podObject('db', 'a', [disk.id], 'StatefulSet'));
-  sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
-  const run = (ms) => scheduler.run(ms, () => false);
-  await run(15_000);
-  expect(world.canWrite(disk, 'a')).toBe(true);
-  const setStatus = (status) => api.patch('nodes', 'a', { status }, 'status');
-  return {
-    sim,
-    api,
-    disk,
-    run,
-    setStatus,
-    stall: (plural) => sim.replicas.forEach(({ network }) => network.stall(plural, 60_000)),
-    attachmentOn: (name) => api.get(VA, o.attachmentNameOf(disk, name)),
-    removePod: () => api.delete('pods', POD, { gracePeriodSeconds: 0 }),
-    /** The Node is Ready again, and its kubelet has yet to unmount anything. */
-    turnReady: () => setStatus({ conditions: [{ type: 'Ready', status: 'True' }] }),
-  };
-}
 
 /** Its node has died, its pod is gone, and its entry has been overwritten, so no guarded patch precedes the detach. */
 async function stranded(script = undefined) {
@@ -185,11 +148,6 @@ test('a delete that lands late spares the attachment that has taken its place', 
   await it.run(30_000);
   expect(it.attachmentOn('a').metadata.uid).toBe(successor.metadata.uid);
 });
-
-const leaderOf = ({ api, replicas }, controller) => {
-  const { holderIdentity } = api.get('leases', `${o.LEASE_NAMESPACE}/volume-controllers-${controller}`).spec;
-  return replicas.find(({ identity }) => identity === holderIdentity);
-};
 
 test.each([
   ["this process's own", false],
