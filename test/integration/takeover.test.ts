@@ -32,26 +32,7 @@ withChart('from upstream to a takeover and back, under churn and with no restart
     [...UPSTREAM_VOLUME_CONTROLLERS, 'pv-protection', 'pvc-protection'],
     ['--use-service-account-credentials', '--kube-api-qps=50', '--pvclaimbinder-sync-period=1s'],
   );
-  const holders = new Map();
-  const doubled = [];
-  const stopWatch = await w.api.watch('VolumeAttachment', (type, { spec }) => {
-    const volume = spec.source.persistentVolumeName;
-    if (type === 'DELETED') return void holders.delete(volume);
-    if ((holders.get(volume) ?? spec.nodeName) !== spec.nodeName) doubled.push(volume);
-    holders.set(volume, spec.nodeName);
-  });
   const churn = await startChurn(w);
-  const onlyAnchors = () =>
-    eventually(
-      'only the anchors are attached',
-      async () => {
-        // Upstream takes a volume that it has just attached to be mounted until the Node next changes.
-        const annotations = { heartbeat: String(Date.now()) };
-        for (const node of await w.api.list('Node')) await w.api.patch(node, { metadata: { annotations } });
-        return holders.size === 3;
-      },
-      180,
-    );
   try {
     const ours = await run(chart.flags, { ready: false });
     await blocked(ours, 'InterlockNotInForce');
@@ -68,21 +49,18 @@ withChart('from upstream to a takeover and back, under churn and with no restart
     expect(findings.find(({ reason }) => reason.startsWith('BuiltIn')).message).toContain('admission policy');
     expect(findings.map(({ reason }) => reason)).not.toContain('TwoWriters');
 
-    // As docs/takeover.md asks, no pod leaves its node while nobody is in charge. New ones keep coming.
+    // As docs/takeover.md asks where there is no mutating policy, no pod leaves its node now. New ones keep coming.
     await churn.pause();
-    await onlyAnchors();
+    await churn.onlyAnchors();
     expect(await ours.stop('SIGTERM')).toBe(0);
     churn.resume();
     await chart.unlock();
-    // Upstream first reports a stale list. A running pod does not notice, so that alone is no fault here.
-    const harm = () => churn.faults.filter((fault) => !fault.includes('left the status'));
     await churn.pause();
     churn.resume();
     await churn.pause();
-    await onlyAnchors();
-    expect([harm(), doubled, churn.mounted(), upstream.alive()]).toEqual([[], [], 3, true]);
+    await churn.onlyAnchors();
+    expect([churn.harm(), churn.mounted(), upstream.alive()]).toEqual([[], 3, true]);
   } finally {
-    stopWatch();
     churn.stop();
     await upstream.stop();
   }

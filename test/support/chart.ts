@@ -14,8 +14,11 @@ function findHelm() {
 
 /** The chart's rights and admission policies on a cluster with no kubelets, and the flags to run its one process. */
 export async function chartOn({ api, plane }, namespace, values = {}) {
-  const { resources } = await api.json('GET', '/apis/admissionregistration.k8s.io/v1');
-  const served = resources.map(({ kind }) => `--api-versions=admissionregistration.k8s.io/v1/${kind}`);
+  const served = [];
+  for (const { groupVersion } of (await api.json('GET', '/apis/admissionregistration.k8s.io')).versions) {
+    const { resources } = await api.json('GET', `/apis/${groupVersion}`);
+    served.push(...resources.map(({ kind }) => `--api-versions=${groupVersion}/${kind}`));
+  }
   const args = ['template', namespace, 'charts/volume-controllers', `--namespace=${namespace}`, '--no-hooks'];
   const input = JSON.stringify({ allInOne: true, ...values });
   const objects = loadAll(execFileSync(findHelm(), [...args, ...served, '--values=-'], { cwd: ROOT, input }));

@@ -5,9 +5,10 @@ import { diskOf } from '../../support/world.ts';
 
 /**
  * Plays the attacher, three kubelets and users who keep making, moving and deleting workloads, whichever controller
- * serves them. It notes in `faults` each volume that is taken from a node that has it mounted, and each rebinding.
+ * serves them. It notes in `faults` each volume that is taken from a node that has it mounted, each second attachment,
+ * and each rebinding. A pod stays until `mayLeave(volume, node)` resolves.
  */
-export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
+export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => undefined } = {}) {
   const { api } = w;
   const nodes = await Promise.all(range(3).map((index) => w.node(`n${index}`)));
   await Promise.all([
@@ -21,6 +22,12 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
   // Mounts are tracked by the UID of their attachment and the version of the Node that showed it, because the
   // watches may still deliver events from an earlier attachment of the same disk to the same node.
   const mounts = new Set();
+  const holders = new Map();
+  function attachesOnce(type, { nodeName, source: { persistentVolumeName: volume } }) {
+    if (type === 'DELETED') return void holders.delete(volume);
+    if ((holders.get(volume) ?? nodeName) !== nodeName) faults.push(`${volume} got a second attachment`);
+    holders.set(volume, nodeName);
+  }
   const bindings = new Map();
   function bindsOnce(what, uid, partner) {
     const before = bindings.get(uid);
@@ -31,6 +38,7 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     api.watch('VolumeAttachment', (type, attachment) => {
       const { metadata, spec } = attachment;
       if (spec.attacher !== w.driver) return;
+      attachesOnce(type, spec);
       if (type === 'DELETED' || metadata.deletionTimestamp) {
         if ([...mounts].some(({ uid }) => uid === metadata.uid))
           faults.push(`${spec.source.persistentVolumeName} was detached in use`);
@@ -70,6 +78,7 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     });
     mounts.add(mount);
     return async () => {
+      await mayLeave(volume, kubelet.node);
       await api.remove(pod);
       await sleep(150);
       mounts.delete(mount);
@@ -113,6 +122,20 @@ export async function startChurn(w, { users = 4, anchors = 3 } = {}) {
     faults,
     /** How many volumes are mounted now. */
     mounted: () => mounts.size,
+    /** Resolves when the volumes of the pods that never move are the only ones attached. */
+    onlyAnchors: () =>
+      eventually(
+        'only the anchors are attached',
+        async () => {
+          // Upstream takes a volume that it has just attached to be mounted until the Node next changes.
+          const annotations = { heartbeat: String(Date.now()) };
+          for (const node of nodes) await api.patch(node, { metadata: { annotations } });
+          return holders.size === anchors;
+        },
+        180,
+      ),
+    /** After a hand-back upstream first reports a stale list. A running pod does not notice, so that alone is no harm. */
+    harm: () => faults.filter((fault) => !fault.includes('left the status')),
     resume() {
       stopping = false;
       working = range(users).map(() => user().catch(fail));
