@@ -1,11 +1,18 @@
 import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD } from '../../pkg/model/brake.ts';
 import { DEFAULT_FORCE_DETACH_MS, type DetachOptions } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
-import { volumesByDisk } from '../../pkg/model/indexes.ts';
+import {
+  attachmentsByNode,
+  attachmentsByVolume,
+  podsByClaim,
+  podsByNode,
+  volumesByDisk,
+} from '../../pkg/model/indexes.ts';
 import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { watchBrake } from '../../pkg/runtime/brake.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
 import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
+import { sweeper } from '../../pkg/runtime/sweep.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import type { AttachAction, AttachDecision } from './actions.ts';
 import { applyToNode } from './apply-node.ts';
@@ -27,7 +34,14 @@ import { Memory } from './memory.ts';
 import { volumeGauges } from './metrics.ts';
 import { Outcomes } from './outcomes.ts';
 import { PendingEntries } from './pending-entries.ts';
-import { splitVolumeOnNodeKey, volumeOnNodeKey, type AttachView, type VolumeOnNode } from './view.ts';
+import {
+  attachmentsByDisk,
+  exclusiveByDisk,
+  splitVolumeOnNodeKey,
+  volumeOnNodeKey,
+  type AttachView,
+  type VolumeOnNode,
+} from './view.ts';
 
 /** Few enough that changes gather into batches under load. When idle, each is written at once. */
 const NODE_WORKERS = 8;
@@ -187,6 +201,7 @@ function start(context: Context, settings: DetachOptions): void {
       declaration: (name, urgency) => declarationLoop.add(name, urgency),
       unsupported: (key, urgency) => unsupportedLoop.add(key, urgency),
       policy: (name, urgency) => policyLoop.add(name, urgency),
+      sweep: sweeper(clock, context.signal),
     },
   );
 }
@@ -198,6 +213,11 @@ export function attachDetach(settings: DetachOptions = {}): Controller {
     settings,
     eventSource: 'attachdetach-controller',
     watches: [Pods, Claims, Volumes, Nodes, Attachments, CsiDrivers, StorageClasses],
+    prepare(buildIndexes) {
+      buildIndexes(Pods, [podsByNode, podsByClaim]);
+      buildIndexes(Volumes, [volumesByDisk]);
+      buildIndexes(Attachments, [attachmentsByNode, attachmentsByVolume, attachmentsByDisk, exclusiveByDisk]);
+    },
     start: (context) => start(context, settings),
   };
 }

@@ -11,6 +11,7 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
+import type { Sweep } from '../../pkg/runtime/sweep.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import { unsupportedVolumes } from './decide-warnings.ts';
 import { identify, volumesOfPod } from './desired-state.ts';
@@ -45,6 +46,7 @@ export interface Queues {
   declaration(attachmentName: string, urgency: Urgency): void;
   unsupported(podKey: string, urgency: Urgency): void;
   policy(className: string, urgency: Urgency): void;
+  readonly sweep: Sweep;
 }
 
 // Indexes are built on first use, so these cost nothing until a driver or a policy changes.
@@ -183,10 +185,19 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
     for (const node of nodes.by(nodesByRecordedClass, name)) enqueueListed(node, 'backlog');
   });
 
-  // Node by node, so that each node's attachments complete together and share one status write.
-  for (const name of nodes.keys()) for (const pod of pods.by(podsByNode, name)) enqueuePod(pod, 'backlog');
-  for (const pod of pods.values()) if (!nodes.get(pod.nodeName)) enqueuePod(pod, 'backlog');
-  for (const attachment of attachments.values()) enqueueAttachment(attachment, 'backlog');
-  for (const node of nodes.values()) enqueueListed(node, 'backlog');
+  const { sweep } = queues;
   for (const name of classes.keys()) queues.policy(name, 'backlog');
+  sweep(pods.recentlyChanged(), (pod) => enqueuePod(pod, 'backlog'));
+  sweep(attachments.recentlyChanged(), (attachment) => enqueueAttachment(attachment, 'backlog'));
+  sweep(claims.recentlyChanged(), (claim) => {
+    for (const pod of pods.by(podsByClaim, keyOf(claim))) enqueuePod(pod, 'backlog');
+  });
+  // Node by node, so that each node's attachments complete together and share one status write.
+  sweep(nodes.values(), (node) => {
+    for (const pod of pods.by(podsByNode, node.name)) enqueuePod(pod, 'backlog');
+    for (const attachment of attachments.by(attachmentsByNode, node.name)) enqueueAttachment(attachment, 'backlog');
+    enqueueListed(node, 'backlog');
+  });
+  sweep(pods.values(), (pod) => nodes.get(pod.nodeName) ?? enqueuePod(pod, 'backlog'));
+  sweep(attachments.values(), (each) => nodes.get(each.nodeName) ?? enqueueAttachment(each, 'backlog'));
 }

@@ -43,7 +43,7 @@ function* podsOnNotReadyNodes({ nodes, pods }: AttachView): Iterable<Sample> {
 /** Upstream's volume counts, and the pods of dead nodes. Returns how to mark a node as changed: a scrape counts only those again. */
 export function volumeGauges({ metrics, signal }: Context, view: AttachView): (node: string) => void {
   const byNode = new Map<string, Map<string, Counts>>();
-  const changed = new Set<string>();
+  const changed = new Set(Array.from(view.nodes.values(), ({ name }) => name));
   function* rows(): Iterable<[node: string, plugin: string, Counts]> {
     for (const node of changed) {
       const counts = countNode(view, node);

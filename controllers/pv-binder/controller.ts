@@ -6,7 +6,7 @@ import { ownLease, type Context, type Controller } from '../../pkg/runtime/contr
 import type { VolumeAction } from './actions.ts';
 import { applyToClaim, applyToVolume, type BinderTools } from './apply.ts';
 import { decideClaim, type ClaimAction, type ClaimDecision } from './decide-claim.ts';
-import { previouslyBoundClaims } from './decide-previous-claim.ts';
+import { boundByVolume, completedByVolume, previouslyBoundClaims } from './decide-previous-claim.ts';
 import { isOwnRecycler } from './decide-recycle.ts';
 import { decideVolume } from './decide-volume.ts';
 import { AssumeCache } from './assume-cache.ts';
@@ -107,10 +107,13 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     volumeLoop.add(volumeName);
   });
 
+  const unbound = [...claims.values()].filter((each) => !boundByVolume(each)).sort((a, b) => a.createdAt - b.createdAt);
   // A claim that names its volume goes first, so that a claim which would take any volume does not take that one.
-  const unnamed = [...claims.values()].filter((claim) => !claim.volumeName).sort((a, b) => a.createdAt - b.createdAt);
-  for (const claim of claims.values()) if (claim.volumeName) claimLoop.add(keyOf(claim), 'backlog');
-  claimLoop.addBacklog(unnamed.map(keyOf));
+  claimLoop.addBacklog(unbound.filter(({ volumeName }) => volumeName).map(keyOf));
+  claimLoop.addBacklog(unbound.filter(({ volumeName }) => !volumeName).map(keyOf));
+  claimLoop.addBacklog(claims.keys());
+  volumeLoop.addBacklog(volumes.recentlyChanged().map(keyOf));
+  volumeLoop.addBacklog(claims.recentlyChanged().flatMap(({ volumeName }) => volumeName || []));
   volumeLoop.addBacklog(volumes.keys());
   for (const pod of pods.values()) if (pod.recycler) volumeLoop.add(pod.recycler.volumeName, 'backlog');
 }
@@ -122,6 +125,10 @@ export function pvBinder(settings: BinderSettings = {}): Controller {
     settings: { dynamicProvisioning: settings.dynamicProvisioning },
     eventSource: 'persistentvolume-controller',
     watches: [Volumes, Claims, StorageClasses, Pods],
+    prepare(buildIndexes) {
+      buildIndexes(Volumes, [volumesByClaim]);
+      buildIndexes(Claims, [claimsByVolume, completedByVolume, boundByVolume]);
+    },
     start: (context) => start(context, settings),
   };
 }

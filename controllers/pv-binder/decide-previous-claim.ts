@@ -6,8 +6,8 @@ import type { Volume } from '../../pkg/model/volume.ts';
 
 const volumeIfCompleted = ({ annotations, volumeName }: Claim): string | undefined =>
   BIND_COMPLETED in annotations && volumeName ? volumeName : undefined;
-const completedByVolume: Index<Claim> = volumeIfCompleted;
-const boundByVolume: Index<Claim> = (claim) => (claim.phase === 'Bound' ? volumeIfCompleted(claim) : undefined);
+export const completedByVolume: Index<Claim> = volumeIfCompleted;
+export const boundByVolume: Index<Claim> = (claim) => (claim.phase === 'Bound' ? volumeIfCompleted(claim) : undefined);
 
 /** The claim that names this volume and is named by it, but whose UID the claimRef lacks: as after a restore or a sync. */
 export function claimPairedByName(claims: Reader<Claim>, { name, claimRef }: Volume): Claim | undefined {

@@ -6,7 +6,7 @@ import { MIGRATED_TO, PROVISIONED_BY, STORAGE_PROVISIONER } from '../../pkg/mode
 import type { Reader } from '../../pkg/model/reader.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { labelValue, type Counter, type Labels } from '../../pkg/observability/metrics.ts';
+import { labelValue, type Counter, type Labels, type Sample } from '../../pkg/observability/metrics.ts';
 import { Tally } from '../../pkg/observability/tally.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 
@@ -110,17 +110,23 @@ export class BinderMetrics {
     labelNames: string[],
     labelsOf: (item: T) => Labels | undefined,
   ): void {
-    const tally = new Tally();
+    // The first scrape counts everything, so that a new leader need not.
+    let tally: Tally | undefined;
     const add = (item: T | undefined, amount: number): void => {
       const labels = item && labelsOf(item);
-      if (labels) tally.add(labels, amount);
+      if (labels) tally?.add(labels, amount);
     };
-    for (const item of objects.values()) add(item, 1);
-    objects.onChange((_either, before, after) => {
-      add(after, 1);
-      add(before, -1);
-    });
-    this.#context.metrics.gauge(name, help, labelNames, () => tally.samples(), this.#context.signal);
+    const samples = (): Iterable<Sample> => {
+      if (tally) return tally.samples();
+      tally = new Tally();
+      for (const item of objects.values()) add(item, 1);
+      objects.onChange((_either, before, after) => {
+        add(after, 1);
+        add(before, -1);
+      });
+      return tally.samples();
+    };
+    this.#context.metrics.gauge(name, help, labelNames, samples, this.#context.signal);
   }
 
   /** Times an operation that someone else performs: from when `pluginOf` first names them until it no longer does. */
@@ -148,7 +154,7 @@ export class BinderMetrics {
           (clock.monotonic() - began.since) / 1000,
         );
     };
-    for (const item of objects.values()) note(item.uid, item);
+    for (const item of objects.values()) if (pluginOf(item) !== undefined) note(item.uid, item);
     objects.onChange(({ uid }, _before, after) => note(uid, after));
   }
 }

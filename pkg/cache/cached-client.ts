@@ -43,6 +43,11 @@ export class CachedClient<T extends Meta> implements Reader<T> {
     return this.#informer.cache.store.recentlyDeleted;
   }
 
+  /** What changed while no controller led is among these, newest first. They may have changed again, or be gone. */
+  recentlyChanged(): T[] {
+    return this.#informer.recent.newestFirst();
+  }
+
   get(key: string): T | undefined {
     return this.#informer.cache.store.get(key);
   }

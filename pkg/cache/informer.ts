@@ -11,6 +11,7 @@ import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { childController, finishesWithin, Monitor, sleep } from '../time/waiting.ts';
 import { isNewer, MutationCache, type Baseline } from './mutation-cache.ts';
+import { Recent } from './recent.ts';
 import { streamList, type OpenWatch } from './streaming-list.ts';
 
 export interface WatchedKind<T extends Meta> extends Kind<T> {
@@ -34,6 +35,7 @@ const STABLE_AFTER_MS = 1000;
 const RESTART_LIST_WITHIN_MS = 1000;
 /** Time for a brief watch to open and run to its end. */
 const REACH_WITHIN_MS = (BRIEF_WATCH_S + 1) * 1000;
+const RECENT_CHANGES = 1000;
 const RECHECK_MISSING_API_MS = 300_000;
 const RECHECK_FORBIDDEN_MS = 10_000;
 /** The next list may reach another API server, or this one after an upgrade. */
@@ -60,6 +62,8 @@ function needsList(error: unknown): boolean {
 export class Informer<T extends Meta> {
   readonly kind: WatchedKind<T>;
   readonly cache: MutationCache<T>;
+  /** The objects that changed last, as they were then. The first list is no change. */
+  readonly recent = new Recent<T>(RECENT_CHANGES);
   readonly #services: InformerServices;
   readonly #malformed: Counter;
   readonly #progress = new Monitor();
@@ -86,6 +90,7 @@ export class Informer<T extends Meta> {
       remembersDeleted: kind.remembersDeleted,
       onNewHistory: (evidence) => onNewHistory(kind.resource.plural, evidence),
     });
+    this.cache.store.subscribe((before, after) => this.#listed > 0 && this.recent.add((after ?? before) as T));
     this.#services = services;
     this.#problem = `${kind.resource.plural} are not listed yet`;
     this.#malformed = services.metrics.counter(

@@ -51,6 +51,10 @@ export class Store<T extends Meta> implements Reader<T> {
     return found;
   }
 
+  buildIndex(index: Index<T>): void {
+    this.#table(index);
+  }
+
   subscribe(listener: Listener<T>): Cancel {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);

@@ -4,6 +4,7 @@ import type { Action, Decision, Recorder } from '../model/decision.ts';
 import type { Kind } from '../model/kinds.ts';
 import type { LeaderSettings } from '../model/leader-lease.ts';
 import type { Meta } from '../model/meta.ts';
+import type { Index } from '../model/reader.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
@@ -52,6 +53,8 @@ export interface Controller {
   /** The component that its events name. */
   readonly eventSource: string;
   readonly watches: readonly Kind<Meta>[];
+  /** Called once, on a standby too. An index that is not built here is built when it is first read, which holds up a new leader. */
+  prepare?(buildIndexes: <T extends Meta>(kind: Kind<T>, indexes: readonly Index<T>[]) => void): void;
   /** Called at the start of each term with current caches. It makes its loops, subscribes, and adds its backlog. */
   start(context: Context): void;
 }

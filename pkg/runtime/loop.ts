@@ -7,6 +7,7 @@ import type { Metrics } from '../observability/metrics.ts';
 import { backoffDelay, type BackoffPolicy } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { Divergences } from './divergences.ts';
+import { sweeper, type Sweep } from './sweep.ts';
 import { Waits } from './waits.ts';
 import { WorkQueue, type Urgency } from './work-queue.ts';
 
@@ -66,6 +67,7 @@ export class Loop<A extends Action> {
   readonly #spec: LoopSpec<A>;
   readonly #services: LoopServices;
   readonly #queue: WorkQueue;
+  readonly #sweep: Sweep;
   readonly #waits: Waits;
   readonly #divergences: Divergences | undefined;
   readonly #retries: { inc(by?: number): void };
@@ -78,6 +80,7 @@ export class Loop<A extends Action> {
     this.#spec = spec;
     this.#services = services;
     this.#queue = new WorkQueue({ ...services, name, workers, process: (key) => this.#process(key) });
+    this.#sweep = sweeper(services.clock, services.signal);
     this.#waits = new Waits(services, { controller, queue: name });
     this.#divergences = dryRunGraceMs === undefined ? undefined : new Divergences(services, controller, dryRunGraceMs);
     this.#retries = metrics
@@ -91,7 +94,7 @@ export class Loop<A extends Action> {
   }
 
   addBacklog(keys: Iterable<string>): void {
-    for (const key of keys) this.#queue.add(key, 'backlog');
+    this.#sweep(keys, (key) => this.#queue.add(key, 'backlog'));
   }
 
   /** Adds every key whose wait names this topic. */

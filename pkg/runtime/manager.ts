@@ -149,6 +149,7 @@ export class Manager implements Health {
       if (!gate.isOpen) reopening = gate.opened();
       return mayRelease;
     };
+    controller.prepare?.((kind, indexes) => indexes.forEach((index) => caches.of(kind).cache.store.buildIndex(index)));
     // A replica that cannot fill its caches must not take the Lease from one that can.
     await Promise.all(informers.map((informer) => informer.synced(stopping)));
     await gate.opened();

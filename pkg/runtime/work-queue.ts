@@ -19,7 +19,7 @@ export interface QueueOptions {
   readonly signal: AbortSignal;
 }
 
-const KEYS_PER_TICK = 256;
+const KEYS_PER_TICK = 64;
 /** Backlog keeps this many workers under congestion, so that it is slowed and never starved. */
 const CONGESTED_BACKLOG = 2;
 /** Those workers may hang on a request, so the end of the congestion is also checked on a timer. */

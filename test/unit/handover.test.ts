@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { addBoundPair } from '../simulation/actions.ts';
 import * as o from '../simulation/objects.ts';
 import { PV, PVC, VA } from '../simulation/objects.ts';
 import { leaderOf, mounted } from '../simulation/scripted.ts';
@@ -63,6 +64,20 @@ test('a process that finds its Leases free lists each resource once', async () =
   await it.run(1000);
   expect(next.knowledge.leadingSince).toBeLessThan(Infinity);
   expect(it.lists.sort()).toEqual(['csidrivers', 'nodes', PVC, PV, 'pods', 'storageclasses', VA]);
+});
+
+test('what arrived while nobody led is done before the rest of the cluster is looked at', async () => {
+  const it = await elected();
+  const disks = Array.from({ length: 200 }, () => it.sim.world.addDisk({ className: 'quick' }));
+  for (const disk of disks) addBoundPair(it.sim, disk.id, disk);
+  await it.run(3000);
+  it.leader.crash();
+  for (const disk of disks) it.api.create('pods', o.podObject(disk.id, 'a', [disk.id]));
+  const attached = [];
+  it.sim.script = ({ method, plural, body }) => void (method === 'POST' && plural === VA && attached.push(body));
+  await it.run(22_000);
+  const newest = o.attachmentNameOf(disks.at(-1), 'a');
+  expect(attached.slice(0, 100).map(({ metadata }) => metadata.name)).toContain(newest);
 });
 
 /** The leader attaches the disk to node b, where it stays, unseen by the standby. A pod on node a then wants it. */
