@@ -63,6 +63,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     decide: (key) => decideClaim(view, key),
     decided: (key, { wantsFreeVolume, action }) =>
       assumeCache.claimDecided(key, wantsFreeVolume ? claims.get(key) : undefined, action?.kind === 'reserve-volume'),
+    followsOn: ({ kind }) => kind === 'mark-volume-bound' || kind === 'mark-claim-bound',
     apply: (action, decideAgain) => applyToClaim(tools, action, decideAgain),
   });
   const volumeLoop = context.loop<VolumeAction>({

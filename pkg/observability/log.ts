@@ -42,6 +42,21 @@ const text = printf((entry) => {
   return printable([time, String(level).toUpperCase().padEnd(5), message, ...pairs].join(' '));
 });
 
+/** winston sends every line through its streams before it looks at the level, so the level is checked here. */
+function withFields(logger: winston.Logger, common: LogFields): Logger {
+  const at = (level: LogLevel): Logger[LogLevel] =>
+    logger.isLevelEnabled(level)
+      ? (message, fields) => void logger.log({ ...common, ...fields, level, message })
+      : () => undefined;
+  return {
+    error: at('error'),
+    warn: at('warn'),
+    info: at('info'),
+    debug: at('debug'),
+    child: (fields) => withFields(logger, { ...common, ...fields }),
+  };
+}
+
 export function createLogger({ level, format, stream = process.stderr, onDrop }: LogOptions): Logger {
   // If nobody reads the stream, lines would pile up in memory until the process is killed.
   const unlessBlocked = winston.format((entry) => {
@@ -50,12 +65,12 @@ export function createLogger({ level, format, stream = process.stderr, onDrop }:
     return false;
   });
   const line = combine(unlessBlocked(), shape(), format === 'json' ? json({ deterministic: false }) : text);
-  return winston.createLogger({
+  const logger = winston.createLogger({
     level,
     levels: Object.fromEntries(LOG_LEVELS.map((name, severity) => [name, severity])),
-    // The transport's format runs only for lines that pass the level.
-    format: combine(),
+    format: line,
     // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types this class as an interface
-    transports: [new winston.transports.Stream({ stream, format: line })],
+    transports: [new winston.transports.Stream({ stream })],
   });
+  return withFields(logger, {});
 }

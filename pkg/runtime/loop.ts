@@ -25,6 +25,8 @@ export interface LoopSpec<A extends Action, D extends Decision<A> = Decision<A>>
    * After a live read it calls `decideAgain`, and goes on only if the answer still allows the step.
    */
   apply(action: A, decideAgain: () => A | undefined): Promise<unknown>;
+  /** Whether an action only follows from one that is logged, so that it is logged at the debug level. */
+  followsOn?(action: A): boolean;
   /** The reason under which a key waits after this action has failed, if `RetryingAfterError` would mislead. */
   failureReason?(action: A): WaitReason | undefined;
 }
@@ -137,7 +139,7 @@ export class Loop<A extends Action> {
         continue;
       }
       const fields = { key, action: action.kind, intent: action.intent };
-      log[action.bookkeeping ? 'debug' : 'info']('acting', fields);
+      log[action.bookkeeping || this.#spec.followsOn?.(action) ? 'debug' : 'info']('acting', fields);
       try {
         await this.#spec.apply(action, () => this.#spec.decide(key, clock.now()).action);
         if (this.#failures.get(key)?.id === idOf(action)) this.#failures.delete(key);
