@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import { Worker } from 'node:worker_threads';
 import { stopSignal } from './signals.ts';
 
@@ -6,6 +7,11 @@ import { stopSignal } from './signals.ts';
  * this, each request would outlive two collections and be copied to the old heap.
  */
 const YOUNG_GENERATION_MIB = 12;
+/**
+ * With a limit of 2 GiB or more, V8 lets the old generation grow to four times what is live; below it, to twice. This
+ * is room for half a million volumes, and `--max-old-space-size` overrides it.
+ */
+const OLD_GENERATION_MIB = 2000;
 const FLUSH_LOG_LIMIT_MS = 1000;
 
 /**
@@ -13,7 +19,10 @@ const FLUSH_LOG_LIMIT_MS = 1000;
  * The main thread only passes on signals and output, so a blocked terminal cannot stop the work either.
  */
 export function runInWorker(program: URL, argv: readonly string[]): void {
-  const resourceLimits = { maxYoungGenerationSizeMb: YOUNG_GENERATION_MIB };
+  const resourceLimits = {
+    maxYoungGenerationSizeMb: YOUNG_GENERATION_MIB,
+    maxOldGenerationSizeMb: Math.min(OLD_GENERATION_MIB, getHeapStatistics().heap_size_limit / 2 ** 20),
+  };
   const worker = new Worker(program, { argv: [...argv], resourceLimits });
   stopSignal().addEventListener('abort', () => worker.postMessage('stop'));
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
