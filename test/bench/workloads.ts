@@ -6,6 +6,7 @@ import { eventually, inParallel, range, sleep } from '../support/wait.ts';
 import { diskOf } from '../support/world.ts';
 import { cpuSeconds, median, milliseconds, observe, peakMiB, residentMiB, writesServed } from './measure.ts';
 import { appPod, seedClutter, seedPairs, seedSettled, VOLUMES_PER_NODE } from './seed.ts';
+import { shapes } from './shapes.ts';
 
 const PROBES = 15;
 const IDLE_SECONDS = 30;
@@ -131,6 +132,8 @@ async function pauses({ w, start }, prefix, node) {
 }
 
 export const WORKLOADS = {
+  shapes,
+
   async bind(run) {
     const { w, subject, count, port, cluster } = run;
     const pairs = await seedPairs(w, count);
