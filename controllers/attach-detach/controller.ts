@@ -17,6 +17,7 @@ import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import type { AttachAction, AttachDecision } from './actions.ts';
 import { applyToNode } from './apply-node.ts';
 import { applyToVolumeOnNode, type AttachTools } from './apply.ts';
+import { isHeldByAnotherNode } from './decide-holders.ts';
 import { decideNodeStatus, type NodeAction } from './decide-node-status.ts';
 import {
   decideDeclaration,
@@ -176,7 +177,8 @@ function start(context: Context, settings: DetachOptions): void {
     if (interrupts) memory.restartTimeout(volumeOnNode);
     recount(volumeOnNode.node);
     volumeLoop.add(key, urgency);
-    volumeLoop.wake(volumeOnNode.disk);
+    // Otherwise each of a thousand pods that wait for one disk would have all the others decided again.
+    if (!isHeldByAnotherNode(view, volumeOnNode)) volumeLoop.wake(volumeOnNode.disk);
   }
 
   nodes.onChange(({ name }, before, after) => {

@@ -64,6 +64,12 @@ export function csiHolders(view: AttachView, disk: DiskName, manyNodes: boolean,
   }));
 }
 
+/** Whether a single-node disk's one attachment is elsewhere and stays, so that nothing on this node affects who gets it. */
+export function isHeldByAnotherNode(view: AttachView, { node, disk }: VolumeOnNode): boolean {
+  const [only, second] = view.attachments.by(attachmentsByDisk, disk, 2);
+  return !second && only?.record?.manyNodes === false && only.deletedAt === undefined && only.nodeName !== node;
+}
+
 /** Nodes that list or record an iSCSI or Fibre Channel disk. */
 function listingNodes(view: AttachView, disk: DiskName): Holder[] {
   // A kubelet can write its Node's record, and must not keep a shared volume from the other nodes.
