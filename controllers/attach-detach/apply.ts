@@ -137,10 +137,12 @@ async function detach(
   const action = confirmed();
   if (!action) return;
   const stillWanted = (): boolean => confirmed()?.attachment.uid === action.attachment.uid;
+  // A forced delete that lands late must fail if the node has recovered meanwhile, which changes the record.
+  const options = action.force && { resourceVersion: action.attachment.resourceVersion };
   await send(tools, Attachments, { stillWanted, forced: action.force !== undefined }, (attachments) =>
     outcomes.detaching(action, () =>
       expectations.during('detach', volumeOnNode.node, [volumeOnNode.disk], () =>
-        attachments.delete(action.attachment),
+        attachments.delete(action.attachment, options),
       ),
     ),
   );

@@ -5,9 +5,9 @@ import { PODS } from '../../pkg/model/resources.ts';
 import type { AttachDecision, AttachWaitReason, Holder } from './actions.ts';
 import { decideExclusion } from './decide-exclusion.ts';
 import type { PodVolume } from './desired-state.ts';
-import { forceDetachAt, type Facts } from './facts.ts';
+import { claimTopics, forceDetachAt, type Facts } from './facts.ts';
 import { mayAttachFor, timeoutFor, type ForceCause } from './node-state.ts';
-import { claimTopic, claimUsersTopic, type WriteKind } from './view.ts';
+import type { WriteKind } from './view.ts';
 
 /** The rules that hold for CSI disks and for iSCSI and Fibre Channel ones alike. */
 
@@ -46,13 +46,6 @@ export function decideUnattached(
   const exclusion = decideExclusion(facts);
   return 'blocked' in exclusion ? unlessUncertain(exclusion.blocked) : attach(podVolume, exclusion.overridden);
 }
-
-/** A pod can keep a disk through a claim that the record does not name, and its leaving must end the wait too. */
-export const claimTopics = ({ record, holdingPods, podVolumes, volumeOnNode }: Facts): string[] => {
-  const others = podVolumes.length ? [] : holdingPods.flatMap(({ claims }) => claims);
-  const keys = [...new Set([...record.claims, ...others])];
-  return keys.flatMap((key) => [claimTopic(key), claimUsersTopic(key, volumeOnNode.node)]);
-};
 
 /** Why a disk stays attached, if that is worth an operator's attention. */
 export function whyKept(facts: Facts): Wait<AttachWaitReason> | undefined {

@@ -2,8 +2,8 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import { SETTLED } from '../../pkg/model/decision.ts';
 import { attachmentName, type CsiIdentity } from '../../pkg/model/disk.ts';
 import type { AttachDecision } from './actions.ts';
-import { attachFailed, awaitOutcome, claimTopics, decideRelease, decideUnattached, whyKept } from './decide-common.ts';
-import { factsOf, recordIsDue, type Facts } from './facts.ts';
+import { attachFailed, awaitOutcome, decideRelease, decideUnattached, whyKept } from './decide-common.ts';
+import { claimTopics, factsOf, recordIsDue, type Facts } from './facts.ts';
 import { identify, recordOf } from './desired-state.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 

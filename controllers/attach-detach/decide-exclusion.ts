@@ -6,7 +6,7 @@ import { PODS } from '../../pkg/model/resources.ts';
 import type { AttachDecision, Holder } from './actions.ts';
 import { csiHolders, inTreeHolders } from './decide-holders.ts';
 import { podVolumesOfDisk, type PodVolume } from './desired-state.ts';
-import type { Facts } from './facts.ts';
+import { claimTopics, type Facts } from './facts.ts';
 import { mayAttachFor } from './node-state.ts';
 import { attachmentTopic, nodeTopic, type AttachView, type VolumeOnNode } from './view.ts';
 
@@ -95,11 +95,13 @@ export function decideExclusion(facts: Facts): Exclusion {
     : reserved.find((node) => node !== volumeOnNode.node && isExclusive(node));
   if (ahead === undefined) return { overridden: rivals };
   const message = `volume ${podVolumes[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
-  const wait = { reason: 'AttachedElsewhere', message, wakeOn: [disk, nodeTopic(ahead)], routine: true } as const;
+  const wakeOn = [disk, nodeTopic(ahead), ...claimTopics(facts)];
+  const wait = { reason: 'AttachedElsewhere', message, wakeOn, routine: true } as const;
   return { blocked: { wait, holders: [{ node: ahead }] } };
 }
 
-function heldElsewhere({ view, volumeOnNode, podVolumes }: Facts, holders: readonly Holder[]): AttachDecision {
+function heldElsewhere(facts: Facts, holders: readonly Holder[]): AttachDecision {
+  const { view, volumeOnNode, podVolumes } = facts;
   const { disk } = volumeOnNode;
   const state = holders
     .map((holder) => describe(holder, view))
@@ -110,6 +112,7 @@ function heldElsewhere({ view, volumeOnNode, podVolumes }: Facts, holders: reado
   const wakeOn = [
     disk,
     BRAKE_TOPIC,
+    ...claimTopics(facts),
     ...holders.map(({ node }) => nodeTopic(node)),
     ...holders.flatMap(({ attachment }) => (attachment ? attachmentTopic(attachment.name) : [])),
   ];

@@ -3,7 +3,7 @@ import { isNamedFor, type Attachment } from '../../pkg/model/attachment.ts';
 import { parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { claimsByVolume, podsByClaim, podsByInlineDisk, podsByNode, volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { boundVolume, mayUseClaim, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
+import { boundVolume, mayUseClaim, podsOfClaimOn, wasMadeAgainUnder } from '../../pkg/model/pod-claims.ts';
 import type { InlineDisk, Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
@@ -99,6 +99,7 @@ export function orphanedUsers(
     const leadsElsewhere = claim !== undefined && (!claim.volumeName || (volume !== undefined && volume.disk !== disk));
     const mayBeUser = (pod: Pod): boolean =>
       record?.pods.includes(pod.uid) === true ||
+      wasMadeAgainUnder(pod, claim) ||
       (!leadsElsewhere && (mayUseClaim(pod, claimKey, claim) || (!record && !claim)));
     return podsOfClaimOn(view.pods, claimKey, node)
       .filter((pod) => isCandidate(pod) && mayBeUser(pod))

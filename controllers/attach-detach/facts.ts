@@ -9,7 +9,7 @@ import { boundVolume, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import { claimsOfDisk, needsAttach, orphanedUsers, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
 import { isLive, nodeStateOf, policyOf, timeoutFor, type NodeState } from './node-state.ts';
-import type { AttachView, VolumeOnNode } from './view.ts';
+import { claimTopic, claimUsersTopic, type AttachView, type VolumeOnNode } from './view.ts';
 
 /** Everything that the rules need to know about one disk on one node. */
 export interface Facts {
@@ -145,6 +145,13 @@ function usersToRecord(
     pods: [...new Set(all.map(({ uid }) => uid))].sort(),
   };
 }
+
+/** A pod can keep a disk through a claim that the record does not name, and its leaving must end the wait too. */
+export const claimTopics = ({ record, holdingPods, podVolumes, volumeOnNode }: Facts): string[] => {
+  const others = podVolumes.length ? [] : holdingPods.flatMap(({ claims }) => claims);
+  const keys = [...new Set([...record.claims, ...others])];
+  return keys.flatMap((key) => [claimTopic(key), claimUsersTopic(key, volumeOnNode.node)]);
+};
 
 export const recordIsDue = ({ view, stored, record }: Facts): boolean =>
   view.keepsRecords === true && !(stored && sameRecord(stored, record));

@@ -16,6 +16,7 @@ interface Entry {
  * The timers run on the monotonic clock, and work even if a webhook strips every annotation.
  */
 export class Memory implements ControllerMemory {
+  readonly startedAt: PinnedTime;
   readonly #clock: Clock;
   readonly #entries = new Map<string, Entry>();
   readonly neverListed = new NeverListed();
@@ -23,6 +24,7 @@ export class Memory implements ControllerMemory {
 
   constructor(clock: Clock) {
     this.#clock = clock;
+    this.startedAt = pinTime(clock);
   }
 
   strandedSince(volumeOnNode: VolumeOnNode): number | undefined {

@@ -55,7 +55,7 @@ export function nodeStateOf(
   const recorded = describesIt ? held?.record?.nodeLastSeen : undefined;
   const lastSeen = last ? finalState(last, volumeOnNode.disk) : (recorded ?? 'in-use');
   const knownSince = view.memory ? view.memory.nodeDeletedAt(volumeOnNode) : held?.record?.nodeDeletedAt;
-  const deletedAt = Math.max(deletion?.at ?? 0, knownSince ?? 0) || now;
+  const deletedAt = Math.max(deletion?.at ?? 0, knownSince ?? 0) || (view.memory?.startedAt() ?? now);
   return {
     node,
     ready: false,

@@ -31,6 +31,8 @@ export interface ExpectedWrites {
 
 /** What a running controller knows at first hand. It outranks the stored record, which is only a hint. */
 export interface ControllerMemory {
+  /** When this leader began. A Node that it has never seen has been gone at least since then. */
+  startedAt(): number;
   strandedSince(volumeOnNode: VolumeOnNode): number | undefined;
   nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined;
   /** This process has seen the node wait for the disk from the start, and `volumesAttached` has never listed it. */

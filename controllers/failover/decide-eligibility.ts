@@ -4,7 +4,7 @@ import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/dis
 import { podsByInlineDisk, volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
-import { boundVolume, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
+import { boundVolume, podsOfClaimOn, wasMadeAgainUnder } from '../../pkg/model/pod-claims.ts';
 import { hasEnded, type Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
@@ -58,6 +58,13 @@ function detachable(view: FailoverView, pod: Pod, claimKey: string): Detachable 
   return { volume, disk, attachmentName: name, classNames, delayMs };
 }
 
+/** The record of the earlier disk may have gone with its Node. A claim that was restored to the same disk does not count. */
+function cameWithNewClaim(view: FailoverView, pod: Pod, { volume, attachmentName }: Detachable): boolean {
+  const claim = volume.claimRef && view.claims.get(keyOf(volume.claimRef));
+  const attachedAt = view.attachments.get(attachmentName)?.createdAt ?? -Infinity;
+  return claim !== undefined && wasMadeAgainUnder(pod, claim) && attachedAt >= claim.createdAt;
+}
+
 function ownVolumes(view: FailoverView, pod: Pod): Detachable[] | Refusal {
   if (pod.ownerKind === undefined) return { refusal: 'no controller owns it, so nothing would make it again' };
   if (BOUND_TO_NODE.includes(pod.ownerKind)) return { refusal: `a ${pod.ownerKind} owns it` };
@@ -74,7 +81,8 @@ function ownVolumes(view: FailoverView, pod: Pod): Detachable[] | Refusal {
     pods.includes(pod.uid),
   );
   const recorded = [...view.attachments.by(attachmentsByPod, pod.uid), ...inTree];
-  if (recorded.some(({ disk }) => !volumes.some((each) => each.disk === disk)))
+  const isRecordedElsewhere = recorded.some(({ disk }) => !volumes.some((each) => each.disk === disk));
+  if (isRecordedElsewhere || volumes.some((each) => cameWithNewClaim(view, pod, each)))
     return { refusal: 'it may still use a volume to which its claims no longer lead' };
   return volumes;
 }

@@ -18,6 +18,10 @@ export function podsOfClaimOn(pods: Reader<Pod>, claimKey: string, nodeName: str
 export const mayUseClaim = (pod: Pod, claimKey: string, claim: Claim | undefined): boolean =>
   claim?.ownerUid === pod.uid || !pod.ephemeralClaims.includes(claimKey);
 
+/** The scheduler places no pod before its claims exist. So a younger claim has replaced one whose disk the pod may have mounted. */
+export const wasMadeAgainUnder = ({ scheduledAt = Infinity }: Pod, claim: Claim | undefined): boolean =>
+  claim !== undefined && claim.createdAt > scheduledAt;
+
 /** The volume behind one of a pod's claims, if the two are bound and the pod may use the claim. */
 export function boundVolume<V extends Volume>(
   view: { readonly claims: Reader<Claim>; readonly volumes: Reader<V> },

@@ -35,6 +35,7 @@ export interface InlineDisk {
 
 export interface Pod extends ProjectionOf<WirePod> {
   readonly createdAt: number;
+  readonly scheduledAt: number | undefined;
   readonly deletedAt: number | undefined;
   /** Deleted with no grace period: only finalizers keep the object. */
   readonly shutDown: boolean;
@@ -160,12 +161,14 @@ export function projectAnyPod(wire: WirePod): Pod {
     }
   }
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+  const scheduled = status?.conditions?.find((each) => each.type === 'PodScheduled' && each.status === 'True');
   return {
     name,
     namespace: internText(namespace),
     uid,
     resourceVersion,
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
+    scheduledAt: timeOf(scheduled?.lastTransitionTime),
     deletedAt: timeOf(metadata.deletionTimestamp),
     shutDown: metadata.deletionTimestamp !== undefined && metadata.deletionGracePeriodSeconds === 0,
     nodeName: internText(spec?.nodeName ?? ''),

@@ -305,9 +305,20 @@ class Judge {
         this.by.sentAt - Date.parse(other.metadata.deletionTimestamp) >= DETACH_PATIENCE_MS ||
         (o.isDeleting(other) && other.status.detachError && isFenced);
       const mayWrite = !o.nameOf(other).startsWith('foreign') && this.world.canWrite(disk, nodeName);
-      if (isOverdue && (!mayWrite || nodeStates.some(isGivenUp))) this.sim.count('attach past a failed detach');
+      // So is a declaration, unless the node has been Ready since while a controller could have revoked it.
+      const isDeclared = this.isDeclarationUnchallenged(other) && nodeStates.some(({ after }) => !o.isReady(after));
+      if (isOverdue && (!mayWrite || isDeclared || nodeStates.some(isGivenUp)))
+        this.sim.count('attach past a failed detach');
       else this.breach(5, `attached ${disk.id} to ${created.spec.nodeName} while ${nodeName} has it`);
     }
+  }
+
+  isDeclarationUnchallenged(attachment) {
+    const isMade = ({ before, after }) => o.isDeclaredSafe(after) && !o.isDeclaredSafe(before);
+    const made = this.api.history(VA, o.nameOf(attachment)).findLast(isMade);
+    const sawReady = (change) =>
+      change.version > made.version && change.at >= this.by.leadingSince && o.isReady(change.after);
+    return o.isDeclaredSafe(attachment) && !this.api.history('nodes', attachment.spec.nodeName).some(sawReady);
   }
 
   /** A Node that came back and went again with no controller watching counts as gone since the first time. */

@@ -162,7 +162,13 @@ export class World {
       for (const disk of disks) machine.cutOff.delete(disk);
       this.mounted.set(pod.metadata.uid, disks);
       this.#sim.count('mount');
-      const status = { phase: 'Running', containerStatuses: [{ name: 'app', state: { running: {} } }] };
+      // No scheduler is modelled. It would have placed the pod just now, when its claims were all there.
+      const lastTransitionTime = timestamp(scheduler.now());
+      const conditions = [
+        { type: 'PodScheduled', status: 'True', lastTransitionTime },
+        ...(pod.status.conditions ?? []),
+      ];
+      const status = { phase: 'Running', conditions, containerStatuses: [{ name: 'app', state: { running: {} } }] };
       api.patch('pods', keyOf(pod), { status }, 'status');
     }
     return undefined;

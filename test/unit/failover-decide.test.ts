@@ -155,6 +155,19 @@ test('no failover while the pod may use a disk to which its claim no longer lead
   expect(decideFailover(view, 'ns/db', NOW).wait.message).toContain('no longer lead');
 });
 
+test.each([
+  ['for another disk', 3000, 'FailoverNotPossible'],
+  ['for the same disk', 1000, undefined],
+])('a claim that was made again %s after its pod was scheduled', (_case, attachedAt, reason) => {
+  const view = viewOf({});
+  const pod = view.pods.get('ns/db');
+  view.pods.put({ ...pod, scheduledAt: 1000 });
+  view.claims.put({ ...view.claims.get(pod.claims[0]), createdAt: 2000 });
+  for (const each of [...view.attachments.values()]) view.attachments.put({ ...each, createdAt: attachedAt });
+  const { wait, action } = decideFailover(view, 'ns/db', NOW);
+  expect([wait?.reason, action?.kind]).toEqual([reason, reason ? undefined : 'start-failover']);
+});
+
 test('the deadline is that of the slowest class', () => {
   expect(decide({ claims: ['quick', 'slow'] }).wait.until).toBe(NOW + (300 - DOWN_S) * 1000);
 });
