@@ -61,8 +61,10 @@ function detachable(view: FailoverView, pod: Pod, claimKey: string): Detachable 
 /** The record of the earlier disk may have gone with its Node. A claim that was restored to the same disk does not count. */
 function cameWithNewClaim(view: FailoverView, pod: Pod, { volume, attachmentName }: Detachable): boolean {
   const claim = volume.claimRef && view.claims.get(keyOf(volume.claimRef));
-  const attachedAt = view.attachments.get(attachmentName)?.createdAt ?? -Infinity;
-  return claim !== undefined && wasMadeAgainUnder(pod, claim) && attachedAt >= claim.createdAt;
+  if (!claim || !wasMadeAgainUnder(pod, claim)) return false;
+  const attachment = view.attachments.get(attachmentName);
+  // A failover that is under way may have detached it already.
+  return attachment ? attachment.createdAt >= claim.createdAt : !pod.failoverMark;
 }
 
 function ownVolumes(view: FailoverView, pod: Pod): Detachable[] | Refusal {

@@ -29,6 +29,7 @@ test.each([
   [1711, 'the last user of a lost claim, which leaves while its disk is reported elsewhere'],
   [10_093, 'a forced delete that lands after the node has recovered'],
   [11_309, 'a claim that is made again under a pod that no record names'],
+  [12_344, 'a deleted pod whose claim is made again for a disk that was never attached'],
   [14_307, 'a Lost phase that is resent after a 429 and a restore'],
 ])('seed %d, which meets %s, passes', async (seed) => expect((await simulate(seed)).failure).toBeUndefined());
 
