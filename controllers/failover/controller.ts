@@ -75,7 +75,12 @@ function start(context: Context, settings: DetachOptions): void {
 
   pods.onChange((pod, before, after) => {
     if (isConcerned(pod) || !after) loop.add(keyOf(pod));
-    const staysAsItWas = before && after && isOver(before) === isOver(after) && before.ownerKind === after.ownerKind;
+    const staysAsItWas =
+      before &&
+      after &&
+      isOver(before) === isOver(after) &&
+      before.ownerKind === after.ownerKind &&
+      before.deletedAt === after.deletedAt;
     const mayHoldOthers = !pod.failoverMark && (!staysAsItWas || before.nodeName !== after.nodeName);
     if (mayHoldOthers) enqueueIfDown(pod.nodeName);
   });

@@ -274,10 +274,19 @@ class Judge {
           o.isLive(before) &&
           !o.isLive(after) &&
           this.uses(before, disk);
-    // A pod that came and went unseen leaves no trace. A Node's recovery does, for as long as the Node exists.
+    // A pod that came and went unseen leaves no trace. A Node's recovery does, for as long as the Node exists, unless
+    // it began and ended within the second of the transition before it.
+    const timeOf = (each) => each?.status.conditions[0].lastTransitionTime;
+    const leftTrace = ({ version }) => {
+      const earlier = this.api.history('nodes', nodeName).filter((change) => change.version < version);
+      return timeOf(earlier.findLast(({ after }) => !o.isReady(after))?.after) !== timeOf(node);
+    };
     const isKnown = (change) =>
       (heard.has(change) && change.version <= this.by.told[change.plural]) ||
-      (change.plural === 'nodes' && node && change.version <= Number(node.metadata.resourceVersion));
+      (change.plural === 'nodes' &&
+        node &&
+        change.version <= Number(node.metadata.resourceVersion) &&
+        leftTrace(change));
     // A leader keeps the timer in memory even if it cannot store it.
     const timerStart = record?.strandedSince ? Date.parse(record.strandedSince) : this.by.leadingSince;
     const interruptions = this.api.changes.filter((change) => endsHold(change) && isKnown(change));

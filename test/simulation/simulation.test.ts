@@ -31,6 +31,7 @@ test.each([
   [11_309, 'a claim that is made again under a pod that no record names'],
   [12_344, 'a deleted pod whose claim is made again for a disk that was never attached'],
   [14_307, 'a Lost phase that is resent after a 429 and a restore'],
+  [17_211, "a failover that a neighbour's deletion makes possible"],
 ])('seed %d, which meets %s, passes', async (seed) => expect((await simulate(seed)).failure).toBeUndefined());
 
 test('a seed replays step for step, whatever ran before it', async () => {
