@@ -7,7 +7,7 @@ import { ADMIN, controllerActor } from '../../pkg/model/remedies.ts';
 import { ownLease } from '../../pkg/runtime/controller.ts';
 import type { Snapshot } from './snapshot.ts';
 
-const CONTROLLERS = Object.keys(UPSTREAM_NAMES);
+const CONTROLLERS = [...Object.keys(UPSTREAM_NAMES), 'failover'];
 /** Allows for a clock that differs from the leader's, and for a standby to take over. */
 const GRACE_MS = 5000;
 

@@ -19,7 +19,7 @@ export function failoverFindings(view: FailoverSnapshot, pod: Pod): Finding[] {
   if (action && !wait)
     return action.kind === 'cancel-failover'
       ? []
-      : [controllerPending('attach-detach', object, `fail the pod over${proviso}`)];
+      : [controllerPending('failover', object, `fail the pod over${proviso}`)];
   if (!wait) return [];
   const { reason, since, until } = wait;
   const node = refOf('node', { name: pod.nodeName });

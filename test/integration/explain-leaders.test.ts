@@ -1,4 +1,5 @@
 import { expect, jest } from '@jest/globals';
+import { reportReady } from '../support/kubelet.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually } from '../support/wait.ts';
 import { explainer } from './explain/scenes.ts';
@@ -42,4 +43,25 @@ suite.alone("explain goes by the leader's settings, and tells when it has stoppe
 
   await Promise.all([first.stop('SIGTERM'), w.api.remove(rival)]);
   expect((await explain(w, 'pvc/wanting')).reasons).toEqual(['ControllerDown', 'ControllerPending']);
+});
+
+suite.alone('explain blames an overdue failover on the Lease of that controller alone', async (w, run) => {
+  const lease = await w.api.create({
+    kind: 'Lease',
+    metadata: { namespace: w.id, name: 'volume-controllers-failover' },
+    spec: { holderIdentity: 'dead', leaseDurationSeconds: 15, renewTime: '2020-01-01T00:00:00.000000Z' },
+  });
+  await run();
+  await w.storageClass({ metadata: { annotations: { 'volume-controllers/failover-after': '1s' } } });
+  const [node, { volume, claim }] = await Promise.all([w.node('a'), w.bound('data')]);
+  const owner = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db', uid: 'db', controller: true };
+  await w.pod('db-0', node, [claim], { metadata: { ownerReferences: [owner] } });
+  await w.completeAttach(volume, node);
+  await reportReady(w.api, node, false, { lastTransitionTime: new Date().toISOString() });
+  const down = await eventually('the failover is overdue', async () => {
+    const { findings } = await explain(w, 'pod/db-0', '--enable-failover', '--unhealthy-node-threshold=off');
+    return findings.find(({ reason }) => reason === 'ControllerDown');
+  });
+  expect(down.message).toContain(`Lease ${w.id}/volume-controllers-failover was last renewed by dead`);
+  await w.api.remove(lease);
 });
