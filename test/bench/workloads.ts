@@ -10,6 +10,8 @@ import { shapes } from './shapes.ts';
 
 const PROBES = 15;
 const IDLE_SECONDS = 30;
+/** Events are written once a burst is over. Without a pause, each bind would be timed against the last round's. */
+const BETWEEN_PROBES_MS = 250;
 
 /** From the start of the process until a backlog is worked off. */
 async function race({ w, start, count }, isDone) {
@@ -34,6 +36,7 @@ async function probe(w, seen, nodes, prefix, rounds = PROBES) {
   for (const index of range(rounds)) {
     const name = `${prefix}-${index}`;
     const volume = await w.available(name);
+    await sleep(BETWEEN_PROBES_MS);
     let claim, pod;
     samples.bindMs.push(
       await milliseconds(async () => (claim = await w.claim(name)) && seen.until(() => seen.bound.has(name))),
