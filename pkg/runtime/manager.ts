@@ -77,10 +77,9 @@ export class Manager implements Health {
     const history = (this.#history = this.#newHistory(stop));
     const watches = [...history.electors.values()].map((elector) => elector.watch(watching.signal));
     // The Leases are read first. A list that begins after the last writer has stopped need not be made again.
-    const readings = [...history.electors].flatMap(([controller, elector]) => [
-      elector.synced(stop.signal),
-      history.gates.get(controller)?.lookForRivals(),
-    ]);
+    const readings = [...history.electors].map(async ([controller, elector]) => {
+      await Promise.all([elector.synced(stop.signal), history.gates.get(controller)?.lookForRivals()]);
+    });
     await finishesWithin(clock, READ_LEASES_LIMIT_MS, Promise.all(readings));
     watches.push(history.caches.run(watching.signal));
     try {
