@@ -100,6 +100,8 @@ test('a volume is not released if its claim is restored while a refused write wa
   const key = `${o.NAMESPACE}/${disk.id}`;
   const { metadata, spec } = api.get(PVC, key);
   api.patch(PV, disk.id, { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+  // The cache must have that change, or a conflict would stop the release whatever the controller did.
+  await run(1000);
   let refused = false;
   sim.script = ({ method, plural }) => {
     if (method !== 'PATCH' || plural !== PV || refused) return undefined;
