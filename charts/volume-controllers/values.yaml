@@ -99,7 +99,7 @@ dnsPolicy: ""
 dnsConfig: {}
 
 replicas: 2
-# Enough for about 15,000 volumes; see docs/performance.md. The heap is sized from the memory limit.
+# Enough for about 9,000 volumes; see docs/performance.md. The heap is sized from the memory limit.
 resources:
   requests:
     cpu: 20m

@@ -3,6 +3,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 
 const doc = (name) => new URL(`../../docs/${name}`, import.meta.url);
 const [LABELS, SCALE, BAR, ROW, TOP] = [340, 260, 12, 32, 54];
+/** Keeps a figure readable where the dashed line runs behind it. */
+const HALO = 'stroke="white" stroke-width="4" paint-order="stroke"';
 const COLOURS = ['#2a6fb0', '#c9601b'];
 
 const [table] = /^\|.*(\n\|.*)*/m.exec(readFileSync(doc('performance.md'), 'utf8'));
@@ -24,7 +26,7 @@ function bar(ratio, y, colour) {
   const length = Math.max(1, Math.round(SCALE * ratio));
   return [
     `<rect x="${LABELS}" y="${y}" width="${length}" height="${BAR}" fill="${colour}"/>`,
-    `<text x="${LABELS + length + 6}" y="${y + 10}" font-size="11">${ratio}</text>`,
+    `<text x="${LABELS + length + 6}" y="${y + 10}" font-size="11" ${HALO}>${ratio}</text>`,
   ];
 }
 
