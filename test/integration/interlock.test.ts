@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { beforeAll, describe, expect, test } from '@jest/globals';
+import { addFinalizer } from '../support/attacher.ts';
 import { chartOn } from '../support/chart.ts';
 import { UPSTREAM_VOLUME_CONTROLLERS } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
@@ -102,6 +103,20 @@ describe('the policies', () => {
   ])("leave the shared user its other controllers' %s %j", async (line, body) =>
     expect(await outcome(SHARED, line, body)).toBe('allowed'),
   );
+
+  test('let the built-in controller wait for a detach that is under way', async () => {
+    const volume = await w.volume('leaving');
+    const attachment = await addFinalizer(w.api, await w.requestAttach(volume, await w.node('b')));
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name: 'b', uid: 'b' }];
+    paths.leaving = `/apis/storage.k8s.io/v1/volumeattachments/${attachment.metadata.name}`;
+    const outcomes = () => Promise.all([ATTACHER, SHARED].map((user) => outcome(user, 'DELETE leaving')));
+
+    await w.api.patch(attachment, { metadata: { ownerReferences } });
+    expect(await outcomes()).toEqual(['refused', 'allowed']);
+    await w.api.patch(attachment, { metadata: { ownerReferences: null } });
+    await w.api.remove(attachment);
+    expect(await outcomes()).toEqual(['allowed', 'allowed']);
+  });
 
   test("keep a tenant from holding a controller's Lease", async () => {
     await suite.cluster.kubeconfigWith('tenant', [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }], 'default');

@@ -11,8 +11,12 @@ attach-detach:
   writes:
     volumeattachments.storage.k8s.io:
       operations: [CREATE, DELETE]
-      # The garbage collector deletes only what has an owner.
-      field: request.operation == 'CREATE' || !has(oldObject.metadata.ownerReferences)
+      # Deleting an attachment again changes nothing, and must pass: after a refused detach, the controller no longer
+      # waits for that attachment to go before it asks for the next. The garbage collector deletes only what has an owner.
+      always: true
+      field: >-
+        request.operation == 'CREATE' || (!has(oldObject.metadata.deletionTimestamp) &&
+        (variables.isAccount || !has(oldObject.metadata.ownerReferences)))
     nodes/status:
       operations: [UPDATE]
       # A patch that only reorders the list must pass, or the controller repeats it without end.
