@@ -51,6 +51,8 @@ interlock:
 takeover:
   # Install while the built-in controllers are still on, and rely on the interlock; see docs/install.md.
   enabled: false
+  # The step before `helm uninstall`: the pods stop, and the built-in controllers do all but attach; see docs/takeover.md.
+  handBack: false
 
 failover:
   # Adds --enable-failover to attach-detach's process, with the right to delete pods.

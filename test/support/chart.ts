@@ -21,8 +21,11 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
   }
   const args = ['template', namespace, 'charts/volume-controllers', `--namespace=${namespace}`, '--no-hooks'];
   const input = JSON.stringify({ allInOne: true, ...values });
-  const objects = loadAll(execFileSync(findHelm(), [...args, ...served, '--values=-'], { cwd: ROOT, input }));
-  const policies = objects.filter(({ kind }) => kind.includes('AdmissionPolicy'));
+  const render = (...flags) =>
+    loadAll(execFileSync(findHelm(), [...args, ...served, '--values=-', ...flags], { cwd: ROOT, input }));
+  const isPolicy = ({ kind }) => kind.includes('AdmissionPolicy');
+  const objects = render();
+  const policies = objects.filter(isPolicy);
   for (const object of objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind))) await api.create(object);
 
   const { serviceAccountName, containers } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec;
@@ -45,6 +48,16 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
     async lock() {
       for (const policy of policies) await api.create(policy);
       await enforcement('in force');
+    },
+    /** Changes the policies as an upgrade to `takeover.handBack` does. `unlock` then removes what is left. */
+    async handBack() {
+      const kept = render('--set=takeover.handBack=true').filter(isPolicy);
+      for (const policy of policies) {
+        const next = kept.find(({ kind, metadata }) => kind === policy.kind && metadata.name === policy.metadata.name);
+        if (!next) await api.remove(policy);
+        else await api.patch(policy, { spec: { matchConditions: null, variables: null, ...next.spec } });
+      }
+      await enforcement('gone');
     },
     async unlock() {
       for (const policy of policies) await api.remove(policy);

@@ -67,6 +67,13 @@ metadata:
 {{- sortAlpha $items | join "," }}
 {{- end }}
 
+{{/* Takes root and controller. The names that its built-in counterpart may write under, as JSON; its own account is last. */}}
+{{- define "volume-controllers.builtInUsers" -}}
+{{- $theirs := get (.root.Files.Get "files/interlock.yaml" | fromYaml) .controller }}
+{{- $shared := concat (list "system:kube-controller-manager") ((.root.Values.interlock).extraUsers | default list) }}
+{{- append $shared (printf "system:serviceaccount:kube-system:%s" $theirs.account) | toJson }}
+{{- end }}
+
 {{/* The Deployments, as YAML: for each component, its controllers, replicas, resources, extra lists and scheduling. */}}
 {{- define "volume-controllers.workloads" -}}
 {{- $workloads := dict }}
@@ -89,6 +96,7 @@ metadata:
 {{- end }}
 {{- if hasKey $own "replicas" }}{{ $_ = set $workload "replicas" $own.replicas }}{{ end }}
 {{- if $.Values.dryRun.enabled }}{{ $_ = set $workload "replicas" (min 1 $workload.replicas) }}{{ end }}
+{{- if ($.Values.takeover).handBack }}{{ $_ = set $workload "replicas" 0 }}{{ end }}
 {{- $_ = mergeOverwrite $workload.resources ($own.resources | default dict) }}
 {{- $_ = set $workloads $component $workload }}
 {{- end }}

@@ -6,15 +6,14 @@ A policy that cannot be evaluated lets the request pass, so that it never stands
 {{- if and (.Values.takeover).enabled (not $isOn) }}
 {{- fail "takeover.enabled needs interlock.enabled: nothing else stops the built-in controllers" }}
 {{- end }}
-{{- if and $isOn (not .Values.dryRun.enabled) }}
+{{- if and $isOn (not .Values.dryRun.enabled) (not (.Values.takeover).handBack) }}
 {{- $builtIn := .Files.Get "files/interlock.yaml" | fromYaml }}
-{{- $shared := concat (list "system:kube-controller-manager") ((.Values.interlock).extraUsers | default list) }}
 {{- range $controller := include "volume-controllers.enabled" . | splitList "," }}
 {{- $name := printf "volume-controllers-%s" $controller }}
 {{- $metadata := include "volume-controllers.metadata" (dict "root" $ "name" $name "clusterScoped" true) }}
 {{- $theirs := get $builtIn $controller }}
-{{- $account := printf "system:serviceaccount:kube-system:%s" $theirs.account }}
-{{- $users := append $shared $account | toJson }}
+{{- $users := include "volume-controllers.builtInUsers" (dict "root" $ "controller" $controller) }}
+{{- $account := fromJsonArray $users | last }}
 {{- $writes := $theirs.writes }}
 {{- with $theirs.events }}
 {{- $_ := set $writes "events" (dict "operations" (list "CREATE" "UPDATE") "field" (printf "object.?source.?component.orValue('') == '%s'" .)) }}

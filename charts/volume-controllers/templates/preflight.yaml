@@ -1,4 +1,4 @@
-{{- if and .Values.preflight.enabled (not .Values.dryRun.enabled) }}
+{{- if and .Values.preflight.enabled (not .Values.dryRun.enabled) (not (.Values.takeover).handBack) }}
 {{- $name := printf "%s-preflight" (include "volume-controllers.fullname" .) }}
 {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $own := dict "root" . "component" "preflight" "annotations" $hook }}

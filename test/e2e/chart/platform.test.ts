@@ -25,6 +25,21 @@ describe('the interlock', () => {
     await assert.rejects(render({ interlock: off, takeover: on }), /takeover.enabled needs interlock.enabled/);
   });
 
+  it('keeps one policy, and no pod or preflight, while it hands back', async () => {
+    const takeover = { enabled: true, handBack: true };
+    const flags = ['--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy'];
+    const objects = await render({ takeover }, { flags });
+    for (const kind of POLICIES) assert.deepEqual(namesOf(objects, kind), ['volume-controllers-attach-detach']);
+    assert.deepEqual(ofKind(objects, 'MutatingAdmissionPolicy', 'Job'), []);
+    assert.deepEqual(
+      ofKind(objects, 'Deployment').map(({ spec }) => spec.replicas),
+      [0, 0, 0],
+    );
+    assert.deepEqual(ofKind(await render({ takeover, controllers: { 'attach-detach': off } }), ...POLICIES), []);
+    for (const values of [{ takeover: { handBack: true } }, { takeover, dryRun: on }])
+      await assert.rejects(render(values), /takeover.handBack ends a takeover/);
+  });
+
   it('mutates only in a takeover, on a server that can', async () => {
     const versions = async (values, served) => {
       const flags = served.map((each) => `--api-versions=admissionregistration.k8s.io/${each}/MutatingAdmissionPolicy`);

@@ -47,9 +47,18 @@ export default async function (cluster) {
   await cluster.revoking(() => cluster.shell(`helm rollback ${RELEASE} 1 --namespace ${RELEASE} --wait`));
   assert.equal(await binderOf(app, 'rolled-back'), OURS);
 
-  await cluster.revoking(() => cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`));
-  assert.deepEqual(await api.list('ValidatingAdmissionPolicy'), []);
+  await cluster.revoking(() => upgrade(cluster, { takeover: { handBack: true } }));
   assert.equal(await binderOf(app, 'handed-back'), THEIRS);
+  const waiting = await app.workload('waiting', 'node-a');
+  await app.event(waiting.pod, 'FailedAttachVolume', /is handing back/);
+  await cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`);
+  assert.deepEqual(await api.list('ValidatingAdmissionPolicy'), []);
+  await assert.rejects(
+    cluster.shell(`${install} --set takeover.enabled=true,takeover.handBack=true`),
+    /a new release with it would only stop volumes from attaching/,
+  );
+  await app.runsOn(waiting.pod, 'node-a');
+  await api.remove(waiting.pod, 1);
   await moveTo('node-a', THEIRS);
   assert.deepEqual(callsFor(cluster, 'ControllerUnpublishVolume', steady.volume), []);
   await api.remove({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { namespace: app.id, name: 'db' } });

@@ -62,8 +62,12 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
 
   const kubelets = await Promise.all(nodes.map((node) => startKubelet(api, node)));
 
+  /** For each volume, the node of its pod. */
+  const wantedOn = new Map();
+
   /** Resolves when the pod runs, with a function that stops it. */
   async function runPod(name, kubelet, { volume, claim }) {
+    wantedOn.set(volume.metadata.name, kubelet.node.metadata.name);
     const pod = await w.pod(name, kubelet.node, [claim]);
     const mount = await kubelet.mount(name, volume, async (node) => {
       const attachment = await w.attachment(volume, node);
@@ -82,6 +86,7 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
       await api.remove(pod);
       await sleep(150);
       mounts.delete(mount);
+      wantedOn.delete(volume.metadata.name);
       await kubelet.unmount(name);
     };
   }
@@ -117,22 +122,38 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
   await Promise.all(
     range(anchors).map(async (index) => runPod(`anchor-${index}`, kubelets[index], await bind(`anchor-${index}`))),
   );
+
+  /** Upstream takes a volume that it has just attached to be mounted until the Node next changes. */
+  const withHeartbeats = (what, holds) =>
+    eventually(
+      what,
+      async () => {
+        const annotations = { heartbeat: String(Date.now()) };
+        for (const node of nodes) await api.patch(node, { metadata: { annotations } });
+        return holds();
+      },
+      180,
+    );
+
   let working = [];
   const churn = {
     faults,
     /** How many volumes are mounted now. */
     mounted: () => mounts.size,
     /** Resolves when the volumes of the pods that never move are the only ones attached. */
-    onlyAnchors: () =>
-      eventually(
-        'only the anchors are attached',
-        async () => {
-          // Upstream takes a volume that it has just attached to be mounted until the Node next changes.
-          const annotations = { heartbeat: String(Date.now()) };
-          for (const node of nodes) await api.patch(node, { metadata: { annotations } });
-          return holders.size === anchors;
-        },
-        180,
+    onlyAnchors: () => withHeartbeats('only the anchors are attached', () => holders.size === anchors),
+    /** Resolves when no volume is attached to a node that its pod has left. */
+    detachesDone: () =>
+      withHeartbeats('every attachment has a pod', () =>
+        [...holders].every(([volume, node]) => wantedOn.get(volume) === node),
+      ),
+    /** Runs a pod with a new volume on each node, and stops it. */
+    visitEachNode: () =>
+      Promise.all(
+        kubelets.map(async (kubelet, index) => {
+          const stopPod = await runPod(`visitor-${index}`, kubelet, await bind(`visitor-${index}`));
+          await stopPod();
+        }),
       ),
     /** After a hand-back upstream first reports a stale list. A running pod does not notice, so that alone is no harm. */
     harm: () => faults.filter((fault) => !fault.includes('left the status')),
