@@ -49,12 +49,12 @@ class Line {
 export class WorkQueue {
   readonly #options: QueueOptions;
   readonly #lines = { fresh: new Line(), backlog: new Line() };
-  readonly #active = new Map<string, { startedAt: number; again: boolean }>();
   readonly #timers = new Map<string, Cancel>();
   readonly #progress = new Monitor();
   readonly #adds: { inc(): void };
   readonly #waited: Histogram.Internal<string>;
   readonly #worked: Histogram.Internal<string>;
+  #active = new Map<string, { startedAt: number; again: boolean }>();
   #activeBacklog = 0;
   #scheduled = false;
   #rechecking = false;
@@ -175,6 +175,9 @@ export class WorkQueue {
     const finish = (): void => {
       this.#worked.observe((clock.monotonic() - state.startedAt) / 1000);
       this.#active.delete(key);
+      // V8 gives a Map a new table each time that it empties, and links the old table to it. Once one is in the old
+      // heap, all later ones follow it there: 35 MiB of garbage in a pass over 50,000 volumes.
+      if (this.#active.size === 0) this.#active = new Map();
       this.#activeBacklog -= backlogShare;
       if (state.again) this.add(key);
       this.#schedule();
