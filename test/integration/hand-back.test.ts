@@ -3,11 +3,11 @@ import { execFileSync } from 'node:child_process';
 import { describe, expect } from '@jest/globals';
 import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
 import { chartOn } from '../support/chart.ts';
-import { UPSTREAM_VOLUME_CONTROLLERS } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually, range } from '../support/wait.ts';
 import { diskOf } from '../support/world.ts';
 import { startChurn } from './migration/churn.ts';
+import { runUpstreamWithAccounts } from './migration/upstream.ts';
 
 const { 'kube-apiserver': apiServer } = await findPrograms(['kube-apiserver']);
 const minor = Number(/v1\.(\d+)/.exec(execFileSync(apiServer, ['--version']).toString())[1]);
@@ -23,19 +23,13 @@ function logged(upstream, what, volume, node) {
 (minor >= 34 ? describe : describe.skip)('with the mutating policy', () => {
   const suite = useCluster({ apiServerFlags: minor < 36 ? BETA : [] });
 
-  const runUpstream = () =>
-    suite.cluster.runUpstream(
-      [...UPSTREAM_VOLUME_CONTROLLERS, 'pv-protection', 'pvc-protection'],
-      ['--use-service-account-credentials', '--kube-api-qps=50', '--pvclaimbinder-sync-period=1s'],
-    );
-
   // Upstream tries the refused detach and the refused attach by turns. With eight volumes, some are at either turn.
   suite.alone(
     'volumes that move while nobody may write are detached before they are attached again',
     async (w, run) => {
       const chart = await chartOn(suite.cluster, w.id, { takeover: { enabled: true } });
       await chart.lock();
-      const [ours, upstream] = [await run(chart.flags), await runUpstream()];
+      const [ours, upstream] = [await run(chart.flags), await runUpstreamWithAccounts(suite.cluster)];
       try {
         const [from, to] = [await w.node('from'), await w.node('to')];
         await Promise.all([w.csiNode(from), w.csiNode(to)]);
@@ -79,7 +73,7 @@ function logged(upstream, what, volume, node) {
     'pods move throughout a takeover and its hand-back',
     async (w, run) => {
       const chart = await chartOn(suite.cluster, w.id, { takeover: { enabled: true } });
-      const upstream = await runUpstream();
+      const upstream = await runUpstreamWithAccounts(suite.cluster);
       // Upstream looks for an attachment every half second. If it misses one, it ignores that volume for two minutes.
       const mayLeave = (volume, node) => logged(upstream, 'Attach succeeded', volume, node);
       const churn = await startChurn(w, { mayLeave });

@@ -1,9 +1,10 @@
 import { expect } from '@jest/globals';
 import { chartOn } from '../support/chart.ts';
-import { cli, UPSTREAM_VOLUME_CONTROLLERS } from '../support/cluster.ts';
+import { cli } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
 import { startChurn } from './migration/churn.ts';
+import { runUpstreamWithAccounts } from './migration/upstream.ts';
 
 const suite = useCluster();
 const { alone } = suite;
@@ -28,10 +29,7 @@ const withChart = (name, values, body) =>
   );
 
 withChart('from upstream to a takeover and back, under churn and with no restart', TAKEOVER, async (w, run, chart) => {
-  const upstream = await suite.cluster.runUpstream(
-    [...UPSTREAM_VOLUME_CONTROLLERS, 'pv-protection', 'pvc-protection'],
-    ['--use-service-account-credentials', '--kube-api-qps=50', '--pvclaimbinder-sync-period=1s'],
-  );
+  const upstream = await runUpstreamWithAccounts(suite.cluster);
   const churn = await startChurn(w);
   try {
     const ours = await run(chart.flags, { ready: false });
