@@ -67,9 +67,10 @@ export async function createApp(cluster, id) {
     async statefulSet(node) {
       const modes = { data: 'Filesystem', raw: 'Block' };
       for (const [name, mode] of Object.entries(modes)) {
-        await app.disk(name, mode);
+        // A claim that names no volume could take one that another workload's claim is still waiting for.
+        const volumeName = (await app.disk(name, mode)).metadata.name;
+        const claim = await w.claim(`${name}-db-0`, { size: '64Mi', volumeMode: mode, volumeName });
         // The scheduler can miss a claim that binds just as it refuses the pod, and then waits five minutes.
-        const claim = await w.claim(`${name}-db-0`, { size: '64Mi', volumeMode: mode });
         await app.until(claim, 'is bound', ({ status }) => status.phase === 'Bound');
       }
       const claimOf = ([name, volumeMode]) => ({
