@@ -60,6 +60,13 @@ export default async function (cluster) {
   await app.runsOn(waiting.pod, 'node-a');
   await api.remove(waiting.pod, 1);
   await moveTo('node-a', THEIRS);
+
+  // While no pod moves, an uninstall alone hands back.
+  await cluster.shell(`${install} --set takeover.enabled=true`);
+  assert.equal(await binderOf(app, 'taken-again'), OURS);
+  await cluster.revoking(() => cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`));
+  assert.deepEqual(await api.list('ValidatingAdmissionPolicy'), []);
+  assert.equal(await binderOf(app, 'uninstalled'), THEIRS);
   assert.deepEqual(callsFor(cluster, 'ControllerUnpublishVolume', steady.volume), []);
   await api.remove({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { namespace: app.id, name: 'db' } });
 }
