@@ -13,7 +13,7 @@ export type VolumeAction =
   | { readonly kind: 'mark-failed'; readonly volume: Volume; readonly event: Event }
   | { readonly kind: 'start-recycler'; readonly volume: Volume; readonly job: string }
   | { readonly kind: 'finish-recycling'; readonly volume: Volume }
-  | { readonly kind: 'remove-recycler'; readonly pod: Pod };
+  | { readonly kind: 'remove-recycler'; readonly intent: string; readonly pod: Pod };
 
 export type VolumeWaitReason =
   | 'VolumeModeMismatch'

@@ -104,7 +104,10 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     if (!pod.recycler) return;
     const { volumeName } = pod.recycler;
     const volume = volumes.get(volumeName);
-    if (!after && pod.phase === 'Failed' && volume && isOwnRecycler(view, volume, pod)) recyclerRuns.failed(volumeName);
+    // The pause before the next attempt starts when the failed pod is deleted, even if a finalizer keeps it.
+    const isDeleted = !after || after.deletedAt !== undefined;
+    if (isDeleted && before?.phase === 'Failed' && volume && isOwnRecycler(view, volume, before))
+      recyclerRuns.failed(volumeName);
     volumeLoop.add(volumeName);
   });
 

@@ -14,54 +14,70 @@ const recyclersByVolume: Index<Pod> = (pod) => pod.recycler?.volumeName;
 const recycleJob = ({ uid, claimRef }: Volume): string => `${uid}/${claimRef?.uid ?? ''}`;
 
 /**
- * Whether the pod can be emptying the volume. Any tenant can copy a recycler's name and annotation. One that can also
- * mount the volume's path, in the recyclers' namespace, could have read the data anyway.
+ * Whether the pod can be emptying the volume. Anyone who may create pods can copy a recycler's name, annotation and
+ * command, so only the path that it mounts ties it to the volume. Whoever can mount that could erase the data anyway.
  */
-function isRecyclerOf(view: BinderView, volume: Volume | undefined, pod: Pod): boolean {
-  if (!pod.recycler?.path || view.recyclerRuns?.isInRecyclerNamespace(pod) === false) return false;
-  if (volume?.recyclablePath === pod.recycler.path) return true;
-  // Its volume is gone or was replaced, so there is no path to compare.
-  return pod.recycler.job.includes('/') && view.recyclerRuns?.runsRecycler(pod) === true;
-}
+const mountsVolume = (volume: Volume | undefined, pod: Pod): boolean =>
+  volume?.recyclablePath !== undefined && volume.recyclablePath === pod.recycler?.path;
+
+const isInRecyclerNamespace = (view: BinderView, pod: Pod): boolean =>
+  view.recyclerRuns?.isInRecyclerNamespace(pod) !== false;
+
+/** The API server binds no pod that is being deleted, so an unscheduled one never runs, whatever finalizer keeps it. */
+const mayBeErasing = (pod: Pod): boolean => !hasEnded(pod) && (pod.deletedAt === undefined || Boolean(pod.nodeName));
 
 /** Whether the pod's success shows that the volume is empty. */
 export function isOwnRecycler(view: BinderView, volume: Volume, pod: Pod): boolean {
   return (
     volume.reclaimPolicy === 'Recycle' &&
     pod.recycler?.job === recycleJob(volume) &&
-    pod.recycler.path === volume.recyclablePath &&
-    isRecyclerOf(view, volume, pod) &&
-    view.recyclerRuns?.runsRecycler(pod) !== false
+    mountsVolume(volume, pod) &&
+    isInRecyclerNamespace(view, pod) &&
+    view.recyclerRuns?.runsRecycler(pod) !== false &&
+    // A finalizer could keep a deleted one for ever, and no other would be started.
+    (pod.deletedAt === undefined || pod.phase === 'Succeeded')
   );
 }
 
 export interface RecyclerPods {
   readonly own: Pod | undefined;
-  /** Of an earlier claim or volume, or left by kube-controller-manager. */
+  /** These mount the volume for an earlier claim, or were left by kube-controller-manager. */
   readonly stale: readonly Pod[];
+  /** These mount something else: the path of a deleted volume of this name, or a tenant's own share. */
+  readonly strays: readonly Pod[];
 }
 
 export function recyclerPodsOf(view: BinderView, volumeName: string): RecyclerPods {
   const volume = view.volumes.get(volumeName);
-  const pods = view.pods.by(recyclersByVolume, volumeName).filter((pod) => isRecyclerOf(view, volume, pod));
+  const pods = view.pods.by(recyclersByVolume, volumeName).filter((pod) => isInRecyclerNamespace(view, pod));
   const own = volume && pods.find((pod) => isOwnRecycler(view, volume, pod));
   // Under any other policy, a pod without our annotation is none of the binder's business.
   const isStale = (pod: Pod): boolean =>
-    pod !== own && (volume?.reclaimPolicy === 'Recycle' || pod.recycler?.job !== '');
-  return { own, stale: pods.filter(isStale) };
+    pod !== own && mountsVolume(volume, pod) && (volume?.reclaimPolicy === 'Recycle' || pod.recycler?.job !== '');
+  const isStray = (pod: Pod): boolean =>
+    pod.recycler?.path !== undefined &&
+    pod.recycler.job.includes('/') &&
+    !mountsVolume(volume, pod) &&
+    view.recyclerRuns?.runsRecycler(pod) === true;
+  return { own, stale: pods.filter(isStale), strays: pods.filter(isStray) };
 }
 
-/** A recycler that still runs would erase the next claim's data, so it goes before the volume takes any other step. */
-export function withoutStaleRecyclers({ stale }: RecyclerPods, decision: VolumeDecision): VolumeDecision {
-  const running = stale.find((pod) => !hasEnded(pod));
-  if (running) return removeRecycler(running);
-  const ended = stale.find(({ deletedAt }) => deletedAt === undefined);
-  const wouldTakeItsName = decision.action?.kind === 'start-recycler';
-  return ended && (!decision.action || wouldTakeItsName) ? removeRecycler(ended) : decision;
+/**
+ * A stale recycler that still runs would erase the next claim's data, so the volume takes no step but its release
+ * until that pod has stopped. Every other leftover is deleted when the volume has nothing to do, and never holds it up.
+ */
+export function withoutStaleRecyclers({ stale, strays }: RecyclerPods, decision: VolumeDecision): VolumeDecision {
+  const next = decision.action?.kind;
+  const erasing = stale.find(mayBeErasing);
+  if (erasing && next !== 'release') return removeRecycler(erasing);
+  // An ended recycler goes before its successor starts, which can then have the usual name.
+  const removable = next === undefined ? [...stale, ...strays] : next === 'start-recycler' ? stale : [];
+  const leftover = removable.find(({ deletedAt }) => deletedAt === undefined);
+  return leftover ? { ...decision, ...removeRecycler(leftover) } : decision;
 }
 
 function removeRecycler(pod: Pod): VolumeDecision {
-  if (pod.deletedAt === undefined) return { action: { kind: 'remove-recycler', pod } };
+  if (pod.deletedAt === undefined) return { action: { kind: 'remove-recycler', intent: pod.uid, pod } };
   const message = `the earlier recycler pod ${keyOf(pod)} is still being deleted`;
   return { wait: { reason: 'Recycling', message, since: pod.deletedAt } };
 }

@@ -145,6 +145,11 @@ const scrubber = (phase, job = 'uid-v/uid-c', changes = {}) => {
   const pod = { metadata: { ...metadata, ...changes.metadata }, spec: { ...spec, ...changes.spec }, status: { phase } };
   return { pods: [pod] };
 };
+const held = { deletionTimestamp: '2030-01-01T00:00:00Z', finalizers: ['example.com/hold'] };
+const onNode = { nodeName: 'n' };
+/** Has a recycler's name, annotation and command, mounts a share of its own, and cannot be deleted. */
+const lookAlike = (metadata) =>
+  scrubber('Running', 'a/b', { metadata, spec: { ...onNode, volumes: [{ nfs: { server: 's', path: '/mine' } }] } });
 const forged = (changes) => scrubber('Succeeded', undefined, changes);
 const elsewhere = { claims: [wire.claim('c', { volumeName: 'other' })] };
 
@@ -222,6 +227,45 @@ test.each([
     'release',
   ],
   ['it became Retain in mid-scrub', orphan('Retain', nfs), scrubber('Running'), 'remove-recycler'],
+  ...[{}, held].flatMap((metadata) =>
+    [
+      ['is new', { status: { phase: 'Pending' } }, 'mark-available'],
+      ['has lost its claim', mine, 'release'],
+      ['is to be recycled', orphan('Recycle', nfs), 'start-recycler'],
+    ].map(([state, volume, expected]) => [
+      `it ${state}, beside a look-alike with ${JSON.stringify(metadata)}`,
+      volume,
+      lookAlike(metadata),
+      expected,
+    ]),
+  ),
+  ['it is retained, beside a look-alike', orphan('Retain', nfs), lookAlike(held), 'Retained'],
+  ['it is Available, beside a look-alike', { ...nfs, status: { phase: 'Available' } }, lookAlike(held), 'settled'],
+  ['it replaced a volume that is being scrubbed', orphan('Retain', nfs), lookAlike(), 'remove-recycler'],
+  [
+    'it has lost its claim, and a look-alike mounts it',
+    { ...mine, ...nfs },
+    scrubber('Running', 'a/b', { metadata: held, spec: onNode }),
+    'release',
+  ],
+  [
+    'it is new, and a deleted scrubber may still be erasing it',
+    { ...nfs, status: { phase: 'Pending' } },
+    scrubber('Running', 'a/b', { metadata: held, spec: onNode }),
+    'Recycling',
+  ],
+  [
+    'it is new, and a deleted scrubber was never scheduled',
+    { ...nfs, status: { phase: 'Pending' } },
+    scrubber('Pending', 'a/b', { metadata: held }),
+    'mark-available',
+  ],
+  [
+    'a finalizer holds its failed scrubber',
+    orphan('Recycle', { ...nfs, status: { phase: 'Failed' } }),
+    scrubber('Failed', undefined, { metadata: held, spec: onNode }),
+    'start-recycler',
+  ],
 ])('a volume, when %s', (_, volume, rest, expected) => {
   expect(outcome(decideVolume(viewOf({ volumes: [wire.volume('v', volume)], ...rest }), 'v', 0))).toBe(expected);
 });
