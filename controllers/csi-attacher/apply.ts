@@ -24,7 +24,7 @@ export interface Attacher {
   readonly slots: { readonly attach: Slots; readonly detach: Slots };
 }
 
-type CallAction = Extract<AttacherAction, { kind: 'publish' | 'unpublish' }>;
+type CallAction = Extract<AttacherAction, { kind: 'publish' | 'unpublish' | 'leave-old-node' }>;
 
 function errorStatus(attachment: CsiAttachment, error: unknown, now: number): Patch<WireAttachment>['status'] {
   const reported = { time: formatTime(now), message: messageOf(error) };
@@ -59,20 +59,19 @@ async function callDriver(attacher: Attacher, action: CallAction): Promise<void>
     const status = { attached: true, attachmentMetadata, attachError: null };
     await writeOutcome(attachments, attachment, () => ({ status }), 'status');
     attacher.lost.delete(attachment.uid);
-  } else {
-    await call('ControllerUnpublishVolume', { volumeId: target.volumeHandle, nodeId: target.nodeId, secrets }, source);
-    // The status matters only if another finalizer keeps the object.
-    const status = { attached: false, attachmentMetadata: null, attachError: null, detachError: null };
-    await writeOutcome(
-      attachments,
-      attachment,
-      (now) => (now.finalizers.length > 1 ? { status } : undefined),
-      'status',
-    );
-    await writeOutcome(attachments, attachment, ({ finalizers }) => ({
-      metadata: { finalizers: finalizers.filter((other) => other !== finalizer) },
-    }));
+    return;
   }
+  await call('ControllerUnpublishVolume', { volumeId: target.volumeHandle, nodeId: target.nodeId, secrets }, source);
+  if (action.kind === 'leave-old-node') {
+    await writeOutcome(attachments, attachment, () => ({ metadata: { annotations: { [NODE_ID]: action.newNodeId } } }));
+    return;
+  }
+  // The status matters only if another finalizer keeps the object.
+  const status = { attached: false, attachmentMetadata: null, attachError: null, detachError: null };
+  await writeOutcome(attachments, attachment, (now) => (now.finalizers.length > 1 ? { status } : undefined), 'status');
+  await writeOutcome(attachments, attachment, ({ finalizers }) => ({
+    metadata: { finalizers: finalizers.filter((other) => other !== finalizer) },
+  }));
 }
 
 export async function applyAction(

@@ -24,6 +24,7 @@ export type AttacherAction = {
   | { readonly kind: 'record'; readonly target: Target }
   | { readonly kind: 'publish'; readonly target: Target; readonly request: RequestOf<'ControllerPublishVolume'> }
   | { readonly kind: 'unpublish'; readonly target: Target }
+  | { readonly kind: 'leave-old-node'; readonly target: Target; readonly newNodeId: string }
   | { readonly kind: 'report'; readonly message: string }
 );
 
@@ -71,19 +72,25 @@ const notOnNode = (view: AttacherView, attachment: CsiAttachment): Outcome =>
 
 /**
  * The node plugin has registered under a new ID. That may be a new machine, or the same one after an upgrade of the
- * driver, with the volume still mounted. Unpublishing could pull it from a running pod, and publishing to the new ID
- * as well could give it two writers.
+ * driver. Publishing to the new ID as well as the old one could give the volume two writers.
  */
 function decideChangedId(view: AttacherView, attachment: CsiAttachment): Outcome | undefined {
   const { nodeName, nodeId, finalizers, attached } = attachment;
-  const registered = registeredNodeId(view, attachment);
-  if (!nodeId || !registered || registered === nodeId || !finalizers.includes(finalizerOf(view.driver)))
-    return undefined;
-  const ids = [nodeId, registered].map((id) => JSON.stringify(id));
+  const newNodeId = registeredNodeId(view, attachment);
+  if (!nodeId || !newNodeId || newNodeId === nodeId || !finalizers.includes(finalizerOf(view.driver))) return undefined;
+  if (!attached) {
+    // No kubelet mounts a volume before its attachment says attached, so unpublishing takes it from no pod. It is
+    // needed even after a clear refusal, since an earlier call with no answer may have reached the old machine.
+    const detach = decideDetach(view, attachment);
+    return detach.action?.kind === 'unpublish'
+      ? { action: { ...detach.action, kind: 'leave-old-node', newNodeId } }
+      : detach;
+  }
+  // The volume may be mounted, and unpublishing would pull it from a running pod.
+  const ids = [nodeId, newNodeId].map((id) => JSON.stringify(id));
   const message = `the ID of node ${nodeName} has changed from ${ids.join(' to ')}, and the volume stays published to the old one. To move it, stop its pods on that node, or delete this VolumeAttachment once nothing has it mounted`;
   const events = [warning(VOLUME_ATTACHMENTS, attachment, 'NodeIdChanged', message)];
-  if (attached) return { wait: { reason: 'NodeIdChanged', message }, events };
-  return { ...blocked(attachment, 'NodeIdChanged', message), events };
+  return { wait: { reason: 'NodeIdChanged', message }, events };
 }
 
 function decideDetach(view: AttacherView, attachment: CsiAttachment): Outcome {

@@ -202,6 +202,25 @@ describe('csi-attacher', () => {
     },
   );
 
+  scenario("moves an unfinished attach to the node's new ID, but only once the old ID has let go", async (w) => {
+    const [volume, node] = await Promise.all([w.disk('data'), registered(w)]);
+    const answerPublish = w.inject(volume, PUBLISH, { action: 'lose-reply', code: 'Unavailable' });
+    const answerUnpublish = w.inject(volume, UNPUBLISH, { action: 'fail', code: 'Internal', message: 'busy' });
+    const attachment = await request(w, volume, node);
+    await says(w, attachment, 'attachError', /Unavailable/);
+    await w.api.remove({ kind: 'CSINode', ...node });
+    await w.csiNode(node, [{ name: w.driver, nodeID: 'reborn' }]);
+    await says(w, attachment, 'attachError', /busy/);
+    answerPublish();
+    await w.called(volume, UNPUBLISH, 2);
+    const publishedTo = () => Object.keys(w.backend.volume(`${w.id}-data`).attached);
+    expect(publishedTo()).toEqual(['id-a']);
+    answerUnpublish();
+    await attached(w, attachment);
+    expect(publishedTo()).toEqual(['reborn']);
+    w.expectNoBreach();
+  });
+
   separately('attaches migrated and inline volumes', { name: 'ebs.csi.aws.com' }, [], async (w) => {
     const node = await registered(w);
     const named = (volumeHandle, name) => ({ metadata: { name }, spec: { csi: { driver: w.driver, volumeHandle } } });

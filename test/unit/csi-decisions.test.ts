@@ -161,8 +161,14 @@ describe('the attacher', () => {
     ),
   });
   const controllerRecord = { 'volume-controllers/attachment': '{"volume":"kubernetes.io/csi/d^h"}' };
+  const onOldId = {
+    finalizers,
+    annotations: { 'csi.alpha.kubernetes.io/node-id': 'old', 'volume-controllers/published': '{"volumeHandle":"h"}' },
+  };
 
   test.each([
+    [onOldId, 'leave-old-node h'],
+    [{ ...onOldId, attached: true }, 'NodeIdChanged'],
     [{ attacher: 'other' }, 'settled'],
     [{}, 'protect-volume'],
     [{ volume: { finalizers } }, 'record h'],
