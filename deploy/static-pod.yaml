@@ -15,7 +15,7 @@ spec:
     seccompProfile: { type: RuntimeDefault }
   containers:
     - name: controller
-      image: registry.example.com/volume-controllers:0.1.0
+      image: registry.example.com/volume-controllers:0.2.0
       args:
         - run
         - --kubeconfig=/etc/kubernetes/volume-controllers.conf

@@ -1,4 +1,4 @@
 import { writeFileSync } from 'node:fs';
-import { CHART_DATA, CHART_DATA_FILE } from './chart-data.ts';
+import { GENERATED } from './generated.ts';
 
-writeFileSync(CHART_DATA_FILE, `${JSON.stringify(CHART_DATA, undefined, 2)}\n`);
+for (const { file, actual, wanted } of GENERATED) if (actual !== wanted) writeFileSync(file, wanted);

@@ -1,3 +1,6 @@
+# Do not set this. The chart refuses values that lack it, which `helm upgrade --reuse-values` took from an older chart.
+valuesVersion: 2
+
 image:
   # No image is published: build the Dockerfile and name your copy here.
   repository: volume-controllers
@@ -18,8 +21,10 @@ fullnameOverride: ""
 controllers:
   attach-detach:
     enabled: true
-    # How long an unwanted volume stays on a NotReady node that may have it mounted, or `never`.
-    forceDetachTimeout: 6m
+    # How long an unwanted volume stays on a NotReady node that may have it mounted, or `never`. A duration applies to
+    # every driver, even one whose detach leaves the node writing. If empty, it is 6m for the drivers whose detach is
+    # known to cut the node off, and the other volumes wait until the node is fenced; see docs/safety.md.
+    forceDetachTimeout: ""
     # Passed as --unhealthy-node-threshold if set: a share of the nodes such as 0.55, or `off`.
     unhealthyNodeThreshold: ""
   pv-binder:

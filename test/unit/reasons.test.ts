@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { CHART_DATA, CHART_DATA_FILE } from '../../hack/chart-data.ts';
 import { REASONS } from '../../pkg/model/reasons.ts';
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
@@ -10,10 +9,6 @@ test('docs/reasons.md has each reason once, and marks those that label the gauge
   const documented = firstCells.flatMap((cell) => cell.match(/`\w+`( ●)?/g));
   const known = Object.entries(REASONS).map(([reason, { waits }]) => `\`${reason}\`${waits ? ' ●' : ''}`);
   expect(documented.sort()).toEqual(known.sort());
-});
-
-test("the chart's generated file is current; if not, run npm run generate", () => {
-  expect(JSON.parse(readFileSync(CHART_DATA_FILE, 'utf8'))).toEqual(CHART_DATA);
 });
 
 test('every released reason is still there', () => {

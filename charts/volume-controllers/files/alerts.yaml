@@ -60,6 +60,12 @@ rules:
     severity: warning
     summary: Pods with volumes are on a node that is NotReady.
     description: '{{ "Node {{ $labels.node }} is NotReady, and its {{ $value }} pods keep their volumes until it is back or fenced." }}'
+  - alert: VolumeWaitingForFence
+    expr: max by (node) (volume_controllers_awaiting_fence{ {{- $job -}} }) > 0
+    for: 2m
+    severity: critical
+    summary: Volumes cannot leave a NotReady node until it is fenced.
+    description: '{{ "A detach would not stop node {{ $labels.node }} writing to {{ $value }} volumes. Bring it back, or power it off and only then run: kubectl taint node {{ $labels.node }} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute" }}'
   - alert: VolumeAttachStuck
     expr: {{ $oldest }}{ {{- $job }},controller="attach-detach",reason=~"{{ join "|" $reasons.attach }}"}) > {{ $stuck }}
     for: 1m

@@ -3,7 +3,7 @@
 attach-detach:
   pods: [list, watch]
   persistentvolumeclaims: [list, watch]
-  persistentvolumes: [list, watch, get]
+  persistentvolumes: [list, watch, get, patch]
   nodes: [list, watch, get]
   nodes/status: [patch]
   volumeattachments.storage.k8s.io: [list, watch, get, create, patch, delete]

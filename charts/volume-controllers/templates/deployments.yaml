@@ -99,8 +99,9 @@ spec:
             {{- /* YAML reads a bare off as false. */}}
             - --unhealthy-node-threshold={{ kindIs "bool" $threshold | ternary "off" $threshold }}
             {{- end }}
-            {{- $timeout := (get $.Values.controllers "attach-detach").forceDetachTimeout }}
-            - {{ eq $timeout "never" | ternary "--disable-force-detach-on-timeout" (printf "--force-detach-timeout=%s" $timeout) }}
+            {{- with (get $.Values.controllers "attach-detach").forceDetachTimeout }}
+            - {{ eq . "never" | ternary "--disable-force-detach-on-timeout" (printf "--force-detach-timeout=%s" .) }}
+            {{- end }}
             {{- end }}
             {{- range $workload.extraArgs }}
             - {{ quote . }}

@@ -42,6 +42,12 @@
 {{- end }}
 {{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $rules) $own) }}
 
+{{- if and ($.Values.failover).enabled (has "attach-detach" $workload.controllers) }}
+{{- $rule := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "list" "watch") }}
+{{- $name := printf "%s-node-leases" (include "volume-controllers.fullname" $) }}
+{{- include "volume-controllers.grant" (merge (dict "name" $name "namespace" "kube-node-lease" "rules" (list $rule)) $own) }}
+{{- end }}
+
 {{- if not $dryRun }}
 {{- include "volume-controllers.grant" (merge (dict "rules" (list (include "volume-controllers.leaseRule" $leases | fromYaml))) $own) }}
 

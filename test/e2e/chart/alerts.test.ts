@@ -30,6 +30,7 @@ const requests = (code, values) => series('rest_client_requests_total', { code, 
 const forced = (values) =>
   series('attach_detach_controller_attachdetach_controller_forced_detaches', { reason: 'timeout' }, values);
 const onDeadNode = (values) => series('volume_controllers_pods_on_not_ready_nodes', { node: 'a' }, values);
+const awaitingFence = (node, values) => series('volume_controllers_awaiting_fence', { node }, values);
 const foreign = (values) => series('volume_controllers_foreign_writes_total', { controller: 'expand' }, values);
 const divergent = (values) =>
   series('volume_controllers_dry_run_divergent', { controller: 'pv-binder', action: 'bind' }, values);
@@ -53,6 +54,8 @@ const CASES = {
     ['attaches take five minutes each', [attachment('Attaching', '300x30')]],
     ['a node has just died under its pods', [onDeadNode('_x27 3x3')], 'VolumeNodeNotReady'],
     ['a node is NotReady for a minute', [onDeadNode('_x29 3 3')]],
+    ['only a fence will free a volume', [awaitingFence('a', '_x27 1x3')], 'VolumeWaitingForFence'],
+    ['the node has been fenced', [awaitingFence('a', '1x20 stale'), awaitingFence('', '0x30')]],
     ['a detach fails', [attachment('DetachFailed')], 'VolumeDetachStuck'],
     ['a node does not unmount', [attachment('WaitingForUnmount')], 'VolumeDetachStuck'],
     ['a running pod keeps its volume', [attachment('HeldByPod')]],

@@ -148,14 +148,13 @@ describe("a platform's values", () => {
   });
 });
 
-it('`helm upgrade --reuse-values` from 0.1.0, which has none of the newer keys, gets their defaults', async (t) => {
+it('`helm upgrade --reuse-values` from 0.1.0 is refused, since its default timeout would apply to every driver', async (t) => {
   const chart = mkdtempSync(join(tmpdir(), 'chart-'));
   t.after(() => rmSync(chart, { recursive: true }));
   cpSync(CHART, chart, { recursive: true });
   cpSync('test/integration/compatibility/v1/values.yaml', join(chart, 'values.yaml'));
-  // The Job is named after the values.
-  const comparable = (objects) => objects.filter(({ kind }) => kind !== 'Job');
-  assert.deepEqual(comparable(await render(MONITORING, { chart })), comparable(await render(MONITORING)));
+  for (const helm of [process.env.HELM_3, process.env.HELM_4])
+    await assert.rejects(render({}, { chart, helm }), /upgrade with --reset-then-reuse-values/);
 });
 
 it('the release script names what is wrong with its arguments', async () => {

@@ -83,3 +83,12 @@ it("the binder may write pods only in the recyclers' namespaces", async () => {
   assert.deepEqual(podWrites(live), ['create pods in default', 'delete pods in default']);
   assert.deepEqual(podWrites(await render({ controllers: { 'pv-binder': { recyclerNamespaces: [] } } })), []);
 });
+
+it("failover may read the kubelets' Leases", async () => {
+  const onNodeLeases = (objects) => rightsOf(objects, 'attach-detach').filter((right) => /kube-node-lease/.test(right));
+  assert.deepEqual(onNodeLeases(live), []);
+  assert.deepEqual(
+    onNodeLeases(await render({ failover: { enabled: true } })),
+    ['get', 'list', 'watch'].map((verb) => `${verb} leases in kube-node-lease`),
+  );
+});

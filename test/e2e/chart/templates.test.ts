@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
-import { load } from 'js-yaml';
 import manifest from '../../../package.json' with { type: 'json' };
 import { CHART, COMMANDS, RELEASE } from '../commands.ts';
 import { MONITORING, PROTECTION_AND_EPHEMERAL, ofKind, render } from '../render.ts';
@@ -99,6 +98,15 @@ describe('the chart', () => {
     assert.deepEqual(args.slice(-3), ['--disable-force-detach-on-timeout', '--a', '--b']);
   });
 
+  it('passes a force-detach timeout only when one is given', async () => {
+    const flags = async (own) =>
+      (await deployments({ controllers: { 'attach-detach': own } }))['attach-detach'].args.filter((flag) =>
+        flag.includes('force-detach'),
+      );
+    assert.deepEqual(await flags({}), []);
+    assert.deepEqual(await flags({ forceDetachTimeout: '6m' }), ['--force-detach-timeout=6m']);
+  });
+
   it('has no hook, budget or second replica in a dry run, and no preflight when told so', async () => {
     const dry = await render({ dryRun: on });
     assert.deepEqual(ofKind(dry, 'Job', 'Pod', 'PodDisruptionBudget'), []);
@@ -146,10 +154,9 @@ describe('the chart', () => {
     assert.equal(new Set(names).size, names.length);
   });
 
-  it("has the package's version", () => {
-    const { version, appVersion } = load(readFileSync(`${CHART}/Chart.yaml`, 'utf8'));
-    assert.deepEqual([version, appVersion], [manifest.version, manifest.version]);
-    assert.ok(COMMANDS.build.includes(`:${version}"`));
+  it("runs the image of the package's version", async () => {
+    for (const { containers } of podSpecs(await render()))
+      assert.equal(containers[0].image, `volume-controllers:${manifest.version}`);
   });
 });
 
