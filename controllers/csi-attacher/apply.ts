@@ -3,9 +3,11 @@ import type { Call } from '../../pkg/csi/driver.ts';
 import { CODES, CsiError } from '../../pkg/csi/errors.ts';
 import { writeOutcome } from '../../pkg/csi/outcome.ts';
 import { readSecrets } from '../../pkg/csi/secrets.ts';
+import { isRefused } from '../../pkg/kube/errors.ts';
 import type { CsiVolume } from '../../pkg/model/csi-volume.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { formatTime } from '../../pkg/model/meta.ts';
+import { ATTACHMENT_RECORD, SAFE_TO_DETACH } from '../../pkg/model/names.ts';
 import type { Patch } from '../../pkg/model/patch.ts';
 import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import type { WireAttachment } from '../../pkg/model/wire.ts';
@@ -21,6 +23,7 @@ export interface Attacher {
   readonly attachments: CachedClient<CsiAttachment>;
   readonly volumes: CachedClient<CsiVolume>;
   readonly lost: Set<string>;
+  readonly unrecorded: Set<string>;
   readonly slots: { readonly attach: Slots; readonly detach: Slots };
 }
 
@@ -46,6 +49,22 @@ async function reportFailure({ context, attachments }: Attacher, attachment: Csi
     );
 }
 
+/** A policy against unknown annotations also refuses every update of an object that already has one. */
+const WITHOUT_OUR_ANNOTATIONS = { [PUBLISHED]: null, [ATTACHMENT_RECORD]: null, [SAFE_TO_DETACH]: null };
+
+/** Our annotations are only hints, so a write that admission refuses is repeated without them. */
+async function despiteAdmission(
+  { attachments, unrecorded }: Attacher,
+  { name, uid }: CsiAttachment,
+  write: (annotations: Partial<typeof WITHOUT_OUR_ANNOTATIONS>) => Promise<unknown>,
+): Promise<void> {
+  await write({}).catch(async (error: unknown) => {
+    if (!isRefused(error)) throw error;
+    await write(WITHOUT_OUR_ANNOTATIONS);
+    if (attachments.get(name)?.uid === uid) unrecorded.add(uid);
+  });
+}
+
 async function callDriver(attacher: Attacher, action: CallAction): Promise<void> {
   const { context, call, attachments, finalizer } = attacher;
   const { attachment, target } = action;
@@ -63,15 +82,20 @@ async function callDriver(attacher: Attacher, action: CallAction): Promise<void>
   }
   await call('ControllerUnpublishVolume', { volumeId: target.volumeHandle, nodeId: target.nodeId, secrets }, source);
   if (action.kind === 'leave-old-node') {
-    await writeOutcome(attachments, attachment, () => ({ metadata: { annotations: { [NODE_ID]: action.newNodeId } } }));
-    return;
+    return despiteAdmission(attacher, attachment, (removed) =>
+      writeOutcome(attachments, attachment, () => ({
+        metadata: { annotations: { [NODE_ID]: action.newNodeId, ...removed } },
+      })),
+    );
   }
   // The status matters only if another finalizer keeps the object.
   const status = { attached: false, attachmentMetadata: null, attachError: null, detachError: null };
   await writeOutcome(attachments, attachment, (now) => (now.finalizers.length > 1 ? { status } : undefined), 'status');
-  await writeOutcome(attachments, attachment, ({ finalizers }) => ({
-    metadata: { finalizers: finalizers.filter((other) => other !== finalizer) },
-  }));
+  await despiteAdmission(attacher, attachment, (annotations) =>
+    writeOutcome(attachments, attachment, ({ finalizers }) => ({
+      metadata: { annotations, finalizers: finalizers.filter((other) => other !== finalizer) },
+    })),
+  );
 }
 
 export async function applyAction(
@@ -96,7 +120,9 @@ export async function applyAction(
       const { nodeId, ...published } = action.target;
       const finalizers = [...new Set([...attachment.finalizers, finalizer])];
       const annotations = { [NODE_ID]: nodeId, [PUBLISHED]: JSON.stringify(published) };
-      return attachments.patch(attachment, { metadata: { finalizers, annotations } });
+      return despiteAdmission(attacher, attachment, (removed) =>
+        attachments.patch(attachment, { metadata: { finalizers, annotations: { ...annotations, ...removed } } }),
+      );
     }
     default:
       try {

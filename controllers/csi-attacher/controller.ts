@@ -46,13 +46,14 @@ function start(context: Context, driver: Driver, options: AttacherOptions): void
     attachments: context.cachedClient(CsiAttachments),
     volumes: context.cachedClient(CsiVolumes),
     lost: new Set(),
+    unrecorded: new Set(),
     slots: { attach: new Slots(workers, clock), detach: new Slots(workers, clock) },
   };
-  const { attachments, volumes, lost, finalizer } = attacher;
+  const { attachments, volumes, lost, unrecorded, finalizer } = attacher;
   const csiNodes = context.cachedClient(CsiNodes);
   const view = (): AttacherView => {
-    const { name, capabilities } = driver;
-    return { driver: name, capabilities: capabilities.controller, defaultFsType, attachments, volumes, csiNodes, lost };
+    const capabilities = driver.capabilities.controller;
+    return { driver: driver.name, capabilities, defaultFsType, attachments, volumes, csiNodes, lost, unrecorded };
   };
   const loop = context.loop<AttacherAction>({
     name: QUEUE,
@@ -74,6 +75,7 @@ function start(context: Context, driver: Driver, options: AttacherOptions): void
     if (attachment.driver === driver.name) loop.add(attachment.name);
     if (after) return;
     lost.delete(attachment.uid);
+    unrecorded.delete(attachment.uid);
     if (attachment.volumeName) volumeLoop.add(attachment.volumeName);
   });
   volumes.onChange((volume) => {

@@ -67,6 +67,9 @@ export function identify(view: AttacherView, attachment: CsiAttachment): Publish
 export const registeredNodeId = (view: AttacherView, { nodeName }: CsiAttachment): string | undefined =>
   view.csiNodes.get(nodeName)?.nodeIds.get(view.driver);
 
+const needsRecord = (view: AttacherView, { uid, published }: CsiAttachment): boolean =>
+  !published && !view.unrecorded.has(uid);
+
 const notOnNode = (view: AttacherView, attachment: CsiAttachment): Outcome =>
   blocked(attachment, 'DriverNotOnNode', `CSINode ${attachment.nodeName} does not contain driver ${view.driver}`);
 
@@ -143,7 +146,7 @@ function decideAttach(view: AttacherView, attachment: CsiAttachment): Outcome {
     return { action: { ...base, kind: 'protect-volume', volume } };
   const held = attachment.finalizers.includes(finalizer);
   const target = { ...published, nodeId };
-  if (!held || attachment.nodeId !== nodeId || !attachment.published)
+  if (!held || attachment.nodeId !== nodeId || needsRecord(view, attachment))
     return { action: { ...base, kind: 'record', target } };
   return { action: { ...base, kind: 'publish', target, request: { ...request, nodeId } } };
 }
@@ -159,7 +162,7 @@ export function decideAttachment(view: AttacherView, name: string): Outcome {
   const changedId = decideChangedId(view, attachment);
   if (!attachment.attached || view.lost.has(attachment.uid)) return changedId ?? decideAttach(view, attachment);
   // One that the sidecar attached gets its record while its volume is still there to read.
-  const published = attachment.published ? undefined : identify(view, attachment);
+  const published = needsRecord(view, attachment) ? identify(view, attachment) : undefined;
   const nodeId = attachment.nodeId ?? registeredNodeId(view, attachment);
   if (!published || !nodeId) return changedId ?? SETTLED;
   return { action: { ...base, kind: 'record', bookkeeping: true, target: { ...published, nodeId } } };

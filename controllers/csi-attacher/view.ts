@@ -57,4 +57,6 @@ export interface AttacherView {
   readonly csiNodes: Reader<CsiNode>;
   /** UIDs of attachments that say attached, and that the driver does not list as published. */
   readonly lost: ReadonlySet<string>;
+  /** UIDs of attachments on which admission refused the `published` annotation. They are attached without it. */
+  readonly unrecorded: ReadonlySet<string>;
 }

@@ -1,5 +1,5 @@
 import type { CachedClient } from '../../pkg/cache/cached-client.ts';
-import { isConflict, isNotFound, isUncertain } from '../../pkg/kube/errors.ts';
+import { isConflict, isNotFound, isRefused, isUncertain } from '../../pkg/kube/errors.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { normal, warning, type Recorder } from '../../pkg/model/decision.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
@@ -16,7 +16,7 @@ import type { VolumeAction } from './actions.ts';
 import type { AssumeCache } from './assume-cache.ts';
 import type { ClaimAction } from './decide-claim.ts';
 import type { BinderMetrics } from './metrics.ts';
-import { recyclerPod, type Recyclers } from './recycler-pod.ts';
+import { recyclerPod, withJobInEnv, type Recyclers } from './recycler-pod.ts';
 import type { RecyclerRuns } from './recycler-runs.ts';
 
 export interface BinderTools {
@@ -125,7 +125,11 @@ async function startRecycler(
   const wire = await volumes.refresh<WireVolume>(volume.name);
   if (!wire || !stillWanted() || volumes.get(volume.name)?.resourceVersion !== volume.resourceVersion) return;
   const pod = recyclerPod(wire, job, recyclers, (key) => pods.get(key) !== undefined);
-  const made = await pods.create(pod).catch(async (error: unknown) => {
+  const creation = pods.create(pod).catch((error: unknown) => {
+    if (!isRefused(error) || !stillWanted()) throw error;
+    return pods.create(withJobInEnv(pod));
+  });
+  const made = await creation.catch(async (error: unknown) => {
     if (!isConflict(error) && !isUncertain(error) && volume.phase !== 'Failed') {
       const message = `Recycle failed: ${messageOf(error)}`;
       await setPhase(volumes, volume, 'Failed', message);

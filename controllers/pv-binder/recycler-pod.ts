@@ -1,5 +1,5 @@
 import { keyOf } from '../../pkg/model/meta.ts';
-import { RECYCLES } from '../../pkg/model/names.ts';
+import { RECYCLES, RECYCLES_ENV } from '../../pkg/model/names.ts';
 import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
 import { storageOf, toBytes, ZERO } from '../../pkg/model/quantity.ts';
 import type { WirePod, WireVolume } from '../../pkg/model/wire.ts';
@@ -67,4 +67,14 @@ export function recyclerPod(
       volumes: [{ name: first?.name ?? 'vol', ...source }, ...others],
     },
   };
+}
+
+/** The same pod for a cluster whose admission refuses our annotation. It names its job in its environment instead. */
+export function withJobInEnv({ metadata, spec }: WirePod): WirePod {
+  const { [RECYCLES]: value, ...annotations } = metadata?.annotations ?? {};
+  const containers = (spec?.containers ?? []).map((container) => ({
+    ...container,
+    env: [...(container.env ?? []), { name: RECYCLES_ENV, value }],
+  }));
+  return { metadata: { ...metadata, annotations }, spec: { ...spec, containers } };
 }

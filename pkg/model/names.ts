@@ -31,6 +31,8 @@ export const ATTACHMENT_RECORD = 'volume-controllers/attachment';
 export const NODE_RECORDS = 'volume-controllers/attachments';
 export const LEADER_SETTINGS = 'volume-controllers/settings';
 export const RECYCLES = 'volume-controllers/recycles';
+/** The environment variable that stands in for that annotation where admission refuses it. */
+export const RECYCLES_ENV = 'VOLUME_CONTROLLERS_RECYCLES';
 
 /** The field manager and user agent of every write. */
 export const PRODUCT = 'volume-controllers';

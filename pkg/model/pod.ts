@@ -4,7 +4,7 @@ import { failoverMarkOf, type FailoverMark } from './failover-mark.ts';
 import { inlineCsiSpecOf } from './in-tree.ts';
 import { internText, trimmed } from './intern.ts';
 import { keyOf, metaOf, timeOf, type ProjectionOf } from './meta.ts';
-import { RECYCLES } from './names.ts';
+import { RECYCLES, RECYCLES_ENV } from './names.ts';
 import type { WirePod, WirePodVolume, WireVolumeSpec } from './wire.ts';
 
 export const RECYCLER_PREFIX = 'recycler-for-';
@@ -118,9 +118,10 @@ function recyclerDetailsOf(wire: WirePod): RecyclerDetails | undefined {
   const { metadata, spec, status } = wire;
   if (!metadata?.name?.startsWith(RECYCLER_PREFIX)) return undefined;
   const name = metadata.generateName?.replace(/-$/, '') ?? metadata.name;
+  const jobInEnv = spec?.containers.flatMap(({ env = [] }) => env).find((each) => each.name === RECYCLES_ENV)?.value;
   return {
     volumeName: name.slice(RECYCLER_PREFIX.length),
-    job: metadata.annotations?.[RECYCLES] ?? '',
+    job: metadata.annotations?.[RECYCLES] ?? jobInEnv ?? '',
     path: recyclablePathOf(spec?.volumes?.[0] ?? {}),
     command: commandOf(wire),
     message: status?.message ?? '',

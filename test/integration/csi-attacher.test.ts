@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { sha256 } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { startRig, useRig } from '../csi/harness.ts';
+import { lacksAnnotation, refuse } from '../support/admission.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually, inParallel, range } from '../support/wait.ts';
 
@@ -219,6 +220,29 @@ describe('csi-attacher', () => {
     await attached(w, attachment);
     expect(publishedTo()).toEqual(['reborn']);
     w.expectNoBreach();
+  });
+
+  scenario('attaches and detaches although admission refuses its annotation', async (w) => {
+    const annotation = 'volume-controllers/published';
+    const spec = { attacher: 'nobody', nodeName: `${w.id}-a`, source: { persistentVolumeName: 'none' } };
+    const probe = await w.api.create({ kind: 'VolumeAttachment', metadata: { name: w.id }, spec });
+    await refuse(w, 'volumeattachments', lacksAnnotation(`object.spec.nodeName == '${w.id}-a'`, annotation), () =>
+      w.api.patch(probe, { metadata: { annotations: { [annotation]: '' } } }),
+    );
+    const { attachment } = await attach(w);
+    expect(attachment.metadata.annotations).toEqual({ 'csi.alpha.kubernetes.io/node-id': 'id-a' });
+    await detach(w, attachment);
+    expect(w.backend.volume(`${w.id}-data`).attached).toEqual({});
+  });
+
+  scenario('detaches although admission has begun to refuse the annotation that it wrote earlier', async (w) => {
+    const { attachment } = await attach(w);
+    const rule = lacksAnnotation(`object.spec.nodeName == '${w.id}-a'`, 'volume-controllers/published');
+    let probes = 0;
+    await refuse(w, 'volumeattachments', rule, () =>
+      w.api.patch(attachment, { metadata: { labels: { probe: `${++probes}` } } }),
+    );
+    await detach(w, attachment);
   });
 
   separately('attaches migrated and inline volumes', { name: 'ebs.csi.aws.com' }, [], async (w) => {

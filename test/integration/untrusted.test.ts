@@ -1,4 +1,5 @@
 import { expect } from '@jest/globals';
+import { lacksAnnotation, refuse } from '../support/admission.ts';
 import { cli } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually, range } from '../support/wait.ts';
@@ -12,24 +13,18 @@ const iscsi = (w, name) => ({
 });
 const diskOf = ({ iscsi: { targetPortal, iqn, lun } }) => `kubernetes.io/iscsi/${targetPortal}:${iqn}:${lun}`;
 
-/** Resolves when the server refuses `attempt`, which a policy makes it do for objects that fail `expression`. */
-async function refuse(w, resource, expression, attempt) {
-  const resourceRules = [{ apiGroups: ['*'], apiVersions: ['*'], operations: ['UPDATE'], resources: [resource] }];
-  const spec = { matchConstraints: { resourceRules }, validations: [{ expression, message: 'not this one' }] };
-  const metadata = { name: w.id };
-  await w.api.create({ kind: 'ValidatingAdmissionPolicy', metadata, spec });
-  await w.api.create({
-    kind: 'ValidatingAdmissionPolicyBinding',
-    metadata,
-    spec: { policyName: w.id, validationActions: ['Deny'] },
-  });
-  await eventually('the policy is in force', () =>
-    attempt().then(
-      () => false,
-      ({ status }) => status === 422,
-    ),
-  );
-}
+scenario('a volume is recycled although admission refuses the annotation of its recycler', async (w) => {
+  const { volume, claim } = await w.bound('data', { source: NFS, persistentVolumeReclaimPolicy: 'Recycle' });
+  const recycler = { kind: 'Pod', metadata: { namespace: 'default', name: `recycler-for-${volume.metadata.name}` } };
+  const annotation = 'volume-controllers/recycles';
+  let probes = 0;
+  const probe = () => w.pod(`${w.id}-${++probes}`, undefined, [], { metadata: { annotations: { [annotation]: 'a' } } });
+  await refuse(w, 'pods', lacksAnnotation(`object.metadata.name.contains('${w.id}-')`, annotation), probe, ['CREATE']);
+  await w.api.remove(claim);
+  await w.api.patchStatus(await w.reaches(recycler, 'Pending'), { phase: 'Succeeded' });
+  await w.reaches(volume, 'Available');
+  await w.gone(recycler);
+});
 
 scenario("a pod with a recycler's name and annotation is left alone, and is not taken for the recycler", async (w) => {
   const { volume, claim } = await w.bound('data', { source: NFS, persistentVolumeReclaimPolicy: 'Recycle' });

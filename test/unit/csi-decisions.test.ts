@@ -153,6 +153,7 @@ describe('the attacher', () => {
     driver: 'd',
     capabilities: new Set(capabilities),
     lost: new Set(),
+    unrecorded: new Set(),
     volumes: storeOf(CsiVolumes, volume && volumeOf(volume)),
     csiNodes: storeOf(CsiNodes, wire.csiNode('n', { drivers: [{ name: 'd', nodeID: 'id' }] })),
     attachments: storeOf(
