@@ -5,8 +5,8 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** Lowest first. A folder of pkg/ may import only those before it, so there is no cycle between folders. */
-const PKG_LAYERS = ['model', 'time', 'observability', 'kube', 'cache', 'runtime', 'csi', 'kcm', 'sandbox'];
-/** The files of a controller that decide and explain. They may import only pkg/model and each other. */
+const PKG_LAYERS = ['model', 'findings', 'time', 'observability', 'kube', 'cache', 'runtime', 'csi', 'kcm', 'sandbox'];
+/** The files of a controller that decide and explain. They may import only pkg/model, pkg/findings and each other. */
 const PURE_FILES = 'decide* explain* actions view facts desired-state node-state inherited match library'.split(' ');
 
 const upwards = (...folders) => ({
@@ -21,8 +21,8 @@ const CLIENT_NODE = {
 const RETRY = { regex: '^ts-retry-promise', message: 'Use pkg/time/retry.ts.' };
 const OTHER_CONTROLLER = { regex: '^\\.\\./[a-z]', message: 'Controllers do not import each other.' };
 const NOT_PURE = {
-  regex: `^(?!\\.\\./\\.\\./pkg/model/|\\./(${PURE_FILES.join('|').replaceAll('*', '.*')})\\.ts$)`,
-  message: 'Decisions only read: they import pkg/model and each other.',
+  regex: `^(?!\\.\\./\\.\\./pkg/(model|findings)/|\\./(${PURE_FILES.join('|').replaceAll('*', '.*')})\\.ts$)`,
+  message: 'Decisions only read: they import pkg/model, pkg/findings and each other.',
 };
 const forbid = (files, patterns, ignores = []) => ({
   files: [files],

@@ -1,6 +1,6 @@
 import { renderJson, renderText, type Report } from '../controllers/diagnosis/report.ts';
 import type { GivenSettings } from '../controllers/diagnosis/snapshot.ts';
-import { blocks } from '../pkg/model/finding.ts';
+import { blocks } from '../pkg/findings/finding.ts';
 import { connect, CONNECTION_FLAGS, type Connection } from './connect.ts';
 import { oneOf, readFlags, type Arguments, type FlagTable } from './flags.ts';
 import { detachSettings, FAILOVER_FLAGS } from './run/core-flags.ts';

@@ -1,9 +1,9 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { heldBy } from '../../pkg/model/finalizers.ts';
-import { refOf, type Blame } from '../../pkg/model/finding.ts';
+import { heldBy } from '../../pkg/findings/finalizers.ts';
+import { refOf, type Blame } from '../../pkg/findings/finding.ts';
 import { ATTACHER_FINALIZER } from '../../pkg/model/names.ts';
-import { checkNodePlugin } from '../../pkg/model/remedies.ts';
-import { didYouMean } from '../../pkg/model/spelling.ts';
+import { checkNodePlugin } from '../../pkg/findings/remedies.ts';
+import { didYouMean } from '../../pkg/findings/spelling.ts';
 import type { AttachSnapshot } from './view.ts';
 
 /** Where the component that is waited for is not the one at fault. */

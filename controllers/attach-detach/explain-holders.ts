@@ -1,8 +1,8 @@
 import { isNamedFor, type Attachment } from '../../pkg/model/attachment.ts';
 import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
-import { refOf, type Finding } from '../../pkg/model/finding.ts';
+import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { attachmentsByVolume, volumesByDisk } from '../../pkg/model/indexes.ts';
-import { ADMIN } from '../../pkg/model/remedies.ts';
+import { ADMIN } from '../../pkg/findings/remedies.ts';
 import { attachmentsByDisk, type AttachSnapshot } from './view.ts';
 
 const nodesWithUnidentified = new WeakMap<AttachSnapshot, readonly string[]>();

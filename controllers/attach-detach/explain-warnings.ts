@@ -1,8 +1,8 @@
-import { aboutPod, refOf, type Finding } from '../../pkg/model/finding.ts';
+import { aboutPod, refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { FORCE_DETACH_AFTER } from '../../pkg/model/names.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
-import { ADMIN, describe, on } from '../../pkg/model/remedies.ts';
+import { ADMIN, describe, on } from '../../pkg/findings/remedies.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { decidePolicy, decideUnsupported, whyUnsupported } from './decide-warnings.ts';

@@ -1,11 +1,19 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
-import { refOf, someOf, withBlame, type Advice, type Blame, type Finding, type Ref } from '../../pkg/model/finding.ts';
+import {
+  refOf,
+  someOf,
+  withBlame,
+  type Advice,
+  type Blame,
+  type Finding,
+  type Ref,
+} from '../../pkg/findings/finding.ts';
 import { volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SAFE_TO_DETACH } from '../../pkg/model/names.ts';
-import * as remedy from '../../pkg/model/remedies.ts';
+import * as remedy from '../../pkg/findings/remedies.ts';
 import type { AttachDecision, AttachWaitReason } from './actions.ts';
 import { decideUnidentified } from './decide-warnings.ts';
 import { decideVolumeOnNode } from './decide.ts';

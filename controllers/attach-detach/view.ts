@@ -4,7 +4,7 @@ import type { DetachView } from '../../pkg/model/detach-view.ts';
 import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import type { Index } from '../../pkg/model/reader.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 
 /** One disk on one node: the unit of every attach-detach decision. */
 export interface VolumeOnNode {

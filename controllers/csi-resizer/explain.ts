@@ -1,12 +1,12 @@
 import { conditionOf, RESIZE_CONDITIONS } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
-import { lastWarning } from '../../pkg/model/details.ts';
-import { refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import { lastWarning } from '../../pkg/findings/details.ts';
+import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, timeOf } from '../../pkg/model/meta.ts';
-import { ADMIN, checkDriver, describe, mergePatch, on, OWNER } from '../../pkg/model/remedies.ts';
+import { ADMIN, checkDriver, describe, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
 import { hasLeftoverNodeStatus, isWithNode, resizeOf, resizeWaitReason } from '../../pkg/model/resize.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { decideModify } from './decide-modify.ts';
 import { decideResize, type ResizeWaitReason } from './decide-resize.ts';
 import type { ResizerView } from './view.ts';

@@ -1,4 +1,4 @@
-import type { Finding } from '../../pkg/model/finding.ts';
+import type { Finding } from '../../pkg/findings/finding.ts';
 import { policyFindings, unsupportedVolumeFindings } from '../attach-detach/explain-warnings.ts';
 import { attachmentFindings } from '../attach-detach/explain.ts';
 import { failoverPolicyFindings } from '../failover/explain.ts';

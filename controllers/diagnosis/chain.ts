@@ -1,11 +1,11 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
-import type { DetailedPod } from '../../pkg/model/details.ts';
+import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
-import { refOf, type Ref, type RefKind } from '../../pkg/model/finding.ts';
+import { refOf, type Ref, type RefKind } from '../../pkg/findings/finding.ts';
 import { attachmentsByNode, attachmentsByVolume, podsByClaim, podsByNode } from '../../pkg/model/indexes.ts';
 import { compareText, keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
-import type { Owner } from '../../pkg/model/owners.ts';
+import type { Owner } from '../../pkg/findings/owners.ts';
 import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
 import { inTreeAttachablesOf } from '../attach-detach/view.ts';

@@ -1,13 +1,13 @@
 import type { Claim } from '../../pkg/model/claim.ts';
-import type { DetailedPod } from '../../pkg/model/details.ts';
+import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { isInTreeAttachable } from '../../pkg/model/disk.ts';
-import { blocks, type Finding } from '../../pkg/model/finding.ts';
+import { blocks, type Finding } from '../../pkg/findings/finding.ts';
 import { attachmentsByNode, attachmentsByVolume, podsByClaim, podsByNode } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
 import { traitsOf } from '../../pkg/model/reasons.ts';
-import { controllerActor } from '../../pkg/model/remedies.ts';
+import { controllerActor } from '../../pkg/findings/remedies.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { volumesOfPod } from '../attach-detach/desired-state.ts';
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';

@@ -2,7 +2,7 @@ import { readEvidence, weLead, Writes } from '../../pkg/kcm/evidence.ts';
 import { upstreamFindings } from '../../pkg/kcm/findings.ts';
 import { EXCLUSIVE_CONTROLLERS } from '../../pkg/kcm/names.ts';
 import type { Client } from '../../pkg/kube/client.ts';
-import { blocks, findingId, worstFirst, type Finding } from '../../pkg/model/finding.ts';
+import { blocks, findingId, worstFirst, type Finding } from '../../pkg/findings/finding.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { sleep } from '../../pkg/time/waiting.ts';
 import { audit } from './audit.ts';

@@ -1,5 +1,5 @@
 import type { Client } from '../../pkg/kube/client.ts';
-import { worstFirst, type Finding } from '../../pkg/model/finding.ts';
+import { worstFirst, type Finding } from '../../pkg/findings/finding.ts';
 import { systemClock } from '../../pkg/time/clock.ts';
 import { chainOf } from './chain.ts';
 import { diagnose } from './diagnose.ts';

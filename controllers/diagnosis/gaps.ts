@@ -1,6 +1,6 @@
 import { splitKey } from '../../pkg/model/meta.ts';
-import { CLUSTER, type Finding } from '../../pkg/model/finding.ts';
-import { ADMIN, on } from '../../pkg/model/remedies.ts';
+import { CLUSTER, type Finding } from '../../pkg/findings/finding.ts';
+import { ADMIN, on } from '../../pkg/findings/remedies.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** What the snapshot lacks, so that silence is not taken for health. */

@@ -1,5 +1,5 @@
 import { keyOf } from '../../pkg/model/meta.ts';
-import { refId, severityOf, someOf, worstFirst, type Finding } from '../../pkg/model/finding.ts';
+import { refId, severityOf, someOf, worstFirst, type Finding } from '../../pkg/findings/finding.ts';
 
 /** Makes one finding of those that have one reason and one cause: a dead node, and not each of its pods. */
 export function groupByCause(findings: readonly Finding[]): Finding[] {

@@ -1,10 +1,10 @@
-import type { ContainerState, Mount } from '../../pkg/model/containers.ts';
-import { warningsAbout, type DetailedPod, type Warning } from '../../pkg/model/details.ts';
+import type { ContainerState, Mount } from '../../pkg/findings/containers.ts';
+import { warningsAbout, type DetailedPod, type Warning } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
-import { aboutPod, refOf, withBlame, type Finding } from '../../pkg/model/finding.ts';
+import { aboutPod, refOf, withBlame, type Finding } from '../../pkg/findings/finding.ts';
 import { splitKey } from '../../pkg/model/meta.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
-import { describe, on, OWNER, podsOnNode } from '../../pkg/model/remedies.ts';
+import { describe, on, OWNER, podsOnNode } from '../../pkg/findings/remedies.ts';
 import { missingPluginBlame } from '../attach-detach/explain-blame.ts';
 import { driversOfPod } from './node-findings.ts';
 import type { Snapshot } from './snapshot.ts';

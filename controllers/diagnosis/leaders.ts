@@ -1,9 +1,9 @@
 import { UPSTREAM_NAMES } from '../../pkg/kcm/names.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
-import { CLUSTER, withBlame, type Finding } from '../../pkg/model/finding.ts';
+import { CLUSTER, withBlame, type Finding } from '../../pkg/findings/finding.ts';
 import type { LeaderLease, LeaderSettings } from '../../pkg/model/leader-lease.ts';
 import type { Index } from '../../pkg/model/reader.ts';
-import { ADMIN, controllerActor } from '../../pkg/model/remedies.ts';
+import { ADMIN, controllerActor } from '../../pkg/findings/remedies.ts';
 import { ownLease } from '../../pkg/runtime/controller.ts';
 import type { Snapshot } from './snapshot.ts';
 

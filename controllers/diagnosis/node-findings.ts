@@ -1,9 +1,9 @@
-import type { DetailedNode, DetailedPod } from '../../pkg/model/details.ts';
+import type { DetailedNode, DetailedPod } from '../../pkg/findings/details.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
-import { aboutPod, refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import { aboutPod, refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { OUT_OF_SERVICE } from '../../pkg/model/names.ts';
-import { ADMIN, checkNodePlugin, describe, fence, on, OWNER } from '../../pkg/model/remedies.ts';
-import { didYouMean } from '../../pkg/model/spelling.ts';
+import { ADMIN, checkNodePlugin, describe, fence, on, OWNER } from '../../pkg/findings/remedies.ts';
+import { didYouMean } from '../../pkg/findings/spelling.ts';
 import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
 import type { Snapshot } from './snapshot.ts';
 

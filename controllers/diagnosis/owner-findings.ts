@@ -1,7 +1,7 @@
-import { warningsAbout, type DetailedPod } from '../../pkg/model/details.ts';
-import { refOf, type Finding, type OwnerKind } from '../../pkg/model/finding.ts';
-import type { Owner } from '../../pkg/model/owners.ts';
-import { checkQuota } from '../../pkg/model/remedies.ts';
+import { warningsAbout, type DetailedPod } from '../../pkg/findings/details.ts';
+import { refOf, type Finding, type OwnerKind } from '../../pkg/findings/finding.ts';
+import type { Owner } from '../../pkg/findings/owners.ts';
+import { checkQuota } from '../../pkg/findings/remedies.ts';
 import { matchesLabelSelector } from '../../pkg/model/selector.ts';
 import type { Snapshot } from './snapshot.ts';
 

@@ -1,8 +1,8 @@
-import { lastWarning, type DetailedPod } from '../../pkg/model/details.ts';
-import { heldBy } from '../../pkg/model/finalizers.ts';
-import { aboutPod, refOf, type Finding } from '../../pkg/model/finding.ts';
+import { lastWarning, type DetailedPod } from '../../pkg/findings/details.ts';
+import { heldBy } from '../../pkg/findings/finalizers.ts';
+import { aboutPod, refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { splitKey } from '../../pkg/model/meta.ts';
-import { ADMIN, describe, listClaims } from '../../pkg/model/remedies.ts';
+import { ADMIN, describe, listClaims } from '../../pkg/findings/remedies.ts';
 import { unsupportedPodFindings } from '../attach-detach/explain-warnings.ts';
 import { ephemeralFindings } from '../ephemeral-volume/explain.ts';
 import { kubeletFindings, terminationFindings } from './kubelet-findings.ts';

@@ -8,7 +8,7 @@ import {
   type NearVolume,
   type Ref,
   type Step,
-} from '../../pkg/model/finding.ts';
+} from '../../pkg/findings/finding.ts';
 import { formatTime } from '../../pkg/model/meta.ts';
 import type { Severity } from '../../pkg/model/reasons.ts';
 import type { Link } from './chain.ts';

@@ -1,6 +1,6 @@
 import type { Claim } from '../../pkg/model/claim.ts';
-import type { DetailedNode, DetailedPod } from '../../pkg/model/details.ts';
-import { aboutPod, refOf, someOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import type { DetailedNode, DetailedPod } from '../../pkg/findings/details.ts';
+import { aboutPod, refOf, someOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { attachmentsByNode, podsByClaim } from '../../pkg/model/indexes.ts';
 import { OUT_OF_SERVICE } from '../../pkg/model/names.ts';
 import {
@@ -10,10 +10,10 @@ import {
   placesOf,
   reachOf,
   untoleratedTaints,
-} from '../../pkg/model/placement.ts';
+} from '../../pkg/findings/placement.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { hasEnded } from '../../pkg/model/pod.ts';
-import { ADMIN, checkNodePlugin, describe, OWNER, podsOnNode } from '../../pkg/model/remedies.ts';
+import { ADMIN, checkNodePlugin, describe, OWNER, podsOnNode } from '../../pkg/findings/remedies.ts';
 import { matchesLabelSelector, matchesNodeSelector } from '../../pkg/model/selector.ts';
 import type { NodeSelector } from '../../pkg/model/wire.ts';
 import { driverNotOnNode, driversOfPod, unfence } from './node-findings.ts';

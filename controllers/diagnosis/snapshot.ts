@@ -4,20 +4,20 @@ import { isForbidden, isNotFound } from '../../pkg/kube/errors.ts';
 import { brakeOf, DEFAULT_BRAKE_THRESHOLD, type Brake } from '../../pkg/model/brake.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { DEFAULT_FORCE_DETACH_MS } from '../../pkg/model/detach-policy.ts';
-import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/model/details.ts';
+import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/findings/details.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import * as kinds from '../../pkg/model/kinds.ts';
 import { LeaderLeases, type LeaderSettings } from '../../pkg/model/leader-lease.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
 import { changedAt } from '../../pkg/model/node.ts';
-import { Deployments, Jobs, StatefulSets } from '../../pkg/model/owners.ts';
-import type { ClusterSnapshot, SnapshotTable } from '../../pkg/model/snapshot.ts';
+import { Deployments, Jobs, StatefulSets } from '../../pkg/findings/owners.ts';
+import type { ClusterSnapshot, SnapshotTable } from '../../pkg/findings/snapshot.ts';
 import {
   DetailedClasses,
   DetailedCsiNodes,
   StorageCapacities,
   VolumeSnapshots,
-} from '../../pkg/model/storage-details.ts';
+} from '../../pkg/findings/storage-details.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import type { AttachView } from '../attach-detach/view.ts';

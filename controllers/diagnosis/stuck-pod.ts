@@ -1,7 +1,7 @@
-import { warningsAbout, type DetailedPod } from '../../pkg/model/details.ts';
+import { warningsAbout, type DetailedPod } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
-import { refOf, type Finding } from '../../pkg/model/finding.ts';
-import { describe, OWNER } from '../../pkg/model/remedies.ts';
+import { refOf, type Finding } from '../../pkg/findings/finding.ts';
+import { describe, OWNER } from '../../pkg/findings/remedies.ts';
 import { kubeletOf } from './kubelet-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 

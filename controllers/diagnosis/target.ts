@@ -1,4 +1,4 @@
-import type { OwnerKind } from '../../pkg/model/finding.ts';
+import type { OwnerKind } from '../../pkg/findings/finding.ts';
 import * as api from '../../pkg/model/resources.ts';
 
 export type TargetKind = 'pod' | 'pvc' | 'pv' | 'node' | 'namespace' | OwnerKind;

@@ -1,8 +1,8 @@
 import { formatAge } from '../../pkg/model/duration.ts';
-import { refOf, type Finding } from '../../pkg/model/finding.ts';
+import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { ADMIN, describe, OWNER } from '../../pkg/model/remedies.ts';
+import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** Bound claims that no pod names. Nothing records when the last one left, so the age is the claim's. */

@@ -1,9 +1,9 @@
-import { lastWarning } from '../../pkg/model/details.ts';
-import { aboutPod, refOf, type Finding } from '../../pkg/model/finding.ts';
+import { lastWarning } from '../../pkg/findings/details.ts';
+import { aboutPod, refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
-import { checkQuota, controllerPending, listClaims } from '../../pkg/model/remedies.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import { checkQuota, controllerPending, listClaims } from '../../pkg/findings/remedies.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { decideEphemeral } from './decide.ts';
 
 export function ephemeralFindings(view: ClusterSnapshot, pod: Pod): Finding[] {

@@ -1,8 +1,8 @@
 import type { Claim } from '../../pkg/model/claim.ts';
-import { refOf, type Finding } from '../../pkg/model/finding.ts';
+import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { controllerPending } from '../../pkg/model/remedies.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import { controllerPending } from '../../pkg/findings/remedies.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { decideHandOff } from './decide.ts';
 
 /** The hand-off's own step. What follows it is the resizer's to explain. */

@@ -1,9 +1,9 @@
-import { refOf, type Finding } from '../../pkg/model/finding.ts';
+import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
-import { ADMIN, controllerPending, describe, fence, on } from '../../pkg/model/remedies.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import { ADMIN, controllerPending, describe, fence, on } from '../../pkg/findings/remedies.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import { decideFailover, decideFailoverPolicy } from './decide.ts';
 import type { FailoverView } from './view.ts';

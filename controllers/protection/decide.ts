@@ -1,7 +1,7 @@
 import type { AttributesClass } from '../../pkg/model/attributes-class.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
-import { someOf } from '../../pkg/model/finding.ts';
+import { someOf } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, type Meta } from '../../pkg/model/meta.ts';
 import { mayUseClaim } from '../../pkg/model/pod-claims.ts';

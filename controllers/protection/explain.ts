@@ -1,10 +1,10 @@
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
-import { heldBy } from '../../pkg/model/finalizers.ts';
-import { refOf, someOf, type Advice, type Finding, type Ref } from '../../pkg/model/finding.ts';
+import { heldBy } from '../../pkg/findings/finalizers.ts';
+import { refOf, someOf, type Advice, type Finding, type Ref } from '../../pkg/findings/finding.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { ADMIN, controllerPending, describe, on, OWNER, printCopy, retain } from '../../pkg/model/remedies.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import { ADMIN, controllerPending, describe, on, OWNER, printCopy, retain } from '../../pkg/findings/remedies.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import {
   CLAIM_PROTECTION,

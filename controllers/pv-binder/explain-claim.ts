@@ -1,13 +1,13 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
-import { lastWarning } from '../../pkg/model/details.ts';
-import { refOf, withBlame, type Advice, type Finding, type NearVolume } from '../../pkg/model/finding.ts';
+import { lastWarning } from '../../pkg/findings/details.ts';
+import { refOf, withBlame, type Advice, type Finding, type NearVolume } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
-import { affinityConflict, placesOf } from '../../pkg/model/placement.ts';
-import { ADMIN, checkDriver, controllerPending, describe, mergePatch, on, OWNER } from '../../pkg/model/remedies.ts';
-import { didYouMean } from '../../pkg/model/spelling.ts';
+import { affinityConflict, placesOf } from '../../pkg/findings/placement.ts';
+import { ADMIN, checkDriver, controllerPending, describe, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
+import { didYouMean } from '../../pkg/findings/spelling.ts';
 import { decideClaim, type ClaimAction, type ClaimWaitReason } from './decide-claim.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';
 import { rebind, staleReferences } from './explain-data.ts';

@@ -1,9 +1,9 @@
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
-import { refOf, someOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import { refOf, someOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { BOUND_BY_CONTROLLER } from '../../pkg/model/names.ts';
-import { ADMIN, describe, on, OWNER, printCopy, retain } from '../../pkg/model/remedies.ts';
+import { ADMIN, describe, on, OWNER, printCopy, retain } from '../../pkg/findings/remedies.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { whySourceIgnored } from './decide-claim.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';

@@ -2,7 +2,7 @@ import { comparePreference, isReservedFor, mismatches } from './match.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import type { NearVolume } from '../../pkg/model/finding.ts';
+import type { NearVolume } from '../../pkg/findings/finding.ts';
 
 const SHOWN = 3;
 /** A volume of another class, or with a stale claimRef, is further off than one with a wrong size or mode. */

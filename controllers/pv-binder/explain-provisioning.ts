@@ -1,10 +1,10 @@
 import type { Claim, DataSource } from '../../pkg/model/claim.ts';
-import { lastWarning } from '../../pkg/model/details.ts';
-import { refOf, someOf, type Blame } from '../../pkg/model/finding.ts';
+import { lastWarning } from '../../pkg/findings/details.ts';
+import { refOf, someOf, type Blame } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { IS_DEFAULT_CLASS, SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
-import { ADMIN, checkDriver, describe, listClaims, on, OWNER } from '../../pkg/model/remedies.ts';
-import { didYouMean } from '../../pkg/model/spelling.ts';
+import { ADMIN, checkDriver, describe, listClaims, on, OWNER } from '../../pkg/findings/remedies.ts';
+import { didYouMean } from '../../pkg/findings/spelling.ts';
 import type { BinderSnapshot } from './view.ts';
 
 /** The two sources that a CSI provisioner copies itself. It leaves any other to a populator. */

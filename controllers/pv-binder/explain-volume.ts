@@ -1,11 +1,11 @@
 import type { Wait } from '../../pkg/model/decision.ts';
-import { lastWarning } from '../../pkg/model/details.ts';
+import { lastWarning } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
-import { refOf, type Advice, type Finding } from '../../pkg/model/finding.ts';
+import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { MIGRATED_TO, PROVISIONED_BY } from '../../pkg/model/names.ts';
 import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
-import { ADMIN, checkDriver, controllerPending, describe, OWNER } from '../../pkg/model/remedies.ts';
+import { ADMIN, checkDriver, controllerPending, describe, OWNER } from '../../pkg/findings/remedies.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { VolumeWaitReason } from './actions.ts';
 import { decideVolume } from './decide-volume.ts';

@@ -1,7 +1,7 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
-import type { ClusterSnapshot } from '../../pkg/model/snapshot.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 

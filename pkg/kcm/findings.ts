@@ -1,5 +1,5 @@
-import { CLUSTER, type Finding } from '../model/finding.ts';
-import { ADMIN } from '../model/remedies.ts';
+import { CLUSTER, type Finding } from '../findings/finding.ts';
+import { ADMIN } from '../findings/remedies.ts';
 import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
 import { EXCLUSIVE_CONTROLLERS, type Exclusive } from './names.ts';
 import { verdictOn, type Evidence, type Verdict } from './verdict.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { severityOf } from '../../pkg/model/finding.ts';
+import { severityOf } from '../../pkg/findings/finding.ts';
 import { uses } from './builders.ts';
 import { refTo, wire } from './objects.ts';
 import { ago, claim, findingsOf, node, pod, volume } from './snapshot.ts';

@@ -1,6 +1,6 @@
 import { diagnose } from '../../controllers/diagnosis/diagnose.ts';
 import { Snapshot } from '../../controllers/diagnosis/snapshot.ts';
-import { worstFirst } from '../../pkg/model/finding.ts';
+import { worstFirst } from '../../pkg/findings/finding.ts';
 import { diskOf } from './builders.ts';
 import { refTo, wire } from './objects.ts';
 

@@ -7,7 +7,7 @@ import { renderJson, renderText } from '../../controllers/diagnosis/report.ts';
 import { Snapshot } from '../../controllers/diagnosis/snapshot.ts';
 import { controllersIn, isEnabledBy, upstreamFlag } from '../../pkg/kcm/controllers-flag.ts';
 import { verdictOn } from '../../pkg/kcm/verdict.ts';
-import { worstFirst } from '../../pkg/model/finding.ts';
+import { worstFirst } from '../../pkg/findings/finding.ts';
 
 describe('a target', () => {
   test.each([

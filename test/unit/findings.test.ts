@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { severityOf } from '../../pkg/model/finding.ts';
+import { severityOf } from '../../pkg/findings/finding.ts';
 import { refTo, wire } from '../support/objects.ts';
 import {
   attachment,

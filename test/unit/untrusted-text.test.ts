@@ -2,7 +2,7 @@ import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { on } from '../../pkg/model/remedies.ts';
+import { on } from '../../pkg/findings/remedies.ts';
 import { redact } from '../../pkg/csi/redact.ts';
 import { excerpt } from '../../pkg/model/error-text.ts';
 import { Claims, Nodes, Pods } from '../../pkg/model/kinds.ts';

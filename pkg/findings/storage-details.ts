@@ -1,9 +1,9 @@
-import { projectCsiNode, type CsiNode } from './csi-objects.ts';
-import type { Kind } from './kinds.ts';
-import { metaOf, type Meta } from './meta.ts';
-import { tryParseQuantity, ZERO, type Quantity } from './quantity.ts';
-import * as api from './resources.ts';
-import { projectStorageClass, type StorageClass } from './storage-class.ts';
+import { projectCsiNode, type CsiNode } from '../model/csi-objects.ts';
+import type { Kind } from '../model/kinds.ts';
+import { metaOf, type Meta } from '../model/meta.ts';
+import { tryParseQuantity, ZERO, type Quantity } from '../model/quantity.ts';
+import * as api from '../model/resources.ts';
+import { projectStorageClass, type StorageClass } from '../model/storage-class.ts';
 import type {
   LabelSelector,
   NodeSelector,
@@ -11,7 +11,7 @@ import type {
   WireObject,
   WireStorageCapacity,
   WireStorageClass,
-} from './wire.ts';
+} from '../model/wire.ts';
 
 /** The storage objects and fields that an explanation needs and no controller caches. */
 

@@ -1,8 +1,8 @@
 import type { DetailedNode, DetailedPod } from './details.ts';
-import { matchesLabelSelector, matchesNodeSelector } from './selector.ts';
+import { matchesLabelSelector, matchesNodeSelector } from '../model/selector.ts';
 import type { ClusterSnapshot } from './snapshot.ts';
-import type { Volume } from './volume.ts';
-import type { NodeSelector, Taint } from './wire.ts';
+import type { Volume } from '../model/volume.ts';
+import type { NodeSelector, Taint } from '../model/wire.ts';
 
 const ZONE_LABELS = ['topology.kubernetes.io', 'failure-domain.beta.kubernetes.io'].flatMap((prefix) => [
   `${prefix}/zone`,

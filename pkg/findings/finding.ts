@@ -1,6 +1,6 @@
-import { compareText, keyOf, type Named } from './meta.ts';
-import type { Pod } from './pod.ts';
-import { SEVERITIES, traitsOf, type Reason, type Severity } from './reasons.ts';
+import { compareText, keyOf, type Named } from '../model/meta.ts';
+import type { Pod } from '../model/pod.ts';
+import { SEVERITIES, traitsOf, type Reason, type Severity } from '../model/reasons.ts';
 
 export type OwnerKind = 'statefulset' | 'deployment' | 'job';
 export type RefKind =

@@ -1,4 +1,4 @@
-import { BIND_COMPLETED, BOUND_BY_CONTROLLER, OUT_OF_SERVICE, SELECTED_NODE } from './names.ts';
+import { BIND_COMPLETED, BOUND_BY_CONTROLLER, OUT_OF_SERVICE, SELECTED_NODE } from '../model/names.ts';
 import type { Advice, Finding, Ref } from './finding.ts';
 
 export const OWNER = "the workload's owner";

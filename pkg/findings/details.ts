@@ -1,12 +1,12 @@
-import { Nodes, Pods, type Kind } from './kinds.ts';
+import { Nodes, Pods, type Kind } from '../model/kinds.ts';
 import { containersOf, mountsOf, type ContainerState, type Mount } from './containers.ts';
-import { metaOf, timeOf, type Meta } from './meta.ts';
-import { projectNode, type Node } from './node.ts';
-import { projectAnyPod, type Pod } from './pod.ts';
-import type { Index, Reader } from './reader.ts';
-import { EVENTS } from './resources.ts';
-import { internList, internMap } from './intern.ts';
-import type { NodeSelector, StringMap, Taint, Toleration, WireEvent, WireNode, WirePod } from './wire.ts';
+import { metaOf, timeOf, type Meta } from '../model/meta.ts';
+import { projectNode, type Node } from '../model/node.ts';
+import { projectAnyPod, type Pod } from '../model/pod.ts';
+import type { Index, Reader } from '../model/reader.ts';
+import { EVENTS } from '../model/resources.ts';
+import { internList, internMap } from '../model/intern.ts';
+import type { NodeSelector, StringMap, Taint, Toleration, WireEvent, WireNode, WirePod } from '../model/wire.ts';
 
 /** A pod with the fields that an explanation needs and no controller caches. */
 export interface DetailedPod extends Pod {

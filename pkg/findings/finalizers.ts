@@ -1,5 +1,5 @@
 import type { Finding, Ref } from './finding.ts';
-import { ATTACHER_FINALIZER, EXTERNAL_DELETION_FINALIZER, IN_TREE_DELETION_FINALIZER } from './names.ts';
+import { ATTACHER_FINALIZER, EXTERNAL_DELETION_FINALIZER, IN_TREE_DELETION_FINALIZER } from '../model/names.ts';
 import { on } from './remedies.ts';
 
 const HOLDERS: readonly (readonly [prefix: string, holder: string])[] = [

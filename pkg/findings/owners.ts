@@ -1,7 +1,7 @@
-import type { Kind } from './kinds.ts';
-import { metaOf, type Meta } from './meta.ts';
-import * as api from './resources.ts';
-import type { LabelSelector, WireDeployment, WireJob, WireStatefulSet } from './wire.ts';
+import type { Kind } from '../model/kinds.ts';
+import { metaOf, type Meta } from '../model/meta.ts';
+import * as api from '../model/resources.ts';
+import type { LabelSelector, WireDeployment, WireJob, WireStatefulSet } from '../model/wire.ts';
 
 /** A StatefulSet, Deployment or Job. */
 export interface Owner extends Meta {

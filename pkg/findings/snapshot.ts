@@ -1,12 +1,12 @@
-import type { Attachment } from './attachment.ts';
-import type { AttributesClass } from './attributes-class.ts';
-import type { Claim } from './claim.ts';
-import type { CsiDriver } from './csi-objects.ts';
+import type { Attachment } from '../model/attachment.ts';
+import type { AttributesClass } from '../model/attributes-class.ts';
+import type { Claim } from '../model/claim.ts';
+import type { CsiDriver } from '../model/csi-objects.ts';
 import type { DetailedNode, DetailedPod, Warning } from './details.ts';
-import type { Meta } from './meta.ts';
-import type { Reader } from './reader.ts';
+import type { Meta } from '../model/meta.ts';
+import type { Reader } from '../model/reader.ts';
 import type { DetailedClass, DetailedCsiNode, StorageCapacity, VolumeSnapshot } from './storage-details.ts';
-import type { Volume } from './volume.ts';
+import type { Volume } from '../model/volume.ts';
 
 /** The objects of one kind that `explain` or `doctor` has read. */
 export interface SnapshotTable<T extends Meta> extends Reader<T> {

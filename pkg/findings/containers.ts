@@ -1,6 +1,6 @@
-import { keyOf, timeOf } from './meta.ts';
-import { claimNameOf } from './pod.ts';
-import type { WireContainerStatus, WirePod } from './wire.ts';
+import { keyOf, timeOf } from '../model/meta.ts';
+import { claimNameOf } from '../model/pod.ts';
+import type { WireContainerStatus, WirePod } from '../model/wire.ts';
 
 /** A volume of a pod that some container uses. The kubelet leaves the others alone. */
 export interface Mount {
