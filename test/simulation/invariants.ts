@@ -39,9 +39,15 @@ class Judge {
     return start < 0 ? [{ version: 0, at: 0 }, ...history] : history.slice(start);
   }
 
-  /** The states that the writer's cache could have shown. A controller's own writes are never excused. */
+  /**
+   * The states that the writer's cache could have shown. A controller must know of its own writes, even of those that
+   * overtook this one. But a later edit of an attachment's record could not call back a write that had already left.
+   */
   cached(plural, key) {
-    const own = this.api.history(plural, key).findLast((change) => change.by && change !== this.change);
+    const isLaterRecord = ({ version, before, after }) =>
+      plural === VA && version > this.by.sentVersion && before && after && o.isDeleting(before) === o.isDeleting(after);
+    const isOwn = (change) => change.by && change !== this.change && !isLaterRecord(change);
+    const own = this.api.history(plural, key).findLast(isOwn);
     return this.since(plural, key, Math.max(this.by.told[plural], own?.version ?? 0));
   }
 
