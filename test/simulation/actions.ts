@@ -17,12 +17,12 @@ export function setPolicy({ api }, name, value) {
   }
 }
 
-export function addBoundPair({ api }, name, disk) {
-  const claim = o.claimObject(name, disk, name);
+export function addBoundPair({ api }, name, disk, volumeName = name) {
+  const claim = o.claimObject(name, disk, volumeName);
   claim.metadata.annotations = { 'pv.kubernetes.io/bind-completed': 'yes' };
   const { namespace, uid } = api.create(PVC, claim).metadata;
-  api.create(PV, o.volumeObject(name, disk, { claimRef: { namespace, name, uid } }));
-  api.patch(PV, name, { status: { phase: 'Bound' } }, 'status');
+  api.create(PV, o.volumeObject(volumeName, disk, { claimRef: { namespace, name, uid } }));
+  api.patch(PV, volumeName, { status: { phase: 'Bound' } }, 'status');
   const status = { phase: 'Bound', accessModes: disk.accessModes, capacity: { storage: '1Gi' } };
   api.patch(PVC, keyOf(claim), { status }, 'status');
 }

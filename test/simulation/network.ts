@@ -90,7 +90,7 @@ export class Network {
   }
 
   #ask(call, timeoutMs, exchange) {
-    const { scheduler, api, rng, settings, trace } = this.#sim;
+    const { scheduler, api, rng, settings, faults, trace } = this.#sim;
     const replica = this.#replica;
     const { knowledge } = replica;
     const fault = this.#sim.script?.(call, replica) ?? aimAtWrite(this.#sim, replica, call) ?? this.#fault(call);
@@ -108,7 +108,7 @@ export class Network {
     const hangUp = () => replica.after(rng.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
     const answer = ({ status, object }, retryAfter) => {
       const { version } = api;
-      const slowMs = fault === 'slow reply' ? Math.min(rng.between(200, 4000), timeoutMs) : 0;
+      const slowMs = fault === 'slow reply' ? Math.min(faults.delayMs ?? rng.between(200, 4000), timeoutMs) : 0;
       replica.after(rng.delay(MAX_LATENCY_MS) + slowMs, () => {
         if (exchange.over) return;
         if (status === 200 || status === 404) this.#noteReading(call, object, version);
@@ -141,7 +141,7 @@ export class Network {
           return replica.crash();
         case 'applied late':
           // Without a Lease nothing orders a process's last writes before its successor's first reads.
-          scheduler.after(rng.between(0, timeoutMs - MAX_LATENCY_MS), () => {
+          scheduler.after(faults.delayMs ?? rng.between(0, timeoutMs - MAX_LATENCY_MS), () => {
             if ((replica.alive || settings.leaderElect) && api.generation === generation) perform();
           });
           return hangUp();

@@ -31,14 +31,14 @@ export class Replica {
   #stopping = new AbortController();
 
   constructor(sim, identity) {
-    const { scheduler, rng, settings } = sim;
+    const { scheduler, productRng, settings } = sim;
     this.#sim = sim;
     this.identity = identity;
     this.network = new Network(sim, this);
     const clock = {
       now: () => scheduler.now(),
       monotonic: () => scheduler.elapsed,
-      random: rng.random,
+      random: productRng.random,
       after: (delayMs, callback) => this.after(delayMs, callback),
     };
     const services = { clock, metrics: NO_METRICS };

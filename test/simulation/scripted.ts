@@ -9,7 +9,7 @@ export const TIMEOUT_MS = 6000;
 export const POD = `${o.NAMESPACE}/db`;
 
 /** One disk, mounted by a StatefulSet's pod on node a. */
-export async function mounted(settings = {}) {
+export async function mounted(settings = {}, kindOfDisk = {}) {
   const sim = createSimulation(1);
   const { api, world, scheduler } = sim;
   Object.assign(
@@ -20,7 +20,7 @@ export async function mounted(settings = {}) {
   Object.assign(sim.faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, unmountMs: 0 });
   for (const name of 'ab') world.setAlive(name, true);
   setPolicy(sim, 'quick', `${TIMEOUT_MS / 1000}s`);
-  const disk = world.addDisk({ className: 'quick' });
+  const disk = world.addDisk({ className: 'quick', ...kindOfDisk });
   addBoundPair(sim, disk.id, disk);
   api.create('pods', o.podObject('db', 'a', [disk.id], 'StatefulSet'));
   sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
@@ -35,6 +35,13 @@ export async function mounted(settings = {}) {
     run,
     setStatus,
     stall: (plural) => sim.replicas.forEach(({ network }) => network.stall(plural, 60_000)),
+    /** Kills the process, and starts another once `meanwhile` is done. */
+    async restart(meanwhile = () => undefined) {
+      sim.replace = () => undefined;
+      sim.replicas[0].crash();
+      await meanwhile();
+      sim.replicas = [sim.start()];
+    },
     attachmentOn: (name) => api.get(VA, o.attachmentNameOf(disk, name)),
     removePod: () => api.delete('pods', POD, { gracePeriodSeconds: 0 }),
     /** The Node is Ready again, and its kubelet has yet to unmount anything. */

@@ -34,6 +34,8 @@ export function createSimulation(seed, print) {
   const leaderElect = rng.chance(0.4);
   const sim = {
     rng,
+    // If the product drew its jitter from `rng`, one more retry would shift every choice of the scenario after it.
+    productRng: rngOf(~seed),
     scheduler,
     api: new MemoryApi(() => scheduler.now()),
     settings: {
