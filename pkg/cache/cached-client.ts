@@ -82,11 +82,22 @@ export class CachedClient<T extends Meta> implements Reader<T> {
     const { cache, kind } = this.#informer;
     const known = this.get(key);
     return cache.during(async (baseline) => {
-      const wire = await this.#client.get<W>(kind.resource, splitKey(key));
+      let wire = await this.#client.get<W>(kind.resource, splitKey(key));
+      if (!wire && known && this.get(key)?.uid === known.uid) wire = await this.#findByList<W>(baseline, known);
       if (wire) this.#mutation(baseline, wire, this.#informer.project(wire));
       else if (known) cache.mutationDeleted(known);
       return wire;
     });
+  }
+
+  /** A 404 has no version, so it may come from a server that has yet to hear of the object. A list has one. */
+  async #findByList<W extends WireObject>(baseline: Baseline, { namespace, name }: Meta): Promise<W | undefined> {
+    const { cache, kind } = this.#informer;
+    const fieldSelector = [...new Set([`metadata.name=${name}`, kind.fieldSelector])].filter(Boolean).join();
+    let found: W | undefined;
+    const version = await this.#client.each(kind.resource, { namespace, fieldSelector }, (wire) => (found = wire as W));
+    cache.checkListVersion(baseline, version);
+    return found;
   }
 
   /**
@@ -97,7 +108,8 @@ export class CachedClient<T extends Meta> implements Reader<T> {
     const { cache, kind } = this.#informer;
     return cache.during(async (baseline) => {
       const malformed: W[] = [];
-      const version = await this.#client.each(kind.resource, scope, (wire) => {
+      const version = await this.#client.each(kind.resource, scope, (wire, { resourceVersion }) => {
+        cache.checkListVersion(baseline, resourceVersion);
         let item;
         try {
           item = this.#informer.project(wire);

@@ -10,9 +10,12 @@ import type { Counter, Metrics } from '../observability/metrics.ts';
 import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { childController, finishesWithin, Monitor, sleep } from '../time/waiting.ts';
-import { isNewer, MutationCache, type Baseline } from './mutation-cache.ts';
+import { Contradiction } from './contradictions.ts';
+import type { History } from './history.ts';
+import { MutationCache, type Baseline } from './mutation-cache.ts';
 import { Recent } from './recent.ts';
 import { streamList, type OpenWatch } from './streaming-list.ts';
+import { isNewer } from './versions.ts';
 
 export interface WatchedKind<T extends Meta> extends Kind<T> {
   /** Its controller has other work, which must go on if RBAC hides these objects. */
@@ -26,20 +29,23 @@ export interface InformerServices {
   readonly metrics: Metrics;
 }
 
-/** Hears that the server has contradicted a cache, which must then be thrown away with all that was derived from it. */
-export type OnNewHistory = (resource: string, evidence: string) => void;
-
 const RECONNECT = { initialMs: 100, maxMs: 5000 };
 /** A watch that lasted this long was a working one, however it ended. */
 const STABLE_AFTER_MS = 1000;
 const RESTART_LIST_WITHIN_MS = 1000;
 /** Time for a brief watch to open and run to its end. */
 const REACH_WITHIN_MS = (BRIEF_WATCH_S + 1) * 1000;
+/** Time for a lagging server to catch up. */
+const RELIST_IN_DOUBT_MS = 1000;
 const RECENT_CHANGES = 1000;
 const RECHECK_MISSING_API_MS = 300_000;
 const RECHECK_FORBIDDEN_MS = 10_000;
 /** The next list may reach another API server, or this one after an upgrade. */
 const RECHECK_STREAMING_MS = 600_000;
+
+/** The client wraps what a stream's handler throws. */
+const isContradiction = (error: unknown): boolean =>
+  error instanceof Contradiction || (error instanceof ApiError && error.cause instanceof Contradiction);
 
 /** Whether watching on from the same version can never work. */
 function needsList(error: unknown): boolean {
@@ -65,6 +71,7 @@ export class Informer<T extends Meta> {
   /** The objects that changed last, as they were then. The first list is no change. */
   readonly recent = new Recent<T>(RECENT_CHANGES);
   readonly #services: InformerServices;
+  readonly #history: History;
   readonly #malformed: Counter;
   readonly #progress = new Monitor();
   /** Lists are numbered as they begin. One is due while `#listed` is below `#wanted`. */
@@ -84,11 +91,12 @@ export class Informer<T extends Meta> {
   #failingSince: number | undefined;
   #attempt: AbortController | undefined;
 
-  constructor(kind: WatchedKind<T>, services: InformerServices, onNewHistory: OnNewHistory) {
+  constructor(kind: WatchedKind<T>, services: InformerServices, history: History) {
+    this.#history = history;
     this.kind = kind;
     this.cache = new MutationCache(services.clock, {
       remembersDeleted: kind.remembersDeleted,
-      onNewHistory: (evidence) => onNewHistory(kind.resource.plural, evidence),
+      onContradiction: (evidence, isRestore) => this.#contradicted(evidence, isRestore),
     });
     this.cache.store.subscribe((before, after) => this.#listed > 0 && this.recent.add((after ?? before) as T));
     this.#services = services;
@@ -193,7 +201,8 @@ export class Informer<T extends Meta> {
         await this.#follow(attempt.signal).catch((error: unknown) => this.#doWithout(error, attempt.signal));
       } catch (error) {
         if (!attempt.signal.aborted) this.#failed(error);
-        if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
+        if (isContradiction(error)) retryAfterMs = RELIST_IN_DOUBT_MS;
+        else if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
       }
       const wasStable = this.#watching && clock.monotonic() - began > STABLE_AFTER_MS;
       const wasRestarted = attempt.signal.aborted;
@@ -203,6 +212,18 @@ export class Informer<T extends Meta> {
       else if (!wasRestarted)
         await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, ++failures, clock.random())), signal);
     }
+  }
+
+  /** No step is taken until a list that begins after this has either agreed with the cache or proved a restore. */
+  #contradicted(evidence: string, isRestore: boolean): void {
+    const resource = this.kind.resource.plural;
+    if (isRestore) return this.#history.end(resource, evidence);
+    if (!this.#history.isInDoubt)
+      this.#services.log.warn('the API server contradicts the cache; taking no step for now', { resource, evidence });
+    this.#history.doubt(this);
+    this.#interrupted = true;
+    this.#wanted = this.#begun + 1;
+    if (this.#watching) this.#attempt?.abort();
   }
 
   #failed(error: unknown): void {
@@ -249,6 +270,7 @@ export class Informer<T extends Meta> {
 
   #listEnded(): void {
     this.#listed = this.#begun;
+    if (this.#listed >= this.#wanted) this.#history.clear(this);
     this.#interrupted = false;
     this.#lastWatch = undefined;
     this.#progress.changed();
@@ -266,6 +288,7 @@ export class Informer<T extends Meta> {
     this.#forbidden = forbidden;
     this.cache.clear();
     this.#objectsOnServer = 0;
+    this.#history.clear(this);
     this.#listEnded();
     this.#opened(undefined);
     await sleep(clock, forbidden ? RECHECK_FORBIDDEN_MS : RECHECK_MISSING_API_MS, signal);
@@ -292,7 +315,7 @@ export class Informer<T extends Meta> {
       try {
         return await this.cache.during((baseline) => this.#listStreaming(baseline, signal));
       } catch (error) {
-        if (signal.aborted) throw error;
+        if (signal.aborted || isContradiction(error)) throw error;
         if (isTransient(error) && !isThrottled(error)) this.#interrupted = true;
         failure = error;
       }

@@ -2,15 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { keyOf, type Meta } from '../model/meta.ts';
 import type { WireObject } from '../model/wire.ts';
 import { pinTime, type Clock } from '../time/clock.ts';
+import { Contradiction, Contradictions } from './contradictions.ts';
 import { Store } from './store.ts';
+import { isNewer } from './versions.ts';
 
-/** Orders two resourceVersions of one resource. They are decimal integers of any length. */
-export function isNewer(version: string, than: string): boolean {
-  return version.length === than.length ? version > than : version.length > than.length;
-}
-
-/** What was known when a request began. The server must answer with at least this much, or its etcd was restored. */
+/** What was known when a request began. The server must answer with at least this much. */
 export interface Baseline {
+  readonly askedAt: number;
   /** The highest version that had been seen from any source. */
   readonly highest: string;
   readonly lastSyncVersion: string;
@@ -20,8 +18,8 @@ export interface Baseline {
 
 export interface MutationCacheOptions {
   readonly remembersDeleted?: boolean;
-  /** Called when the server contradicts what it said earlier. Nothing in the store can be believed after that. */
-  readonly onNewHistory: (evidence: string) => void;
+  /** Called when the server contradicts what it said earlier. `isRestore` once a lagging server cannot explain that. */
+  readonly onContradiction: (evidence: string, isRestore: boolean) => void;
 }
 
 /**
@@ -39,6 +37,7 @@ export class MutationCache<T extends Meta> {
   /** Objects that a reply showed to be gone, until the watch says so too. */
   readonly #tombstones = new Map<string, Pick<Meta, 'uid' | 'resourceVersion'>>();
   readonly #openRequests = new Set<Baseline>();
+  readonly #contradictions = new Contradictions();
   /** While a list runs: the keys in the store that it has not shown yet. */
   #unseen: Set<string> | undefined;
   #isTakingReply = false;
@@ -83,7 +82,11 @@ export class MutationCache<T extends Meta> {
 
   /** Runs a request whose reply is to be checked. */
   async during<R>(request: (baseline: Baseline) => Promise<R>): Promise<R> {
-    const baseline: Baseline = { highest: this.#highest, lastSyncVersion: this.#lastSyncVersion };
+    const baseline: Baseline = {
+      askedAt: this.#clock.monotonic(),
+      highest: this.#highest,
+      lastSyncVersion: this.#lastSyncVersion,
+    };
     this.#openRequests.add(baseline);
     try {
       return await request(baseline);
@@ -93,8 +96,10 @@ export class MutationCache<T extends Meta> {
   }
 
   /** Throws if a consistent list is older than something that was seen before it began. */
-  checkListVersion({ highest }: Baseline, version: string): void {
-    if (isNewer(highest, version)) this.#newHistory(`a list is at version ${version}, after ${highest} was seen`);
+  checkListVersion(baseline: Baseline, version: string): void {
+    const { highest } = baseline;
+    if (isNewer(highest, version))
+      this.#reject(baseline, new Contradiction(`a list is at version ${version}, after ${highest} was seen`, highest));
   }
 
   /** Throws if the server shows an object in a state that cannot follow from what was known before it was asked. */
@@ -102,15 +107,18 @@ export class MutationCache<T extends Meta> {
     const key = keyOf(item);
     const known = this.store.get(key);
     if (baseline.removedSince?.has(key) || (known && isNewer(known.resourceVersion, baseline.highest))) return;
-    const shown = `${key} is at version ${item.resourceVersion}`;
+    const reject = (why: string, denies: string): never => {
+      const shows = `${key} is at version ${item.resourceVersion}`;
+      return this.#reject(baseline, new Contradiction(`${shows}${why}`, denies, shows));
+    };
     if (known?.resourceVersion === item.resourceVersion) {
-      if (!isDeepStrictEqual(known, item)) this.#newHistory(`${shown} again, with other content`);
+      if (!isDeepStrictEqual(known, item)) reject(' again, with other content', known.resourceVersion);
     } else if (known && isNewer(known.resourceVersion, item.resourceVersion)) {
-      this.#newHistory(`${shown}, after ${known.resourceVersion} was seen`);
+      reject(`, after ${known.resourceVersion} was seen`, known.resourceVersion);
     } else if (!isNewer(item.resourceVersion, baseline.lastSyncVersion)) {
-      this.#newHistory(`${shown}, which the watch had passed without it`);
+      reject(', which the watch had passed without it', baseline.lastSyncVersion);
     } else if (this.#tombstones.get(key)?.uid === item.uid) {
-      this.#newHistory(`${shown}, after it was deleted`);
+      reject(', after it was deleted', baseline.highest);
     }
   }
 
@@ -200,13 +208,16 @@ export class MutationCache<T extends Meta> {
           if (this.#tombstones.get(key) === tombstone && !outranksList(tombstone)) this.#tombstones.delete(key);
         }
         this.#unseen = undefined;
+        this.#contradictions.listAgreed();
         this.advance(version);
       },
     };
   }
 
-  /** The server no longer has this API, and so none of its objects. */
+  /** The objects can no longer be seen. They may still exist, so a later list that shows them contradicts nothing. */
   clear(): void {
+    this.#lastSyncVersion = '';
+    this.#tombstones.clear();
     for (const item of [...this.store.values()]) this.#remove(keyOf(item), item, false);
   }
 
@@ -215,9 +226,11 @@ export class MutationCache<T extends Meta> {
     if (isNewer(version, this.#newestChange)) this.#newestChange = version;
   }
 
-  #newHistory(evidence: string): never {
-    this.#options.onNewHistory(evidence);
-    throw new Error(`etcd seems to have been restored: ${evidence}`);
+  #reject({ askedAt }: Baseline, contradiction: Contradiction): never {
+    const times = { askedAt, now: this.#clock.monotonic() };
+    const isRestore = this.#contradictions.provesRestore(contradiction, times, this.#highest);
+    this.#options.onContradiction(contradiction.evidence, isRestore);
+    throw contradiction;
   }
 
   #remove(key: string, last: T, final: boolean): void {

@@ -1,4 +1,5 @@
-import { Informer, type InformerServices, type OnNewHistory } from '../cache/informer.ts';
+import type { History } from '../cache/history.ts';
+import { Informer, type InformerServices } from '../cache/informer.ts';
 import type { Kind } from '../model/kinds.ts';
 import type { Meta } from '../model/meta.ts';
 
@@ -7,9 +8,9 @@ export class Caches {
   readonly #services: InformerServices;
   readonly #informers: ReadonlyMap<Kind<Meta>, Informer<Meta>>;
 
-  constructor(kinds: readonly Kind<Meta>[], services: InformerServices, onNewHistory: OnNewHistory) {
+  constructor(kinds: readonly Kind<Meta>[], services: InformerServices, history: History) {
     this.#services = services;
-    this.#informers = new Map([...new Set(kinds)].map((kind) => [kind, new Informer(kind, services, onNewHistory)]));
+    this.#informers = new Map([...new Set(kinds)].map((kind) => [kind, new Informer(kind, services, history)]));
   }
 
   get all(): Informer<Meta>[] {

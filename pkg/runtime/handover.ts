@@ -1,5 +1,5 @@
 import type { Informer } from '../cache/informer.ts';
-import { isNewer } from '../cache/mutation-cache.ts';
+import { isNewer } from '../cache/versions.ts';
 import type { Meta } from '../model/meta.ts';
 import type { StringMap } from '../model/wire.ts';
 

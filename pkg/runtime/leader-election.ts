@@ -1,5 +1,6 @@
 import { CachedClient } from '../cache/cached-client.ts';
-import { Informer, type InformerServices, type OnNewHistory } from '../cache/informer.ts';
+import type { History } from '../cache/history.ts';
+import { Informer, type InformerServices } from '../cache/informer.ts';
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
 import { ApiError, isConflict } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
@@ -42,6 +43,12 @@ interface Lease extends Meta {
   readonly wire: WireLease;
 }
 
+/** An item of a paged list has no `kind`, and other replies have. Kept, it would look like new content under an old version. */
+function project({ metadata, spec }: WireLease): Lease {
+  const wire = { metadata, spec };
+  return { ...metaOf(wire), holder: holderOf(wire), wire };
+}
+
 export interface Candidacy {
   /** False while this process could do nothing with the Lease, which then goes to one that can. */
   readonly isEligible: () => boolean;
@@ -77,16 +84,15 @@ export class Elector {
   #notBefore = -Infinity;
   #conflicts: { version: string | undefined; since: number; last: number } | undefined;
 
-  constructor(name: string, settings: ElectionSettings, services: InformerServices, onNewHistory: OnNewHistory) {
+  constructor(name: string, settings: ElectionSettings, services: InformerServices, history: History) {
     const { namespace } = settings;
     this.#settings = settings;
     this.#target = { namespace, name };
     this.#services = { ...services, log: services.log.child({ lease: keyOf(this.#target) }) };
-    const project = (wire: WireLease): Lease => ({ ...metaOf(wire), holder: holderOf(wire), wire });
     this.#informer = new Informer(
       { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}`, project },
       this.#services,
-      onNewHistory,
+      history,
     );
     this.#informer.cache.store.subscribe((before, lease) => {
       if (!lease) return;

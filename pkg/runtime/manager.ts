@@ -1,3 +1,4 @@
+import { History } from '../cache/history.ts';
 import type { InformerServices } from '../cache/informer.ts';
 import type { Health } from '../observability/server.ts';
 import type { BackoffPolicy } from '../time/backoff.ts';
@@ -24,8 +25,8 @@ export interface ManagerOptions extends InformerServices {
 }
 
 /** Everything that is derived from one history of etcd, and is thrown away when a restore starts another. */
-interface History {
-  readonly ended: AbortSignal;
+interface Epoch {
+  readonly history: History;
   readonly caches: Caches;
   readonly electors: ReadonlyMap<Controller, Elector>;
   readonly gates: ReadonlyMap<Controller, Gate>;
@@ -45,20 +46,20 @@ function refuseWrite(): never {
 /** Runs controllers over shared caches: each waits for its caches, then for its Lease, and stops in that order reversed. */
 export class Manager implements Health {
   readonly #options: ManagerOptions;
-  #history: History | undefined;
+  #epoch: Epoch | undefined;
 
   constructor(options: ManagerOptions) {
     this.#options = options;
   }
 
   liveness(): string[] {
-    return [...(this.#history?.electors ?? [])].flatMap(([{ name }, { fault }]) => (fault ? `${name} ${fault}` : []));
+    return [...(this.#epoch?.electors ?? [])].flatMap(([{ name }, { fault }]) => (fault ? `${name} ${fault}` : []));
   }
 
   readiness(): string[] {
-    if (!this.#history) return ['starting'];
-    const { ended, caches, electors, gates, writeCheck } = this.#history;
-    if (ended.aborted) return ['starting again, because etcd was restored'];
+    if (!this.#epoch) return ['starting'];
+    const { history, caches, electors, gates, writeCheck } = this.#epoch;
+    if (history.ended.aborted) return ['starting again, because etcd was restored'];
     return [...caches.all, ...electors.values(), ...gates.values(), writeCheck].flatMap(({ problem }) => problem ?? []);
   }
 
@@ -74,17 +75,17 @@ export class Manager implements Health {
     const { clock } = this.#options;
     const watching = childController();
     const stop = childController(stopping);
-    const history = (this.#history = this.#newHistory(stop));
-    const watches = [...history.electors.values()].map((elector) => elector.watch(watching.signal));
+    const epoch = (this.#epoch = this.#newHistory(stop));
+    const watches = [...epoch.electors.values()].map((elector) => elector.watch(watching.signal));
     // The Leases are read first. A list that begins after the last writer has stopped need not be made again.
-    const readings = [...history.electors].map(async ([controller, elector]) => {
-      await Promise.all([elector.synced(stop.signal), history.gates.get(controller)?.lookForRivals()]);
+    const readings = [...epoch.electors].map(async ([controller, elector]) => {
+      await Promise.all([elector.synced(stop.signal), epoch.gates.get(controller)?.lookForRivals()]);
     });
     await finishesWithin(clock, READ_LEASES_LIMIT_MS, Promise.all(readings));
-    watches.push(history.caches.run(watching.signal));
+    watches.push(epoch.caches.run(watching.signal));
     try {
       await Promise.all(
-        [...history.gates].map(([controller, gate]) => this.#runOne(controller, gate, history, stop.signal)),
+        [...epoch.gates].map(([controller, gate]) => this.#runOne(controller, gate, epoch, stop.signal)),
       );
     } finally {
       stop.abort();
@@ -93,21 +94,18 @@ export class Manager implements Health {
     await finishesWithin(clock, CLOSE_WATCHES_LIMIT_MS, Promise.all(watches));
   }
 
-  #newHistory(stop: AbortController): History {
+  #newHistory(stop: AbortController): Epoch {
     const options = this.#options;
     const { controllers, election, log, metrics } = options;
     const restores = metrics.counter(
       'volume_controllers_history_resets_total',
       'Times that the API server contradicted the caches, as it does after an etcd restore.',
     );
-    const end = childController();
-    const onNewHistory = (resource: string, evidence: string): void => {
-      if (end.signal.aborted) return;
+    const history = new History((resource, evidence) => {
       log.error('etcd seems to have been restored; dropping all caches and starting again', { resource, evidence });
       restores.inc();
-      end.abort(new Error('etcd was restored after this step was decided'));
       stop.abort();
-    };
+    });
     const electors = new Map<Controller, Elector>();
     for (const controller of controllers) {
       if (options.dryRunGraceMs !== undefined || !(options.leaderElect || controller.alwaysElects)) continue;
@@ -116,18 +114,18 @@ export class Manager implements Health {
         controller.leaseName,
         { ...election, published: controller.settings },
         services,
-        onNewHistory,
+        history,
       );
-      const previous = this.#history?.electors.get(controller);
+      const previous = this.#epoch?.electors.get(controller);
       if (previous) elector.succeedAfterRestore(previous);
       electors.set(controller, elector);
     }
     const kinds = controllers.flatMap(({ watches }) => watches);
-    const caches = new Caches(kinds, options, onNewHistory);
+    const caches = new Caches(kinds, options, history);
     const gateOf = ({ name, preconditions = [] }: Controller): Gate =>
       new Gate(name, preconditions, { ...options, caches, signal: stop.signal });
     return {
-      ended: end.signal,
+      history,
       caches,
       electors,
       gates: new Map(controllers.map((controller) => [controller, gateOf(controller)])),
@@ -135,10 +133,10 @@ export class Manager implements Health {
     };
   }
 
-  async #runOne(controller: Controller, gate: Gate, history: History, stopping: AbortSignal): Promise<void> {
-    const { caches, writeCheck, ended } = history;
+  async #runOne(controller: Controller, gate: Gate, epoch: Epoch, stopping: AbortSignal): Promise<void> {
+    const { caches, writeCheck, history } = epoch;
     const informers = controller.watches.map((kind) => caches.of(kind));
-    const services = { ...this.#options, caches, writeCheck, historyEnded: ended };
+    const services = { ...this.#options, caches, writeCheck, history };
     let reopening: Promise<void> | undefined;
     const lead = async (term: Term): Promise<boolean> => {
       const mayRelease = await gate.lead(term, (halt, standDown) => {
@@ -153,8 +151,11 @@ export class Manager implements Health {
     await Promise.all(informers.map((informer) => informer.synced(stopping)));
     await gate.opened();
     const isEligible = (): boolean =>
-      gate.isOpen && !writeCheck.problem && informers.every(({ failingForMs }) => failingForMs === undefined);
-    const elector = history.electors.get(controller);
+      gate.isOpen &&
+      !history.isInDoubt &&
+      !writeCheck.problem &&
+      informers.every(({ failingForMs }) => failingForMs === undefined);
+    const elector = epoch.electors.get(controller);
     if (elector) return elector.campaign(stopping, { lead, isEligible });
     const assertHeld = this.#options.dryRunGraceMs === undefined ? () => undefined : refuseWrite;
     while (!stopping.aborted) {

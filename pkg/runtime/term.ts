@@ -1,4 +1,5 @@
 import { CachedClient } from '../cache/cached-client.ts';
+import type { History } from '../cache/history.ts';
 import type { InformerServices } from '../cache/informer.ts';
 import { normal, type Recorder } from '../model/decision.ts';
 import { LEASES } from '../model/resources.ts';
@@ -15,8 +16,7 @@ import type { WriteCheck } from './write-check.ts';
 export interface TermServices extends InformerServices, Pick<Context, 'installed' | 'standDown'> {
   readonly caches: Caches;
   readonly writeCheck: WriteCheck;
-  /** Aborted when the server has contradicted the caches. */
-  readonly historyEnded: AbortSignal;
+  readonly history: History;
   readonly backoff: BackoffPolicy;
   readonly election: ElectionSettings;
   readonly dryRunGraceMs?: number;
@@ -51,11 +51,11 @@ interface Running {
 }
 
 function start(controller: Controller, term: Term, services: TermServices, signal: AbortSignal): Running {
-  const { caches, clock, log, metrics, dryRunGraceMs, historyEnded } = services;
+  const { caches, clock, log, metrics, dryRunGraceMs, history } = services;
   const informers = controller.watches.map((kind) => caches.of(kind));
   const dryRun = dryRunGraceMs !== undefined;
   const assertLeading = (): void => {
-    historyEnded.throwIfAborted();
+    history.assertIntact();
     term.assertHeld();
   };
   const interruptedCache = () => informers.find(({ interrupted }) => interrupted);
@@ -94,7 +94,7 @@ function start(controller: Controller, term: Term, services: TermServices, signa
         recorder,
         dryRunGraceMs,
         congested: () => client.congested,
-        cachesVerified: () => interruptedCache()?.verified(signal),
+        cachesVerified: () => (history.isInDoubt ? history.outOfDoubt(signal) : interruptedCache()?.verified(signal)),
         actionFailed: (error) => services.writeCheck.actionFailed(error),
       });
       running.loops.push(loop);
@@ -116,7 +116,8 @@ export async function runTerm(
   stopping: AbortSignal,
 ): Promise<boolean> {
   const services = { ...shared, log: shared.log.child({ controller: controller.name }) };
-  const { caches, clock, log, historyEnded } = services;
+  const { caches, clock, log, history } = services;
+  const mayBeRestored = (): boolean => history.ended.aborted || history.isInDoubt;
   const windDown = childController(term.signal);
   const { signal } = windDown;
   const unlink = onAbort(stopping, () => windDown.abort());
@@ -125,18 +126,18 @@ export async function runTerm(
   const informers = controller.watches.map((kind) => caches.of(kind));
   if (term.lease ?? controller.standsDown)
     await Promise.all(informers.map((informer) => catchUp(informer, term.vacancy, signal, services.quickToList)));
-  if (signal.aborted) return !historyEnded.aborted;
+  if (signal.aborted) return !mayBeRestored();
 
   const { loops, uncertainWrites, events } = start(controller, term, services, signal);
   await aborted(signal);
   const drained = await finishesWithin(clock, DRAIN_LIMIT_MS, Promise.all(loops.map((loop) => loop.drained())));
   const hasUncertainWrites = (): boolean => uncertainWrites.some((isUncertain) => isUncertain());
   // The next term starts with no memory of this one, and must not be surprised by a write that lands late.
-  while (historyEnded.aborted && hasUncertainWrites()) await sleep(clock, RECHECK_UNCERTAIN_MS);
+  while (history.ended.aborted && hasUncertainWrites()) await sleep(clock, RECHECK_UNCERTAIN_MS);
   const finished = drained && !hasUncertainWrites();
   term.handOver?.(versionsSeen(informers));
   await finishesWithin(clock, FLUSH_LIMIT_MS, events.flushed());
   log.info('stopped', { unfinishedWork: !finished || undefined });
   // The copy of the Lease that a release would write back is from the old history.
-  return finished && !historyEnded.aborted;
+  return finished && !mayBeRestored();
 }

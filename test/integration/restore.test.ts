@@ -63,3 +63,15 @@ alone('takes no destructive step when only the live read before it shows a resto
   restored = undefined;
   await w.reaches(volume, 'Released');
 });
+
+alone('a restart of the API server contradicts nothing, where lists come in pages', async (w, run) => {
+  const viaGateway = await gateway(
+    'kubeconfig-paged',
+    ({ path }, reply) => path.includes('sendInitialEvents') && reply.writeHead(422).end(),
+  );
+  const controllers = await run([viaGateway, '--leader-elect=true', `--leader-elect-resource-namespace=${w.id}`]);
+  await w.bound('before');
+  await suite.cluster.plane.restartApiServer();
+  await w.bound('after');
+  expect(controllers.logs().filter(({ evidence }) => evidence)).toEqual([]);
+});

@@ -1,4 +1,6 @@
 import { expect, test } from '@jest/globals';
+import { CachedClient } from '../../pkg/cache/cached-client.ts';
+import { History } from '../../pkg/cache/history.ts';
 import { Informer } from '../../pkg/cache/informer.ts';
 import { Client } from '../../pkg/kube/client.ts';
 import { metaOf } from '../../pkg/model/meta.ts';
@@ -19,15 +21,14 @@ async function follow(kind = {}) {
     new Promise((resolve, reject) => {
       const query = new URL(path, 'https://test').searchParams;
       const watch = query.has('sendInitialEvents') ? 'stream' : `watch from ${query.get('resourceVersion')}`;
-      signal.addEventListener('abort', () => reject(new Error('abandoned')));
+      signal?.addEventListener('abort', () => reject(new Error('abandoned')));
       requests.push({ what: query.has('watch') ? watch : 'page', stream, resolve, reject });
     });
   const transport = { send };
   const client = Client.create({ ...services, transport, host: 'test', qps: 99, burst: 99, streamsLists: true });
   const restores = [];
-  const informer = new Informer({ resource: NODES, project: metaOf, ...kind }, { ...services, client }, (_, evidence) =>
-    restores.push(evidence),
-  );
+  const history = new History((_resource, evidence) => restores.push(evidence));
+  const informer = new Informer({ resource: NODES, project: metaOf, ...kind }, { ...services, client }, history);
   void informer.run(services.signal);
   await clock.advance();
   const server = {
@@ -55,7 +56,8 @@ async function follow(kind = {}) {
     },
   };
   return {
-    ...{ informer, server, clock, restores },
+    ...{ informer, server, clock, history, restores },
+    refresh: (key) => new CachedClient(informer, client, services.signal).refresh(key).catch((error) => error),
     asked: () => requests.map(({ what }) => what),
     cached: () => [...informer.cache.store.values()].map((each) => `${each.name}@${each.resourceVersion}`).sort(),
     reach: (version) => informer.reach(version, services.signal),
@@ -89,26 +91,84 @@ test('a second list infers deletions, and yields to replies that are newer than 
   expect([cached(), restores]).toEqual([['created@9', 'written@8'], []]);
 });
 
-test.each([
+const CONTRADICTIONS = [
   ['a list that is older than the last', [added('a', 4), end(4)], /list is at version 4, after 5/],
   ['an object that has gone back', [added('a', 2), end(9)], /a is at version 2, after 4/],
   ['an object that the watch never showed', [added('a', 4), added('b', 3), end(9)], /b is at version 3, which/],
-])('%s shows a restore, and changes nothing', async (_case, events, evidence) => {
-  const { informer, server, cached, restores } = await follow();
+];
+
+/** Has listed `a` at version 4, lost its connection, and been given `events` as its next list. */
+async function contradicted(events) {
+  const following = await follow();
+  const { server } = following;
   await server.events(added('a', 4), end(5));
   await server.hangUp();
   await server.events();
   await server.events(...events);
-  expect([restores, cached(), informer.interrupted]).toEqual([[expect.stringMatching(evidence)], ['a@4'], true]);
+  return following;
+}
+
+test.each(CONTRADICTIONS)('%s shows a restore once it has lasted, and changes nothing', async (_, events, evidence) => {
+  const { server, clock, cached, history, restores } = await contradicted(events);
+  expect([restores, history.isInDoubt]).toEqual([[], true]);
+  await clock.advance(5000);
+  await server.events(...events);
+  expect(restores).toEqual([]);
+  await clock.advance(1000);
+  await server.events(...events);
+  expect([restores, cached(), history.isInDoubt]).toEqual([[expect.stringMatching(evidence)], ['a@4'], true]);
+});
+
+test.each(CONTRADICTIONS)('%s was only lag if the next list agrees with the cache', async (_, events) => {
+  const { server, clock, cached, history, restores } = await contradicted(events);
+  await clock.advance(1000);
+  await server.events(added('a', 4), end(5));
+  expect([restores, cached(), history.isInDoubt]).toEqual([[], ['a@4'], false]);
+});
+
+test('two lagging lists that are minutes apart are no restore', async () => {
+  const { server, clock, relist, restores, history } = await contradicted([added('a', 4), end(4)]);
+  await clock.advance(1000);
+  await server.events(added('a', 4), end(5));
+  await clock.advance(120_000);
+  await relist();
+  await server.events(added('a', 4), end(4));
+  expect([restores, history.isInDoubt]).toEqual([[], true]);
+});
+
+test.each([
+  ['an older object', (server) => server.reply(200, node('a', 2))],
+  ['a 404, and then a list from before the object', (server) => server.reply(404).then(() => server.page(3))],
+])('a live read that gets %s fails, and leaves the cache as it was', async (_case, lag) => {
+  const { server, clock, refresh, cached, history, restores } = await follow();
+  await server.events(added('a', 4), end(5));
+  const reading = refresh('a');
+  await clock.advance();
+  await lag(server);
+  expect([await reading, cached(), history.isInDoubt]).toEqual([expect.any(Error), ['a@4'], true]);
+  await server.events(added('a', 4), end(6));
+  expect([restores, history.isInDoubt]).toEqual([[], false]);
 });
 
 test("a watch from before a restore has not reached a leader's version, although its own is higher", async () => {
-  const { server, clock, reach, restores } = await follow();
+  const { server, clock, reach, history } = await follow();
   await server.events(added('a', 40), end(50));
   const reached = reach('12');
   await clock.advance();
   await server.page(13, node('a', 9));
-  expect([await reached, restores]).toEqual([false, [expect.stringMatching(/list is at version 13, after 50/)]]);
+  expect([await reached, history.isInDoubt]).toEqual([false, true]);
+});
+
+test('objects that a missing right has hidden for a while contradict nothing when they return', async () => {
+  const { server, clock, relist, cached, history } = await follow({ mayBeForbidden: true });
+  await server.events(added('a', 4), end(5));
+  await relist();
+  await server.reply(403);
+  await server.reply(403);
+  expect(cached()).toEqual([]);
+  await clock.advance(10_000);
+  await server.events(added('a', 4), end(6));
+  expect([cached(), history.isInDoubt]).toEqual([['a@4'], false]);
 });
 
 test.each([

@@ -14,7 +14,7 @@ function list(cache, version, items) {
   return cache;
 }
 const cacheOf = (version, ...items) =>
-  list(new MutationCache(virtualClock(), { remembersDeleted: true, onNewHistory() {} }), version, items);
+  list(new MutationCache(virtualClock(), { remembersDeleted: true, onContradiction() {} }), version, items);
 
 test("a write's reply stays until the watch has caught up", () => {
   const cache = cacheOf(9, object('a', 8));
