@@ -59,7 +59,7 @@ async function runControllers(given: Arguments): Promise<number> {
     metrics,
     backoff,
     election,
-    installed: [...flags['installed-controllers'], ...flags.controllers],
+    installed: [...(flags['installed-controllers'] ?? []), ...flags.controllers],
     leaderElect: flags['leader-elect'],
     dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
   };

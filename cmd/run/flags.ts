@@ -30,7 +30,6 @@ export const PROCESS_FLAGS = {
   'installed-controllers': {
     describe: 'The controllers that other processes of this installation run, for the flag that an alarm gives',
     parse: selectControllers,
-    default: DEFAULT_CONTROLLERS.join(),
   },
   takeover: {
     describe: "Write only while the chart's admission policies stop the built-in controllers",

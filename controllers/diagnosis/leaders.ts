@@ -1,7 +1,8 @@
 import { UPSTREAM_NAMES } from '../../pkg/kcm/names.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
 import { CLUSTER, withBlame, type Finding } from '../../pkg/findings/finding.ts';
-import type { LeaderLease, LeaderSettings } from '../../pkg/model/leader-lease.ts';
+import { resumeCommand, type LeaderLease, type LeaderSettings } from '../../pkg/model/leader-lease.ts';
+import { timeOf } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import { ADMIN, controllerActor } from '../../pkg/findings/remedies.ts';
 import { ownLease } from '../../pkg/runtime/controller.ts';
@@ -37,9 +38,24 @@ function settingsOf(view: Snapshot, controller: string): LeaderSettings {
   return only && !second ? only.settings : {};
 }
 
+function stoodDown(controller: string, lease: LeaderLease): Finding | undefined {
+  const { standDown } = lease;
+  if (!standDown) return undefined;
+  return {
+    reason: 'TwoWriters',
+    object: CLUSTER,
+    message: `volume-controllers' ${controller} has stood down, and writes nothing: ${standDown.why}`,
+    since: timeOf(standDown.since),
+    actor: ADMIN,
+    advice: "Switch the built-in controller off, or add its user to the chart's interlock.extraUsers. Then resume ours",
+    remedy: resumeCommand(lease, standDown),
+  };
+}
+
 function controllerDown(view: Snapshot, controller: string): Finding | undefined {
   const [lease] = leasesOf(view, controller);
-  if (!lease || liveLeases(view, controller).length) return undefined;
+  if (!lease) return undefined;
+  if (lease.standDown || liveLeases(view, controller).length) return stoodDown(controller, lease);
   const how = lease.holder ? `last renewed by ${lease.holder}` : 'released';
   return {
     reason: 'ControllerDown',
@@ -60,19 +76,21 @@ export function blameStoppedControllers(view: Snapshot, findings: readonly Findi
     const down = stopped.get(finding.actor);
     if (!down) return finding;
     const { actor, advice, remedy } = down;
-    return [
-      down,
-      withBlame(finding, { detail: 'Its Lease has no live holder', cause: CLUSTER, actor, advice, remedy }),
-    ];
+    const detail = down.reason === 'TwoWriters' ? 'It has stood down' : 'Its Lease has no live holder';
+    return [down, withBlame(finding, { detail, cause: CLUSTER, actor, advice, remedy })];
   });
 }
 
-/** Leaders that stopped without releasing their Lease, and have no work waiting yet. */
+/** Leaders that have stood down, or stopped without releasing their Lease, and have no work waiting yet. */
 export function lapsedLeaders(view: Snapshot, findings: readonly Finding[]): Finding[] {
-  return CONTROLLERS.filter((name) => leasesOf(view, name)[0]?.holder)
+  return CONTROLLERS.filter((name) =>
+    leasesOf(view, name)
+      .slice(0, 1)
+      .some(({ holder, standDown }) => holder || standDown),
+  )
     .filter((name) => !findings.some(({ actor }) => actor === controllerActor(name)))
     .flatMap((name) => controllerDown(view, name) ?? [])
-    .map((finding) => ({ ...finding, severity: 'warning' }));
+    .map((finding) => (finding.reason === 'ControllerDown' ? { ...finding, severity: 'warning' } : finding));
 }
 
 export function secondInstallations(view: Snapshot): Finding[] {

@@ -112,6 +112,7 @@ export function failover(settings: DetachOptions = {}): Controller {
   return {
     name: 'failover',
     leaseName: ownLease('failover'),
+    dependsOn: 'attach-detach',
     eventSource: 'volume-failover-controller',
     watches: [Pods, Claims, Volumes, Nodes, Attachments, CsiDrivers, StorageClasses],
     start: (context) => start(context, settings),

@@ -15,14 +15,15 @@ export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[
     const verdict = verdictOn(name, evidence, now);
     return { name, why: verdict.why, reason: groupOf(name, verdict) } as const;
   });
+  const alreadyOff = verdicts.filter(({ reason }) => reason === 'BuiltInControllersOff').map(({ name }) => name);
   return [...new Set(verdicts.map(({ reason }) => reason))].map((reason) => {
     const group = verdicts.filter((each) => each.reason === reason);
     const names = group.map(({ name }) => name);
     const subject = `kube-controller-manager's ${names.join(', ')}`;
     const [are, them] = names.length > 1 ? ['are', 'them'] : ['is', 'it'];
     const items = evidence.instances[0]?.items;
-    // The flag replaces the present one, so it must also name the controllers that are off already.
-    const flag = upstreamFlag(reason === 'TwoWriters' ? weLead : EXCLUSIVE_CONTROLLERS, items);
+    // The flag replaces the present one, so it also names what we run. It names nothing else that is on: nobody would run that.
+    const flag = upstreamFlag(reason === 'TwoWriters' ? weLead : [...weLead, ...alreadyOff, ...names], items);
     const everywhere = `on every kube-controller-manager${keepingOthers(items)}`;
     const [message, advice] = {
       TwoWriters: [
@@ -31,7 +32,7 @@ export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[
       ],
       BuiltInControllersActive: [
         `${subject} ${are} still active`,
-        `Before volume-controllers starts, set ${flag} ${everywhere}; or install it with takeover.enabled=true`,
+        `Only if volume-controllers is to run ${them}, first set ${flag} ${everywhere}; or install it with takeover.enabled=true`,
       ],
       BuiltInControllersOff: [`${subject} ${are} off`, `Keep volume-controllers running in place of ${them}`],
       BuiltInControllersUnknown: [

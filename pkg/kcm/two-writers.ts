@@ -5,7 +5,7 @@ import { keyOf, type Meta } from '../model/meta.ts';
 import type { Context, Controller } from '../runtime/controller.ts';
 import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
 import { readInstances } from './evidence.ts';
-import { EXCLUSIVE_CONTROLLERS, isExclusive, type Exclusive } from './names.ts';
+import { isExclusive, type Exclusive } from './names.ts';
 
 /** Watches one field. With no `valueOf`, the field never changes, and it is the object's creation that counts. */
 type Watch = <T extends Meta & { readonly setByUpstream: number }>(
@@ -33,7 +33,7 @@ const QUIET_MS = 60_000;
 
 const READ_FLAGS_LIMIT_MS = 2000;
 
-async function remedyFor({ client, installed = EXCLUSIVE_CONTROLLERS }: Context): Promise<string> {
+async function remedyFor(controller: string, { client, installed = [controller] }: Context): Promise<string> {
   // The alarm matters more than the distribution's own items.
   const [instance] = await readInstances(client.with({ timeoutMs: READ_FLAGS_LIMIT_MS })).catch(() => []);
   return `to stop the built-in one${keepingOthers(instance?.items)}, give it ${upstreamFlag(installed, instance?.items)}`;
@@ -66,9 +66,11 @@ function watcherFor(controller: string, context: Context): Watch {
       lastEventAt = clock.monotonic();
       const field = path.map((step) => step.slice(2)).join('.');
       const seen = `${UPSTREAM_MANAGER} wrote ${field} while volume-controllers runs ${controller}`;
-      context.standDown?.(`${seen}: the admission policy does not stop it`);
-      const outcome = context.standDown ? 'volume-controllers has stood down' : 'Stop one of them';
-      void remedyFor(context).then((remedy) => {
+      const resume = context.standDown?.(`${seen}: the admission policy does not stop it`);
+      const outcome = resume
+        ? `volume-controllers has stood down. Once the other is stopped, ${resume}`
+        : 'Stop one of them';
+      void remedyFor(controller, context).then((remedy) => {
         const message = `${seen}. ${outcome}; ${remedy}`;
         log.error('two writers', { resource: kind.resource.plural, key: keyOf(after), why: message });
         recorder.event(warning(kind.resource, after, 'TwoWriters', message));

@@ -26,8 +26,11 @@ export interface Context {
   readonly recorder: Recorder;
   /** The controllers of the whole installation, in this process and in others. */
   readonly installed?: readonly string[];
-  /** Ends the term because another program writes the same fields. Only for a controller that `standsDown`. */
-  readonly standDown?: (why: string) => void;
+  /**
+   * Ends the term because another program writes the same fields, and returns what an operator must do to resume.
+   * Only for a controller that `standsDown`.
+   */
+  readonly standDown?: (why: string) => string;
   /** The cache of one of the controller's `watches`. */
   cachedClient<T extends Meta>(kind: Kind<T>): CachedClient<T>;
   /**
@@ -48,7 +51,9 @@ export interface Controller {
   /** Published on its Lease, for `explain`. */
   readonly settings?: LeaderSettings;
   readonly preconditions?: readonly Precondition[];
-  /** Stops for good when it sees another writer, instead of only raising the alarm. */
+  /** Another controller of this process, which finishes what this one begins. This one leads only while that one writes. */
+  readonly dependsOn?: string;
+  /** When it sees another writer it stops until an operator resumes it, instead of only raising the alarm. */
   readonly standsDown?: boolean;
   /** The component that its events name. */
   readonly eventSource: string;

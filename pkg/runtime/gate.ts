@@ -1,8 +1,11 @@
 import type { InformerServices } from '../cache/informer.ts';
 import { messageOf } from '../model/error-text.ts';
-import { aborted, childController, sleep } from '../time/waiting.ts';
+import { resumeCommand, type StandDown } from '../model/leader-lease.ts';
+import type { Named } from '../model/meta.ts';
+import { childController, onAbort, sleep } from '../time/waiting.ts';
 import type { Caches } from './caches.ts';
 import type { Term } from './leader-election.ts';
+import type { StandDownMemory } from './stand-down.ts';
 
 const REASONS = ['OtherInstallation', 'InterlockNotInForce', 'InTreeVolumes', 'TwoWriters', 'CheckFailed'] as const;
 
@@ -29,7 +32,7 @@ export interface Precondition {
 }
 
 /** Runs a term until `halt` is aborted, and resolves with whether the Lease may be released. */
-type Work = (halt: AbortSignal, standDown: (why: string) => void) => Promise<boolean>;
+type Work = (halt: AbortSignal, standDown: (why: string) => string) => Promise<boolean>;
 
 const RECHECK_MS = 1000;
 const CHECK_TIMEOUT_MS = 10_000;
@@ -38,18 +41,29 @@ const CHECK_TIMEOUT_MS = 10_000;
 export class Gate {
   readonly #preconditions: readonly Precondition[];
   readonly #services: GateServices;
-  #obstacle: Obstacle | undefined;
+  readonly #standDown: StandDownMemory;
+  readonly #lease: Named | undefined;
+  #found: Obstacle | undefined;
   #hasChecked = false;
   #noRivalSince: number | undefined;
 
-  constructor(controller: string, preconditions: readonly Precondition[], services: GateServices) {
+  constructor(
+    controller: string,
+    preconditions: readonly Precondition[],
+    services: GateServices,
+    standDown: StandDownMemory,
+    lease: Named | undefined,
+  ) {
     const { client, log, metrics, signal } = services;
+    this.#standDown = standDown;
+    this.#lease = lease;
     this.#preconditions = preconditions;
     this.#services = {
       ...services,
       client: client.with({ signal, timeoutMs: CHECK_TIMEOUT_MS }),
       log: log.child({ controller }),
     };
+    void this.#logStandDowns();
     if (preconditions.length === 0) return;
     metrics.gauge(
       'volume_controllers_blocked',
@@ -60,13 +74,33 @@ export class Gate {
     );
   }
 
+  get #obstacle(): Obstacle | undefined {
+    const standDown = this.#standDown.current;
+    if (!standDown) return this.#found;
+    return { reason: 'TwoWriters', why: `${standDown.why}. Once that is stopped, ${this.#howToResume(standDown)}` };
+  }
+
+  #howToResume(standDown: StandDown): string {
+    return this.#lease ? `run "kubectl ${resumeCommand(this.#lease, standDown).join(' ')}"` : 'restart this process';
+  }
+
+  async #logStandDowns(): Promise<void> {
+    const { log, signal } = this.#services;
+    for (let logged: string | undefined; ; logged = this.#standDown.current?.since) {
+      await this.#standDown.until((current) => current?.since !== logged, signal);
+      if (signal.aborted) return;
+      if (this.#standDown.current) log.error('writing nothing', { ...this.#obstacle });
+      else log.info('an operator has ended the stand-down');
+    }
+  }
+
   get isOpen(): boolean {
     return !this.#obstacle;
   }
 
   /** The monotonic time since which no check has found another writer. */
   get noRivalSince(): number {
-    return this.#noRivalSince ?? Infinity;
+    return Math.max(this.#noRivalSince ?? Infinity, this.#standDown.endedAt);
   }
 
   /** A first check, for before the caches are filled. It opens nothing. */
@@ -77,19 +111,19 @@ export class Gate {
 
   /** What keeps the process unready. To wait for another installation's Lease is to be a standby, which is ready. */
   get problem(): string | undefined {
-    if (!this.#hasChecked && this.#preconditions.length) return 'checking for other writers';
+    if (!this.#hasChecked && this.#preconditions.length && this.isOpen) return 'checking for other writers';
     return this.#obstacle?.reason === 'OtherInstallation' ? undefined : this.#obstacle?.why;
   }
 
   /** Resolves when every precondition holds, or the process is stopping. */
   async opened(): Promise<void> {
     const { clock, signal } = this.#services;
-    while (!signal.aborted && this.#obstacle?.reason !== 'TwoWriters') {
+    while (!signal.aborted) {
+      await this.#standDown.until((current) => !current, signal);
       this.#set(await this.#check(this.#preconditions));
       if (this.isOpen) return;
       await sleep(clock, RECHECK_MS, signal);
     }
-    await aborted(signal);
   }
 
   /** Runs one term behind the gate. If the gate is shut afterwards, the caller waits for `opened`. */
@@ -100,21 +134,34 @@ export class Gate {
 
     const halt = childController(this.#services.signal);
     const continuous = this.#preconditions.filter(({ isContinuous }) => isContinuous);
-    let rival: string | undefined;
+    void this.#standDown.until(Boolean, halt.signal).then(() => halt.abort());
     if (continuous.length) void this.#watch(continuous, halt);
+    let judging: Promise<void> | undefined;
     const mayRelease = await work(halt.signal, (why) => {
-      rival ??= why;
+      const standDown = { since: new Date(this.#services.clock.now()).toISOString(), why };
+      judging ??= this.#judgeRival(standDown, continuous);
       halt.abort();
+      return this.#howToResume(standDown);
     }).finally(() => halt.abort());
-    if (rival === undefined) return mayRelease;
-
-    // A lapsed precondition explains the other writer, and may come back. Nothing else does, so this lasts until a restart.
-    const lapse = await this.#check(continuous);
-    this.#set(lapse && lapse.reason !== 'CheckFailed' ? lapse : { reason: 'TwoWriters', why: rival });
-    if (this.#obstacle?.reason !== 'TwoWriters') return mayRelease;
-    // The Lease is kept, or a standby that has not seen the other writer would carry on.
-    await Promise.race([aborted(term.signal), aborted(this.#services.signal)]);
+    await judging;
+    // The Lease is kept, or a second installation, which cannot see the stand-down, would carry on.
+    const holding = childController(term.signal);
+    onAbort(
+      holding.signal,
+      onAbort(this.#services.signal, () => holding.abort()),
+    );
+    await this.#standDown.until((current) => !current, holding.signal);
+    holding.abort();
     return mayRelease;
+  }
+
+  /** If a precondition has lapsed, that let the other writer in, and work goes on when it holds again. Otherwise it stands down. */
+  async #judgeRival(standDown: StandDown, continuous: readonly Precondition[]): Promise<void> {
+    // Not ended by a shutdown, which would turn an ordinary uninstall into a stand-down.
+    const client = this.#services.client.with({ signal: undefined });
+    const lapse = await this.#check(continuous, { ...this.#services, client });
+    if (lapse && lapse.reason !== 'CheckFailed') this.#set(lapse);
+    else this.#standDown.begin(standDown);
   }
 
   async #watch(preconditions: readonly Precondition[], halt: AbortController): Promise<void> {
@@ -130,10 +177,10 @@ export class Gate {
     }
   }
 
-  async #check(preconditions: readonly Precondition[]): Promise<Obstacle | undefined> {
+  async #check(preconditions: readonly Precondition[], services = this.#services): Promise<Obstacle | undefined> {
     try {
       for (const precondition of preconditions) {
-        const obstacle = await precondition.check(this.#services);
+        const obstacle = await precondition.check(services);
         if (obstacle) return obstacle;
       }
       return undefined;
@@ -145,11 +192,11 @@ export class Gate {
   #set(obstacle: Obstacle | undefined): void {
     const { clock, log, signal } = this.#services;
     this.#noRivalSince = obstacle ? undefined : (this.#noRivalSince ?? clock.monotonic());
-    if (obstacle?.reason !== this.#obstacle?.reason && !signal.aborted) {
+    if (obstacle?.reason !== this.#found?.reason && !signal.aborted) {
       if (!obstacle) log.info('free to write');
       else log[obstacle.reason === 'CheckFailed' ? 'warn' : 'error']('writing nothing', { ...obstacle });
     }
-    this.#obstacle = obstacle;
+    this.#found = obstacle;
     this.#hasChecked = true;
   }
 }

@@ -4,13 +4,14 @@ import { Informer, type InformerServices } from '../cache/informer.ts';
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
 import { ApiError, isConflict } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
-import { settingsAnnotation, type LeaderSettings } from '../model/leader-lease.ts';
+import { settingsAnnotation, standDownAnnotation, standDownOn, type LeaderSettings } from '../model/leader-lease.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
 import { LEASES } from '../model/resources.ts';
 import type { StringMap, WireLease } from '../model/wire.ts';
 import { childController, onAbort, sleep } from '../time/waiting.ts';
 import type { Vacancy } from './handover.ts';
 import { handedOver, HELD_BY_HOST_NAME, holderOf, underHostName, withHandover } from './lease-annotations.ts';
+import type { StandDownMemory } from './stand-down.ts';
 
 export interface ElectionSettings {
   /** Unique to this process. */
@@ -74,19 +75,29 @@ export class Elector {
   readonly #settings: ElectionSettings;
   readonly #services: InformerServices;
   readonly #target: Named;
+  readonly #standDownMemory: StandDownMemory;
   readonly #informer: Informer<Lease>;
   /** The last Lease that was seen, kept after a deletion because its holder may still be at work. */
   #seen: { lease: Lease; at: number } | undefined;
   /** While nobody holds the Lease. */
   #vacancy: Vacancy | undefined;
   #heldUntil: number | undefined;
+  /** The wall clock less the monotonic one, at the last renewal. */
+  #clockOffset = 0;
   #problem: string | undefined;
   #notBefore = -Infinity;
   #conflicts: { version: string | undefined; since: number; last: number } | undefined;
 
-  constructor(name: string, settings: ElectionSettings, services: InformerServices, history: History) {
+  constructor(
+    name: string,
+    settings: ElectionSettings,
+    services: InformerServices,
+    history: History,
+    standDown: StandDownMemory,
+  ) {
     const { namespace } = settings;
     this.#settings = settings;
+    this.#standDownMemory = standDown;
     this.#target = { namespace, name };
     this.#services = { ...services, log: services.log.child({ lease: keyOf(this.#target) }) };
     this.#informer = new Informer(
@@ -96,6 +107,7 @@ export class Elector {
     );
     this.#informer.cache.store.subscribe((before, lease) => {
       if (!lease) return;
+      standDown.read(standDownOn(lease.wire));
       const unchanged =
         this.#seen && JSON.stringify(before?.wire.spec) === JSON.stringify(lease.wire.spec) ? this.#seen : undefined;
       this.#seen = { lease, at: unchanged?.at ?? services.clock.monotonic() };
@@ -140,7 +152,25 @@ export class Elector {
       () => [[{ name }, Number(this.#holds())]],
       signal,
     );
+    void this.#keepStandDownStored(signal);
     return this.#informer.run(signal);
+  }
+
+  /** Every replica that knows of a stand-down puts it back, holder or not, since a new leader may never have seen it. */
+  async #keepStandDownStored(signal: AbortSignal): Promise<void> {
+    const { clock, client, log } = this.#services;
+    const leases = this.#leases(client.with({ signal, timeoutMs: this.#settings.renewDeadlineMs }));
+    await this.#informer.synced(signal);
+    for (; !signal.aborted; await sleep(clock, this.#settings.retryPeriodMs, signal)) {
+      await this.#standDownMemory.until(Boolean, signal);
+      const [standDown, wire] = [this.#standDownMemory.current, leases.get(keyOf(this.#target))?.wire];
+      if (!standDown || (wire && standDownOn(wire).standDown)) continue;
+      const annotations = { ...wire?.metadata?.annotations, ...standDownAnnotation(standDown) };
+      const lease = { ...wire, metadata: { ...this.#target, ...wire?.metadata, annotations } };
+      await (wire ? leases.replace(lease) : this.#create(leases, lease)).catch((error: unknown) =>
+        log.warn('cannot store the stand-down on the Lease', { error: messageOf(error) }),
+      );
+    }
   }
 
   /** Resolves once the Lease has been read. */
@@ -190,7 +220,7 @@ export class Elector {
   /** How long until another process may take the Lease, if it is not renewed again. */
   #exclusiveMs(): number {
     const { leaseDurationMs, renewDeadlineMs } = this.#settings;
-    return (this.#heldUntil ?? -Infinity) + leaseDurationMs - renewDeadlineMs - this.#services.clock.monotonic();
+    return this.#heldForMs() + leaseDurationMs - renewDeadlineMs;
   }
 
   #withLeaseDeadline(assertHeld: () => void): ReturnType<Required<Term>['withLeaseDeadline']> {
@@ -224,7 +254,16 @@ export class Elector {
   }
 
   #holds(): boolean {
-    return this.#heldUntil !== undefined && this.#services.clock.monotonic() < this.#heldUntil;
+    return this.#heldForMs() > 0;
+  }
+
+  /**
+   * The monotonic clock stands still while a machine is suspended, and the wall clock does not, so the one that has
+   * gone further counts. A forward step of the wall clock thus stops writes too, but only until the next renewal.
+   */
+  #heldForMs(): number {
+    const { clock } = this.#services;
+    return (this.#heldUntil ?? -Infinity) - Math.max(clock.monotonic(), clock.now() - this.#clockOffset);
   }
 
   /** How long the holder that was last seen may still act. */
@@ -306,6 +345,7 @@ export class Elector {
     const { clock } = this.#services;
     const { identity, leaseDurationMs, renewDeadlineMs } = this.#settings;
     const sentAt = clock.monotonic();
+    const clockOffset = clock.now() - sentAt;
     const now = microTime(clock.now());
     const current = this.#informer.cache.store.get(keyOf(this.#target));
     const transitions = current ? (current.wire.spec?.leaseTransitions ?? 0) + 1 : 0;
@@ -317,6 +357,7 @@ export class Elector {
       timeoutMs,
     );
     this.#heldUntil = sentAt + renewDeadlineMs;
+    this.#clockOffset = clockOffset;
     this.#problem = this.#conflicts = undefined;
   }
 
@@ -347,10 +388,13 @@ export class Elector {
     const before: WireLease = current?.wire ?? { metadata: { ...this.#target } };
     let lease = withHandover({ metadata: before.metadata, spec: { ...before.spec, ...spec } }, versions);
     const { identity, published } = this.#settings;
-    if (published) {
-      const annotations = { ...lease.metadata?.annotations, ...settingsAnnotation(identity, published) };
-      lease.metadata = { ...lease.metadata, annotations };
-    }
+    const standDown = this.#standDownMemory.current;
+    const annotations = {
+      ...lease.metadata?.annotations,
+      ...(published && settingsAnnotation(identity, published)),
+      ...(standDown && standDownAnnotation(standDown)),
+    };
+    lease.metadata = { ...lease.metadata, annotations };
     if (this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity) lease = underHostName(lease, identity);
     const leases = this.#leases(this.#services.client.with({ timeoutMs }));
     await (current ? leases.replace(lease) : this.#create(leases, lease));

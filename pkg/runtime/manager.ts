@@ -1,14 +1,16 @@
 import { History } from '../cache/history.ts';
 import type { InformerServices } from '../cache/informer.ts';
+import { ConfigError } from '../kube/errors.ts';
 import type { Health } from '../observability/server.ts';
 import type { BackoffPolicy } from '../time/backoff.ts';
-import { childController, finishesWithin, sleep } from '../time/waiting.ts';
+import { childController, finishesWithin, Monitor, onAbort, sleep } from '../time/waiting.ts';
 import { Caches } from './caches.ts';
 import type { Controller } from './controller.ts';
 import { Gate } from './gate.ts';
 import { allowingForRivals } from './handover.ts';
 import { Elector, type ElectionSettings, type Term } from './leader-election.ts';
-import { runTerm } from './term.ts';
+import { StandDownMemory } from './stand-down.ts';
+import { runTerm, type Writing } from './term.ts';
 import { WriteCheck } from './write-check.ts';
 
 export interface ManagerOptions extends InformerServices {
@@ -46,10 +48,22 @@ function refuseWrite(): never {
 /** Runs controllers over shared caches: each waits for its caches, then for its Lease, and stops in that order reversed. */
 export class Manager implements Health {
   readonly #options: ManagerOptions;
+  readonly #standDowns = new Map<string, StandDownMemory>();
+  readonly #writing = new Map<string, Writing>();
+  readonly #starts = new Monitor();
   #epoch: Epoch | undefined;
 
   constructor(options: ManagerOptions) {
     this.#options = options;
+    for (const { name, dependsOn } of options.controllers)
+      if (dependsOn !== undefined && !options.controllers.some((other) => other.name === dependsOn))
+        throw new ConfigError(`controller ${name} must run in the same process as ${dependsOn}`);
+  }
+
+  #standDownOf({ name }: Controller): StandDownMemory {
+    const memory = this.#standDowns.get(name) ?? new StandDownMemory(this.#options.clock);
+    this.#standDowns.set(name, memory);
+    return memory;
   }
 
   liveness(): string[] {
@@ -115,6 +129,7 @@ export class Manager implements Health {
         { ...election, published: controller.settings },
         services,
         history,
+        this.#standDownOf(controller),
       );
       const previous = this.#epoch?.electors.get(controller);
       if (previous) elector.succeedAfterRestore(previous);
@@ -122,8 +137,17 @@ export class Manager implements Health {
     }
     const kinds = controllers.flatMap(({ watches }) => watches);
     const caches = new Caches(kinds, options, history);
-    const gateOf = ({ name, preconditions = [] }: Controller): Gate =>
-      new Gate(name, preconditions, { ...options, caches, signal: stop.signal });
+    const gateOf = (controller: Controller): Gate => {
+      const { name, leaseName, preconditions = [] } = controller;
+      const lease = electors.has(controller) ? { namespace: election.namespace, name: leaseName } : undefined;
+      return new Gate(
+        name,
+        preconditions,
+        { ...options, caches, signal: stop.signal },
+        this.#standDownOf(controller),
+        lease,
+      );
+    };
     return {
       history,
       caches,
@@ -134,22 +158,48 @@ export class Manager implements Health {
   }
 
   async #runOne(controller: Controller, gate: Gate, epoch: Epoch, stopping: AbortSignal): Promise<void> {
+    const { caches } = epoch;
+    controller.prepare?.((kind, indexes) => indexes.forEach((index) => caches.of(kind).cache.store.buildIndex(index)));
+    // A replica that cannot fill its caches must not take the Lease from one that can.
+    await Promise.all(controller.watches.map((kind) => caches.of(kind).synced(stopping)));
+    await gate.opened();
+    const { dependsOn } = controller;
+    if (dependsOn === undefined) return this.#campaign(controller, gate, epoch, stopping);
+    while (!stopping.aborted) {
+      await this.#starts.until(() => this.#writing.get(dependsOn)?.signal.aborted === false, stopping);
+      const dependency = this.#writing.get(dependsOn);
+      if (dependency) await this.#campaign(controller, gate, epoch, dependency.signal, dependency);
+    }
+  }
+
+  async #campaign(
+    controller: Controller,
+    gate: Gate,
+    epoch: Epoch,
+    stopping: AbortSignal,
+    dependency?: Writing,
+  ): Promise<void> {
     const { caches, writeCheck, history } = epoch;
     const informers = controller.watches.map((kind) => caches.of(kind));
-    const services = { ...this.#options, caches, writeCheck, history };
+    const onStarted = (writing: Writing): void => {
+      this.#writing.set(controller.name, writing);
+      this.#starts.changed();
+    };
+    const services = { ...this.#options, caches, writeCheck, history, dependency, onStarted };
     let reopening: Promise<void> | undefined;
     const lead = async (term: Term): Promise<boolean> => {
       const mayRelease = await gate.lead(term, (halt, standDown) => {
         const vacancy = allowingForRivals(term.vacancy, gate.noRivalSince);
-        return runTerm(controller, { ...term, vacancy }, { ...services, standDown }, halt);
+        const either = childController(halt);
+        onAbort(
+          either.signal,
+          onAbort(stopping, () => either.abort()),
+        );
+        return runTerm(controller, { ...term, vacancy }, { ...services, standDown }, either.signal);
       });
       if (!gate.isOpen) reopening = gate.opened();
       return mayRelease;
     };
-    controller.prepare?.((kind, indexes) => indexes.forEach((index) => caches.of(kind).cache.store.buildIndex(index)));
-    // A replica that cannot fill its caches must not take the Lease from one that can.
-    await Promise.all(informers.map((informer) => informer.synced(stopping)));
-    await gate.opened();
     const isEligible = (): boolean =>
       gate.isOpen &&
       !history.isInDoubt &&

@@ -13,6 +13,13 @@ import type { ElectionSettings, Term } from './leader-election.ts';
 import { Loop } from './loop.ts';
 import type { WriteCheck } from './write-check.ts';
 
+/** A controller at work. */
+export interface Writing {
+  /** Aborted when it winds down. */
+  readonly signal: AbortSignal;
+  readonly assertLeading: () => void;
+}
+
 export interface TermServices extends InformerServices, Pick<Context, 'installed' | 'standDown'> {
   readonly caches: Caches;
   readonly writeCheck: WriteCheck;
@@ -21,6 +28,9 @@ export interface TermServices extends InformerServices, Pick<Context, 'installed
   readonly election: ElectionSettings;
   readonly dryRunGraceMs?: number;
   readonly quickToList?: number;
+  /** The term of the controller that this one `dependsOn`. */
+  readonly dependency?: Writing;
+  readonly onStarted: (writing: Writing) => void;
 }
 
 const DRAIN_LIMIT_MS = 10_000;
@@ -57,6 +67,7 @@ function start(controller: Controller, term: Term, services: TermServices, signa
   const assertLeading = (): void => {
     history.assertIntact();
     term.assertHeld();
+    services.dependency?.assertLeading();
   };
   const interruptedCache = () => informers.find(({ interrupted }) => interrupted);
   const client = services.client.with({ signal: term.signal, guard: assertLeading });
@@ -105,6 +116,7 @@ function start(controller: Controller, term: Term, services: TermServices, signa
     recorder.event(normal(LEASES, term.lease, 'LeaderElection', `${services.election.identity} became leader`));
   controller.start(context);
   log.info('started', { dryRun: dryRun || undefined });
+  services.onStarted({ signal, assertLeading });
   return running;
 }
 

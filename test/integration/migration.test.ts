@@ -20,10 +20,10 @@ const command = (...args) => cli(args, { KUBECONFIG: suite.cluster.kubeconfig })
 const preflight = (...flags) => command('preflight', '--probe-namespace=default', ...flags);
 const doctor = async () => JSON.parse((await command('doctor', '-o', 'json')).stdout).findings;
 const reasonsOf = (findings) => findings.filter(({ reason }) => reason !== 'Retained').map(({ reason }) => reason);
-const startedAll = (ours) =>
+const startedAll = (ours, count = 3) =>
   eventually(
-    'all three controllers have started',
-    () => ours.logs().filter(({ message }) => message === 'started').length === 3,
+    'all controllers have started',
+    () => ours.logs().filter(({ message }) => message === 'started').length === count,
   );
 
 /** With leader election, as in a real cluster. Its predecessor's Lease is removed to spare the wait for its end. */
@@ -152,8 +152,8 @@ alone("old entries, and the writes of kube-controller-manager's other controller
   await asUpstream(nodePath, { status: { volumesAttached: [{ name: diskOf(volume), devicePath: '' }] } });
   await asUpstream(volumePath, { spec: { claimRef: { namespace: w.id, name: 'old', uid: 'old' } } });
   await asUpstream(`${volumePath}/status`, { status: { phase: 'Released' } });
-  const ours = await run();
-  await startedAll(ours);
+  const ours = await run(['--controllers=attach-detach,pv-binder']);
+  await startedAll(ours, 2);
 
   await asUpstream(nodePath, { status: { conditions: [{ type: 'Ready', status: 'Unknown' }] } });
   await asUpstream(volumePath, { metadata: { finalizers: ['kubernetes.io/pv-protection'] } });
@@ -168,7 +168,12 @@ alone("old entries, and the writes of kube-controller-manager's other controller
   await asUpstream(`nodes/${second.metadata.name}/status`, {
     status: { volumesAttached: [{ name: diskOf(volume), devicePath: '' }] },
   });
-  await w.event(second, 'TwoWriters', /status\.volumesAttached/);
+  // The flag leaves the built-in expand controller on, since nobody else runs it.
+  await w.event(
+    second,
+    'TwoWriters',
+    /status\.volumesAttached.*=\*,-[\w-]+detach-controller,-[\w-]+binder-controller$/,
+  );
   expect(await ours.metric(FOREIGN_WRITES, { controller: 'attach-detach' })).toBe(1);
 });
 

@@ -3,6 +3,7 @@ import { chartOn } from '../support/chart.ts';
 import { cli } from '../support/cluster.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
+import { explainer } from './explain/scenes.ts';
 import { startChurn } from './migration/churn.ts';
 import { runUpstreamWithAccounts } from './migration/upstream.ts';
 
@@ -64,34 +65,46 @@ withChart('from upstream to a takeover and back, under churn and with no restart
   }
 });
 
-withChart('it stops while the policy is gone, and for good if upstream is exempt', TAKEOVER, async (w, run, chart) => {
-  await chart.lock();
-  const replicas = [await run(chart.flags)];
-  const [ours] = replicas;
-  await w.bound('before');
-  await chart.unlock();
-  await blocked(ours, 'InterlockNotInForce', 'pv-binder');
-  await eventually('all three have stopped', () => count(ours, 'stopped') === 3);
-  const waiting = await w.volume('waiting');
-  await consistently('nothing is written', async () => (await w.phase(waiting)) === 'Pending');
-  await chart.lock();
-  await w.reaches(waiting, 'Available');
-  replicas.push(await run(chart.flags));
+withChart(
+  'it stops while the policy is gone, and until resumed if upstream is exempt',
+  TAKEOVER,
+  async (w, run, chart) => {
+    await chart.lock();
+    const replicas = [await run(chart.flags)];
+    const [ours] = replicas;
+    await w.bound('before');
+    await chart.unlock();
+    await blocked(ours, 'InterlockNotInForce', 'pv-binder');
+    await eventually('all three have stopped', () => count(ours, 'stopped') === 3);
+    const waiting = await w.volume('waiting');
+    await consistently('nothing is written', async () => (await w.phase(waiting)) === 'Pending');
+    await chart.lock();
+    await w.reaches(waiting, 'Available');
+    replicas.push(await run(chart.flags));
 
-  // An administrator's request passes the policy, as that of an exempt account would.
-  const path = `/api/v1/persistentvolumes/${waiting.metadata.name}/status?fieldManager=k3s`;
-  await w.api.json('PATCH', path, { status: { phase: 'Failed' } }, 'application/merge-patch+json');
-  await blocked(ours, 'TwoWriters', 'pv-binder');
-  await w.event(
-    waiting,
-    'TwoWriters',
-    /stood down.*attach-detach-controller,.*binder-controller,.*expander-controller$/,
-  );
-  expect(await ours.isReady()).toBe(false);
-  const late = await w.volume('late');
-  await consistently('no replica writes', async () => (await w.phase(late)) === 'Pending', 3);
-  expect(await ours.stop('SIGTERM')).toBe(0);
-});
+    // An administrator's request passes the policy, as that of an exempt account would.
+    const path = `/api/v1/persistentvolumes/${waiting.metadata.name}/status?fieldManager=k3s`;
+    await w.api.json('PATCH', path, { status: { phase: 'Failed' } }, 'application/merge-patch+json');
+    await blocked(ours, 'TwoWriters', 'pv-binder');
+    const { message } = await w.event(
+      waiting,
+      'TwoWriters',
+      /stood down.*attach-detach-controller,.*binder-controller,.*expander-controller$/,
+    );
+    expect(await ours.isReady()).toBe(false);
+    const late = await w.volume('late');
+    await consistently('no replica writes', async () => (await w.phase(late)) === 'Pending', 3);
+    await blocked(replicas[1], 'TwoWriters', 'pv-binder');
+    expect(await Promise.all(replicas.map((replica) => replica.stop('SIGTERM')))).toEqual([0, 0]);
+
+    await blocked(await run(chart.flags, { ready: false }), 'TwoWriters', 'pv-binder');
+    const { stdout } = await command('doctor');
+    const [resume] = /kubectl annotate [^"]+/.exec(message);
+    expect([stdout, await w.phase(late)]).toEqual([expect.stringContaining(resume), 'Pending']);
+    await explainer(suite).follow({ steps: [resume] });
+    await w.reaches(late, 'Available');
+  },
+);
 
 withChart('an in-tree iSCSI volume refuses the takeover of attach-detach', TAKEOVER, async (w, run, chart) => {
   const source = { iscsi: { targetPortal: '127.0.0.1:3260', iqn: 'iqn.2001-04.com.example:a', lun: 0 } };

@@ -1,0 +1,182 @@
+import { describe, expect, test } from '@jest/globals';
+import { Client } from '../../pkg/kube/client.ts';
+import { Nodes } from '../../pkg/model/kinds.ts';
+import { Manager } from '../../pkg/runtime/manager.ts';
+import { MemoryApi } from '../simulation/memory-api.ts';
+import { readRequest, serve, watch } from '../simulation/rest.ts';
+import { fakeServices } from '../support/services.ts';
+
+// Who may write, with controllers that do nothing else, on the in-memory API and a virtual clock.
+
+const ELECTION = { namespace: 'ns', leaseDurationMs: 15_000, renewDeadlineMs: 10_000, retryPeriodMs: 2000 };
+const LEASE = 'ns/main';
+
+function throws(call) {
+  try {
+    call();
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+function cluster() {
+  const { clock } = fakeServices();
+  const api = new MemoryApi(clock.now);
+  const watches = new Set();
+  api.create('nodes', { metadata: { name: 'a' } });
+
+  const send = (request) =>
+    new Promise((resolve, reject) => {
+      request.beforeSend?.();
+      const call = readRequest(request);
+      if (!call.query.watch) {
+        const { status, object } = serve(api, call);
+        return resolve({ status, body: JSON.stringify(object) });
+      }
+      request.stream.open(api.generation);
+      const unsubscribe = watch(api, call, (line) =>
+        clock.after(0, () => watches.has(cut) && request.stream.data(line)),
+      );
+      function cut() {
+        watches.delete(cut);
+        unsubscribe();
+        reject(new Error('connection reset'));
+      }
+      watches.add(cut);
+      if (request.signal.aborted) cut();
+      request.signal.addEventListener('abort', cut);
+    });
+
+  /** A process with the controllers `main` and `helper`, which depends on it. */
+  async function start(identity, { leaderElect = true, preconditions } = {}) {
+    const own = fakeServices();
+    const services = { ...own, clock };
+    const contexts = {};
+    const controller = (name, rest) => ({
+      ...{ name, leaseName: name, eventSource: name, watches: [Nodes], ...rest },
+      start: (context) => (contexts[name] = context),
+    });
+    const manager = new Manager({
+      ...services,
+      client: Client.create({ ...services, transport: { send }, host: 'test', qps: 99, burst: 99 }),
+      controllers: [
+        controller('main', { standsDown: true, preconditions }),
+        controller('helper', { dependsOn: 'main' }),
+      ],
+      backoff: { initialMs: 500, maxMs: 8000 },
+      leaderElect,
+      election: { ...ELECTION, identity },
+    });
+    void manager.run(own.signal);
+    await clock.advance(1000);
+    return {
+      manager,
+      lines: own.lines,
+      stop: () => (own.stop.abort(), clock.advance(1000)),
+      seeRival: () => (contexts.main.standDown('a rival wrote'), clock.advance(100)),
+      writers: () =>
+        Object.keys(contexts).filter((name) => !contexts[name].signal.aborted && !throws(contexts[name].assertLeading)),
+    };
+  }
+
+  return {
+    ...{ api, clock, start },
+    restore(version) {
+      for (const cut of watches) cut();
+      api.restore(version);
+    },
+    /** Runs the kubectl command that a process prints. */
+    resume({ manager }) {
+      const [, name, namespace, key, value] = /kubectl annotate lease (\S+) -n (\S+) --overwrite (\S+)=([^"]+)"/.exec(
+        manager.readiness().join(),
+      );
+      api.patch('leases', `${namespace}/${name}`, { metadata: { annotations: { [key]: value } } });
+      return clock.advance(20_000);
+    },
+  };
+}
+
+describe('a stand-down', () => {
+  const holder = (holderIdentity) => ({ spec: { holderIdentity, leaseDurationSeconds: 1 } });
+  test.each([
+    ['a lost Lease', ({ api }) => api.patch('leases', LEASE, holder('someone else'))],
+    ['a deleted Lease', ({ api }) => api.delete('leases', LEASE)],
+    ['the removal of its annotation', ({ api }) => api.patch('leases', LEASE, { metadata: { annotations: null } })],
+    ['a change of leader', (_it, { leader }) => leader.stop()],
+    ['a restore', (it, { snapshot }) => it.restore(snapshot)],
+    [
+      'a restore that only a standby lives through',
+      (it, { leader, snapshot }) => leader.stop().then(() => it.restore(snapshot)),
+    ],
+  ])('outlives %s and then a restart of every replica, and ends by the command that it prints', async (_, disturb) => {
+    const it = cluster();
+    const [leader, standby] = [await it.start('leader'), await it.start('standby')];
+    const snapshot = it.api.version;
+    expect(leader.writers()).toEqual(['main', 'helper']);
+    await leader.seeRival();
+    await disturb(it, { leader, snapshot });
+    await it.clock.advance(60_000);
+    expect([leader.writers(), standby.writers()]).toEqual([[], []]);
+
+    await Promise.all([leader.stop(), standby.stop()]);
+    const fresh = await it.start('fresh');
+    await it.clock.advance(60_000);
+    expect(fresh.writers()).toEqual([]);
+    expect(fresh.lines).toContainEqual(expect.objectContaining({ level: 'error', reason: 'TwoWriters' }));
+    await it.resume(fresh);
+    expect([fresh.writers(), fresh.manager.readiness()]).toEqual([['main', 'helper'], []]);
+  });
+
+  test('is not ended by the command that ended the last one', async () => {
+    const it = cluster();
+    const leader = await it.start('leader');
+    await leader.seeRival();
+    await it.resume(leader);
+    await leader.seeRival();
+    await it.clock.advance(60_000);
+    expect(leader.writers()).toEqual([]);
+  });
+
+  test('outlives a restore where there is no Lease, and says to restart', async () => {
+    const it = cluster();
+    const only = await it.start('only', { leaderElect: false });
+    const snapshot = it.api.version;
+    it.api.create('nodes', { metadata: { name: 'b' } });
+    await only.seeRival();
+    it.restore(snapshot);
+    await it.clock.advance(60_000);
+    expect(only.lines.map(({ message }) => message)).toContainEqual(expect.stringMatching(/restored; dropping/));
+    expect([only.writers(), only.manager.readiness().join()]).toEqual([[], expect.stringMatching(/restart/)]);
+  });
+});
+
+test.each([true, false])('a controller writes only while its dependency does (election: %s)', async (leaderElect) => {
+  let obstacle;
+  const preconditions = [{ isContinuous: true, check: () => Promise.resolve(obstacle) }];
+  const { start, clock } = cluster();
+  const only = await start('only', { leaderElect, preconditions });
+  obstacle = { reason: 'InterlockNotInForce', why: 'the policy is gone' };
+  await clock.advance(1500);
+  expect(only.writers()).toEqual([]);
+  obstacle = undefined;
+  await clock.advance(5000);
+  expect(only.writers()).toEqual(['main', 'helper']);
+});
+
+test("a controller's Lease follows that of its dependency to another replica", async () => {
+  const { api, start, clock } = cluster();
+  const [first, second] = [await start('first'), await start('second')];
+  api.patch('leases', LEASE, { spec: { holderIdentity: 'second' } });
+  await clock.advance(5000);
+  expect([first.writers(), second.writers()]).toEqual([[], ['main', 'helper']]);
+});
+
+test('a leader that wakes from a suspension, which only the wall clock shows, writes nothing until it has renewed', async () => {
+  const { start, clock } = cluster();
+  const leader = await start('leader');
+  clock.stepWall(60_000);
+  expect(leader.writers()).toEqual([]);
+  await clock.advance(2000);
+  expect(leader.writers()).toEqual(['main', 'helper']);
+});
