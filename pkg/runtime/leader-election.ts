@@ -2,7 +2,7 @@ import { CachedClient } from '../cache/cached-client.ts';
 import type { History } from '../cache/history.ts';
 import { Informer, type InformerServices } from '../cache/informer.ts';
 import { WRITE_TIMEOUT_MS, type Client } from '../kube/client.ts';
-import { ApiError, isConflict } from '../kube/errors.ts';
+import { ApiError, isConflict, isRefused } from '../kube/errors.ts';
 import { messageOf } from '../model/error-text.ts';
 import { settingsAnnotation, standDownAnnotation, standDownOn, type LeaderSettings } from '../model/leader-lease.ts';
 import { keyOf, metaOf, type Meta, type Named } from '../model/meta.ts';
@@ -10,7 +10,14 @@ import { LEASES } from '../model/resources.ts';
 import type { StringMap, WireLease } from '../model/wire.ts';
 import { childController, onAbort, sleep } from '../time/waiting.ts';
 import type { Vacancy } from './handover.ts';
-import { handedOver, HELD_BY_HOST_NAME, holderOf, underHostName, withHandover } from './lease-annotations.ts';
+import {
+  handedOver,
+  HELD_BY_HOST_NAME,
+  holderOf,
+  underHostName,
+  withHandover,
+  withoutOurAnnotations,
+} from './lease-annotations.ts';
 import type { StandDownMemory } from './stand-down.ts';
 
 export interface ElectionSettings {
@@ -59,6 +66,7 @@ export interface Candidacy {
 
 /** Losing a race changes the Lease. Conflicts for this long on one version mean that our copy of it is wrong for good. */
 const STUCK_AFTER_CONFLICTS_MS = 60_000;
+const RETRY_ANNOTATIONS_MS = 300_000;
 const RELEASE_TIMEOUT_MS = 3000;
 const UNHEALTHY_AFTER_EXPIRY_MS = 20_000;
 
@@ -86,6 +94,7 @@ export class Elector {
   #clockOffset = 0;
   #problem: string | undefined;
   #notBefore = -Infinity;
+  #annotationsRefusedAt = -Infinity;
   #conflicts: { version: string | undefined; since: number; last: number } | undefined;
 
   constructor(
@@ -349,11 +358,15 @@ export class Elector {
     const now = microTime(clock.now());
     const current = this.#informer.cache.store.get(keyOf(this.#target));
     const transitions = current ? (current.wire.spec?.leaseTransitions ?? 0) + 1 : 0;
-    const takeover =
-      current?.holder === identity ? {} : { holderIdentity: identity, acquireTime: now, leaseTransitions: transitions };
+    const takeover = current?.holder === identity ? {} : { acquireTime: now, leaseTransitions: transitions };
     await this.#write(
       current,
-      { ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000) },
+      {
+        ...takeover,
+        holderIdentity: identity,
+        renewTime: now,
+        leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000),
+      },
       timeoutMs,
     );
     this.#heldUntil = sentAt + renewDeadlineMs;
@@ -385,8 +398,28 @@ export class Elector {
     timeoutMs: number,
     versions?: StringMap,
   ): Promise<void> {
+    const { client, clock, log } = this.#services;
     const before: WireLease = current?.wire ?? { metadata: { ...this.#target } };
-    let lease = withHandover({ metadata: before.metadata, spec: { ...before.spec, ...spec } }, versions);
+    const plain = { metadata: before.metadata, spec: { ...before.spec, ...spec } };
+    const leases = this.#leases(client.with({ timeoutMs }));
+    const send = (lease: WireLease) => (current ? leases.replace(lease) : this.#create(leases, lease));
+    try {
+      await send(this.#annotationsAreRefused ? plain : this.#annotated(plain, versions));
+    } catch (error) {
+      if (!isRefused(error)) throw error;
+      // Admission may refuse annotations that it does not know, and the election works without them.
+      await send(withoutOurAnnotations(plain));
+      log.warn("the Lease's annotations were refused; doing without", { error: messageOf(error) });
+      this.#annotationsRefusedAt = clock.monotonic();
+    }
+  }
+
+  get #annotationsAreRefused(): boolean {
+    return this.#services.clock.monotonic() - this.#annotationsRefusedAt < RETRY_ANNOTATIONS_MS;
+  }
+
+  #annotated(plain: WireLease, versions: StringMap | undefined): WireLease {
+    const lease = withHandover(plain, versions);
     const { identity, published } = this.#settings;
     const standDown = this.#standDownMemory.current;
     const annotations = {
@@ -395,9 +428,9 @@ export class Elector {
       ...(standDown && standDownAnnotation(standDown)),
     };
     lease.metadata = { ...lease.metadata, annotations };
-    if (this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity) lease = underHostName(lease, identity);
-    const leases = this.#leases(this.#services.client.with({ timeoutMs }));
-    await (current ? leases.replace(lease) : this.#create(leases, lease));
+    return this.#target.name === HELD_BY_HOST_NAME && lease.spec?.holderIdentity
+      ? underHostName(lease, identity)
+      : lease;
   }
 
   /** A PUT creates a missing Lease, and unlike a POST, RBAC can limit it to one name. So a POST is the second resort. */
@@ -409,7 +442,9 @@ export class Elector {
       const isRefusal = error instanceof ApiError && PUT_REFUSALS.includes(error.status);
       if (!isRefusal || leases.get(keyOf(this.#target))) throw error;
       await leases.create(lease).catch((cause: unknown) => {
-        throw isConflict(cause) ? cause : new Error(`${error.message}; then ${messageOf(cause)}`, { cause });
+        if (isConflict(cause) || !(cause instanceof ApiError)) throw cause;
+        const { status, uncertain, message } = cause;
+        throw new ApiError(`${error.message}; then ${message}`, { status, uncertain, cause });
       });
     }
   }

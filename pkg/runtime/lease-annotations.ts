@@ -1,3 +1,4 @@
+import { PRODUCT } from '../model/names.ts';
 import { isJsonObject, parseJson, type StringMap, type WireLease } from '../model/wire.ts';
 
 /**
@@ -40,4 +41,9 @@ export function handedOver({ metadata, spec }: WireLease): StringMap | undefined
       typeof version === 'string' && /^[1-9]\d*$/.test(version) ? [[resource, version]] : [],
     ),
   );
+}
+
+export function withoutOurAnnotations({ metadata, spec }: WireLease): WireLease {
+  const others = Object.entries(metadata?.annotations ?? {}).filter(([name]) => !name.startsWith(`${PRODUCT}/`));
+  return { metadata: { ...metadata, annotations: Object.fromEntries(others) }, spec };
 }

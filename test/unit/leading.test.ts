@@ -24,12 +24,15 @@ function cluster() {
   const { clock } = fakeServices();
   const api = new MemoryApi(clock.now);
   const watches = new Set();
+  const admission = { refusesAnnotations: false };
   api.create('nodes', { metadata: { name: 'a' } });
 
   const send = (request) =>
     new Promise((resolve, reject) => {
       request.beforeSend?.();
       const call = readRequest(request);
+      if (admission.refusesAnnotations && Object.keys(call.body?.metadata?.annotations ?? {}).length)
+        return resolve({ status: 422, body: JSON.stringify({ message: 'unknown annotation' }) });
       if (!call.query.watch) {
         const { status, object } = serve(api, call);
         return resolve({ status, body: JSON.stringify(object) });
@@ -61,7 +64,7 @@ function cluster() {
       ...services,
       client: Client.create({ ...services, transport: { send }, host: 'test', qps: 99, burst: 99 }),
       controllers: [
-        controller('main', { standsDown: true, preconditions }),
+        controller('main', { standsDown: true, preconditions, settings: { failsOver: true } }),
         controller('helper', { dependsOn: 'main' }),
       ],
       backoff: { initialMs: 500, maxMs: 8000 },
@@ -81,7 +84,7 @@ function cluster() {
   }
 
   return {
-    ...{ api, clock, start },
+    ...{ api, clock, start, admission },
     restore(version) {
       for (const cut of watches) cut();
       api.restore(version);
@@ -179,4 +182,18 @@ test('a leader that wakes from a suspension, which only the wall clock shows, wr
   expect(leader.writers()).toEqual([]);
   await clock.advance(2000);
   expect(leader.writers()).toEqual(['main', 'helper']);
+});
+
+test.each([true, false])('admission that refuses annotations stops no election (at first: %s)', async (atFirst) => {
+  const { api, start, clock, admission } = cluster();
+  admission.refusesAnnotations = atFirst;
+  const [first, second] = [await start('first'), await start('second')];
+  admission.refusesAnnotations = true;
+  await clock.advance(30_000);
+  expect([first.writers(), second.writers()]).toEqual([['main', 'helper'], []]);
+  await first.stop();
+  expect(second.writers()).toEqual(['main', 'helper']);
+  admission.refusesAnnotations = false;
+  await clock.advance(302_000);
+  expect(api.get('leases', LEASE).metadata.annotations).toHaveProperty(['volume-controllers/settings']);
 });
