@@ -5,7 +5,19 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** Lowest first. A folder of pkg/ may import only those before it, so there is no cycle between folders. */
-const PKG_LAYERS = ['model', 'findings', 'time', 'observability', 'kube', 'cache', 'runtime', 'csi', 'kcm', 'sandbox'];
+const PKG_LAYERS = [
+  'model',
+  'findings',
+  'flags',
+  'time',
+  'observability',
+  'kube',
+  'cache',
+  'runtime',
+  'csi',
+  'kcm',
+  'sandbox',
+];
 /** The files of a controller that decide and explain. They may import only pkg/model, pkg/findings and each other. */
 const PURE_FILES = 'decide* explain* actions view facts desired-state node-state inherited match library'.split(' ');
 
@@ -19,7 +31,15 @@ const CLIENT_NODE = {
   message: 'Only pkg/kube/credentials.ts loads this library.',
 };
 const RETRY = { regex: '^ts-retry-promise', message: 'Use pkg/time/retry.ts.' };
-const OTHER_CONTROLLER = { regex: '^\\.\\./[a-z]', message: 'Controllers do not import each other.' };
+const OTHER_CONTROLLER = {
+  regex: '^\\.\\./(?!registration\\.ts$)[a-z]',
+  message: 'Controllers do not import each other.',
+};
+const EAGER = {
+  regex: '^\\./(controller|apply|decide|explain)',
+  allowTypeImports: true,
+  message: "Every process loads every registration. Use import() for the controller's own code.",
+};
 const NOT_PURE = {
   regex: `^(?!\\.\\./\\.\\./pkg/(model|findings)/|\\./(${PURE_FILES.join('|').replaceAll('*', '.*')})\\.ts$)`,
   message: 'Decisions only read: they import pkg/model, pkg/findings and each other.',
@@ -56,6 +76,7 @@ export default defineConfig(
   forbid('cmd/**', [upwards('hack', 'test'), CLIENT_NODE, RETRY]),
   forbid('controllers/**', [ABOVE_CONTROLLERS, CLIENT_NODE, RETRY]),
   forbid('controllers/*/*', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, CLIENT_NODE, RETRY], ['controllers/diagnosis/*']),
+  forbid('controllers/*/registration.ts', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, EAGER]),
   forbid(`controllers/*/{${PURE_FILES.join()}}.ts`, [NOT_PURE], ['controllers/diagnosis/*']),
   ...PKG_LAYERS.map((folder) => forbid(`pkg/${folder}/**`, [above(folder), CLIENT_NODE, RETRY])),
   forbid('pkg/kube/credentials.ts', [above('kube'), RETRY]),

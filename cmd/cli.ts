@@ -7,7 +7,8 @@ import { finishesWithin } from '../pkg/time/waiting.ts';
 import { VERSION } from './connect.ts';
 import { doctor, preflight } from './doctor.ts';
 import { explain } from './explain.ts';
-import { declareFlags, UsageError, type Command } from './flags.ts';
+import { UsageError } from '../pkg/flags/flags.ts';
+import { declareFlags, type Command } from './command.ts';
 import { run } from './run/command.ts';
 import { sandbox } from './sandbox/command.ts';
 

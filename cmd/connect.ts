@@ -5,7 +5,7 @@ import { HttpTransport } from '../pkg/kube/http-transport.ts';
 import { PRODUCT } from '../pkg/model/names.ts';
 import { Metrics } from '../pkg/observability/metrics.ts';
 import { systemClock } from '../pkg/time/clock.ts';
-import { positiveNumber, text, wholeNumber, type FlagTable, type Values } from './flags.ts';
+import { positiveNumber, text, wholeNumber, type FlagTable, type Values } from '../pkg/flags/flags.ts';
 
 export const VERSION: string = manifest.version;
 

@@ -1,7 +1,8 @@
 import { isSafeToInstall } from '../pkg/kcm/preflight.ts';
 import { printable } from '../pkg/model/error-text.ts';
 import { CONNECTION_FLAGS } from './connect.ts';
-import { boolean, namespaceName, positiveDuration, readFlags, type Command, type FlagTable } from './flags.ts';
+import { boolean, namespaceName, positiveDuration, readFlags, type FlagTable } from '../pkg/flags/flags.ts';
+import type { Command } from './command.ts';
 import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport, withConnection } from './inspection.ts';
 import { DEFAULT_CONTROLLERS, selectControllers } from './run/selection.ts';
 import { stopSignal } from './signals.ts';

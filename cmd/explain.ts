@@ -1,5 +1,6 @@
 import { TARGET_KINDS, type Target, type TargetKind } from '../controllers/diagnosis/target.ts';
-import { namespaceName, readFlags, UsageError, type Command, type FlagTable } from './flags.ts';
+import { namespaceName, readFlags, UsageError, type FlagTable } from '../pkg/flags/flags.ts';
+import type { Command } from './command.ts';
 import { INSPECTION_FLAGS, OUTPUT_FLAGS, printReport } from './inspection.ts';
 
 const FORMS = `KIND/NAME, where KIND is one of ${Object.keys(TARGET_KINDS).join(', ')}`;

@@ -1,18 +1,20 @@
 import { renderJson, renderText, type Report } from '../controllers/diagnosis/report.ts';
 import type { GivenSettings } from '../controllers/diagnosis/snapshot.ts';
+import { DETACH_FLAGS, detachSettings, FAILOVER_FLAGS } from '../pkg/flags/detach.ts';
 import { blocks } from '../pkg/findings/finding.ts';
 import { connect, CONNECTION_FLAGS, type Connection } from './connect.ts';
-import { oneOf, readFlags, type Arguments, type FlagTable } from './flags.ts';
-import { detachSettings, FAILOVER_FLAGS } from './run/core-flags.ts';
+import { oneOf, readFlags, type Arguments, type FlagTable } from '../pkg/flags/flags.ts';
 
 export const OUTPUT_FLAGS = {
   output: { describe: 'text or json', parse: oneOf(['text', 'json']), default: 'text', alias: 'o' },
 } as const satisfies FlagTable;
 
-/** What the commands that read the controllers' decisions need to know besides. */
+const SETTINGS_FLAGS = { ...DETACH_FLAGS, ...FAILOVER_FLAGS };
+
+/** The flags that `explain` and `doctor` share. */
 export const INSPECTION_FLAGS = {
   Connection: CONNECTION_FLAGS,
-  'In place of what the running controller publishes': FAILOVER_FLAGS,
+  'In place of what the running controller publishes': SETTINGS_FLAGS,
 };
 
 /** Connects for the length of one command. */
@@ -28,7 +30,7 @@ export async function withConnection<T>(args: Arguments, work: (connection: Conn
 /** A flag's default must not outrank what the controller publishes. */
 function givenSettings(args: Arguments): GivenSettings {
   const { forceDetachAfterMs, failsOver, brakeThreshold } = detachSettings(args);
-  const isGiven = (...flags: (keyof typeof FAILOVER_FLAGS)[]): boolean =>
+  const isGiven = (...flags: (keyof typeof SETTINGS_FLAGS)[]): boolean =>
     flags.some((flag) => args[flag] !== undefined);
   return {
     forceDetachAfterMs: isGiven('force-detach-timeout', 'disable-force-detach-on-timeout')

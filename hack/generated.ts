@@ -1,14 +1,13 @@
 // The files, and parts of files, that follow from the source. `npm run generate` writes them, and a unit test checks them.
 import { readFileSync } from 'node:fs';
 import manifest from '../package.json' with { type: 'json' };
-import { UPSTREAM_NAMES } from '../pkg/kcm/names.ts';
 import { ALERTS, REASONS, traitsOf, type Reason } from '../pkg/model/reasons.ts';
+import { CHART_CONTROLLERS, withFlagDocs, withSchema, withValues } from './from-registry.ts';
 
 const CHART = 'charts/volume-controllers';
 const reasons = Object.keys(REASONS) as Reason[];
 
 const CHART_DATA = {
-  upstreamNames: Object.fromEntries(Object.entries(UPSTREAM_NAMES).map(([ours, [theirs]]) => [ours, theirs])),
   alertReasons: Object.fromEntries(
     ALERTS.map((alert) => [alert, reasons.filter((reason) => traitsOf(reason).alerts?.includes(alert))]),
   ),
@@ -29,6 +28,10 @@ const withVersion = (text: string): string => text.replace(VERSION, (_, before: 
 
 const REWRITES: Readonly<Record<string, (text: string) => string>> = {
   [`${CHART}/files/generated.json`]: () => `${JSON.stringify(CHART_DATA, undefined, 2)}\n`,
+  [`${CHART}/files/controllers.yaml`]: () => CHART_CONTROLLERS,
+  [`${CHART}/values.yaml`]: withValues,
+  [`${CHART}/values.schema.json`]: withSchema,
+  'docs/flags.md': withFlagDocs,
   [`${CHART}/Chart.yaml`]: withVersion,
   'package-lock.json': withVersion,
   'deploy/static-pod.yaml': withVersion,

@@ -19,6 +19,8 @@ fullnameOverride: ""
 # `extraContainers`, which follow the shared ones, and `nodeSelector`, `affinity`, `tolerations`,
 # `topologySpreadConstraints` and `priorityClassName`, which replace them.
 controllers:
+  # Written by `npm run generate` from controllers/*/registration.ts.
+  # Attaches volumes to the nodes of their pods, and detaches them.
   attach-detach:
     enabled: true
     # How long an unwanted volume stays on a NotReady node that may have it mounted, or `never`. A duration applies to
@@ -27,20 +29,25 @@ controllers:
     forceDetachTimeout: ""
     # Passed as --unhealthy-node-threshold if set: a share of the nodes such as 0.55, or `off`.
     unhealthyNodeThreshold: ""
+  # Binds claims to volumes, and releases and recycles volumes.
   pv-binder:
     enabled: true
     # Where the binder may create and delete the pods that scrub volumes with the Recycle policy: `default`, unless a
     # recycler template says otherwise. Creating pods is a strong right, so make this [] if no volume uses Recycle.
-    recyclerNamespaces: [default]
+    recyclerNamespaces: ["default"]
+  # Hands a claim that asks for more space to its driver's resizer.
   expand:
     enabled: true
-  # kube-controller-manager normally keeps these four. Enable one only if it is switched off there.
+  # Keeps a deleted claim until no pod uses it. Enable it only if kube-controller-manager's is off.
   pvc-protection:
     enabled: false
+  # Keeps a deleted volume until it is no longer bound. Enable it only if kube-controller-manager's is off.
   pv-protection:
     enabled: false
+  # Keeps a deleted VolumeAttributesClass until nothing names it. Enable it only if kube-controller-manager's is off.
   vac-protection:
     enabled: false
+  # Makes the claims of generic ephemeral volumes. Enable it only if kube-controller-manager's is off.
   ephemeral-volume:
     enabled: false
 

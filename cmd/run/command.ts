@@ -1,6 +1,3 @@
-import { findKubelet } from '../../controllers/volume-manager/controller.ts';
-import { claimIdentity } from '../../controllers/volume-manager/identity.ts';
-import { NODE_LEASES } from '../../controllers/volume-manager/view.ts';
 import { Driver } from '../../pkg/csi/driver.ts';
 import { OtherInstallation } from '../../pkg/kcm/other-installation.ts';
 import { forTakeover } from '../../pkg/kcm/takeover.ts';
@@ -15,13 +12,12 @@ import { missingRights } from '../../pkg/runtime/missing-rights.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { childController } from '../../pkg/time/waiting.ts';
 import { connect, CONNECTION_FLAGS, VERSION } from '../connect.ts';
-import { readFlags, UsageError, type Arguments, type Command } from '../flags.ts';
+import { readFlags, UsageError, type Arguments } from '../../pkg/flags/flags.ts';
+import type { Command } from '../command.ts';
 import { stopSignal } from '../signals.ts';
-import { CORE_FLAGS, coreSettings } from './core-flags.ts';
 import { backoffFrom, ELECTION_FLAGS, electionFrom, keyPairFrom, PROCESS_FLAGS } from './flags.ts';
-import { NODE_FLAGS, volumeManagerOptions } from './node-flags.ts';
-import { registrationsOf } from './selection.ts';
-import { CSI_FLAGS, SIDECAR_FLAGS, sidecarOptions, translateSidecarFlags } from './sidecar-flags.ts';
+import { CONTROLLER_FLAGS, loadControllers } from './selection.ts';
+import { CSI_FLAGS, SIDECAR_FLAGS, translateSidecarFlags } from './sidecar-flags.ts';
 import { checkUpstreamFlags, UPSTREAM_FLAGS } from './upstream-flags.ts';
 
 async function runControllers(given: Arguments): Promise<number> {
@@ -33,13 +29,8 @@ async function runControllers(given: Arguments): Promise<number> {
   const election = electionFrom(flags);
   const keyPair = keyPairFrom(flags);
   ignored.push(...checkUpstreamFlags(args));
-  const settings = { ...coreSettings(args), ...sidecarOptions(args) };
   const path = flags['csi-address'];
-  const chosen = registrationsOf(flags.controllers, path !== undefined);
-  const node = volumeManagerOptions(
-    args,
-    chosen.some(({ needs }) => needs === 'node'),
-  );
+  const { core, node, ...loaded } = await loadControllers(flags.controllers, args);
 
   const metrics = new Metrics();
   const dropped = metrics.counter(
@@ -63,8 +54,7 @@ async function runControllers(given: Arguments): Promise<number> {
     leaderElect: flags['leader-elect'],
     dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
   };
-  const usedTo = Object.fromEntries(chosen.flatMap((row) => (row.needs === 'api' ? [] : [[row.usesDriverTo, true]])));
-  const driver = path === undefined ? undefined : new Driver({ path, usedTo, clock, log, metrics });
+  const driver = path === undefined ? undefined : new Driver({ path, needs: loaded.driverNeeds, clock, log, metrics });
 
   // Controllers that need the driver's name get their own manager, so that the others do not wait for it.
   const managers: Manager[] = [];
@@ -81,20 +71,17 @@ async function runControllers(given: Arguments): Promise<number> {
   };
   async function runWith(driver: Driver): Promise<void> {
     // So that a refusal need not wait for the driver. The volume manager checks for itself before it acts.
-    if (node) findKubelet(connection.client, node.nodeName, clock.now()).then(refuse, () => undefined);
-    const identity = node && !flags['dry-run'] ? await claimIdentity(node.root) : undefined;
+    node?.check(connection.client, clock.now()).then(refuse, () => undefined);
+    const identity = node && !flags['dry-run'] ? await node.claimIdentity() : undefined;
     await driver.ready(stopping);
-    const sidecars = chosen.flatMap((row) => (row.needs === 'driver' ? row.create(settings, driver) : []));
+    const sidecars = loaded.sidecars.map((create) => create(driver));
     const takesLeases = flags['leader-elect'] && !flags['dry-run'];
     const leaseNamespace = takesLeases ? electionFrom(flags, 'default').namespace : undefined;
     void missingRights(shared, health, sidecars, leaseNamespace).then(refuse);
-    const ofNode = chosen.flatMap((row) =>
-      node && row.needs === 'node' ? row.create({ options: node, refuse }, driver) : [],
-    );
-    const onNode = { ...election, namespace: NODE_LEASES, identity: identity ?? election.identity };
+    const onNode = node && { ...election, namespace: node.leaseNamespace, identity: identity ?? election.identity };
     await Promise.all([
       manage(sidecars, { election: electionFrom(flags, 'default') }),
-      manage(ofNode, { election: onNode }),
+      node && manage([node.create(driver, refuse)], { election: onNode }),
     ]);
   }
   const health: Health = {
@@ -116,7 +103,6 @@ async function runControllers(given: Arguments): Promise<number> {
   log.info('starting', { version: VERSION, controllers: flags.controllers.join(), server: connection.server.origin });
   for (const { flag, why } of ignored) log.info('this flag has no effect', { flag, why });
   const finished = childController();
-  const core = chosen.flatMap((row) => (row.needs === 'api' ? row.create(settings) : []));
   const asSoleWriter = (controller: Controller): Controller => {
     const { namespace } = election;
     const preconditions = flags['leader-elect'] ? [new OtherInstallation(controller.leaseName, namespace)] : [];
@@ -137,9 +123,8 @@ export const run: Command = {
     Process: PROCESS_FLAGS,
     Connection: CONNECTION_FLAGS,
     'Leader election': ELECTION_FLAGS,
-    ...CORE_FLAGS,
+    ...CONTROLLER_FLAGS,
     'CSI driver': CSI_FLAGS,
-    'volume-manager': NODE_FLAGS,
     'From external-attacher and external-resizer': SIDECAR_FLAGS,
     'From kube-controller-manager': UPSTREAM_FLAGS,
   },

@@ -18,7 +18,7 @@ import {
   UsageError,
   type FlagTable,
   type Values,
-} from '../flags.ts';
+} from '../../pkg/flags/flags.ts';
 import { DEFAULT_CONTROLLERS, selectControllers } from './selection.ts';
 
 export const PROCESS_FLAGS = {

@@ -1,14 +1,25 @@
-import { REGISTRY, type Registration } from '../../controllers/registry.ts';
-import { UsageError } from '../flags.ts';
+import type { Registration } from '../../controllers/registration.ts';
+import { API_ROWS, REGISTRY } from '../../controllers/registry.ts';
+import { readFlags, UsageError, type Arguments, type FlagTable } from '../../pkg/flags/flags.ts';
+import { withTwoWritersAlarm } from '../../pkg/kcm/two-writers.ts';
 
 const namesOf = (rows: readonly Registration[]): string[] => [...new Set(rows.map(({ name }) => name))];
-const NAMES = namesOf(REGISTRY);
-export const DEFAULT_CONTROLLERS = namesOf(REGISTRY.filter(({ byDefault }) => byDefault));
+const needsDriver = (row: Registration) => row.needs !== 'api';
+const NAMES = namesOf(REGISTRY.filter((row) => needsDriver(row) || !row.companion));
+export const DEFAULT_CONTROLLERS = namesOf(API_ROWS.filter(({ byDefault }) => byDefault));
+
+/** Each controller's own flags, by the heading under which `--help` lists them. */
+export const CONTROLLER_FLAGS: Record<string, FlagTable> = {};
+for (const { name, flags } of REGISTRY) if (flags) CONTROLLER_FLAGS[name] = { ...CONTROLLER_FLAGS[name], ...flags };
+
+export const isOnlySidecar = (name: string): boolean =>
+  REGISTRY.every((row) => row.name !== name || row.needs === 'driver');
 
 function resolveName(given: string): string {
-  const found = REGISTRY.find(({ name, upstream }) => name === given || upstream?.includes(given));
-  if (!found) throw new Error(`unknown controller ${JSON.stringify(given)}; choose from ${NAMES.join(', ')}`);
-  return found.name;
+  const name = API_ROWS.find(({ twin }) => twin?.includes(given))?.name ?? given;
+  if (!NAMES.includes(name))
+    throw new Error(`unknown controller ${JSON.stringify(given)}; choose from ${NAMES.join(', ')}`);
+  return name;
 }
 
 /** As in kube-controller-manager: the first mention of a controller decides, and `*` covers the default ones that have none. */
@@ -29,16 +40,38 @@ export function selectControllers(list: string): string[] {
   return chosen;
 }
 
-/** The registry's row for each name. */
-export function registrationsOf(names: readonly string[], hasDriver: boolean): Registration[] {
-  const needsDriver = ({ needs }: Registration): boolean => needs !== 'api';
-  const chosen = names.map((name) => {
+/** The registry's row for each name, and the companions that their flags switch on. */
+function rowsFor(names: readonly string[], args: Arguments): Registration[] {
+  const hasDriver = args['csi-address'] !== undefined;
+  const named = names.map((name) => {
     const rows = REGISTRY.filter((row) => row.name === name && (hasDriver || !needsDriver(row)));
     const row = rows.find(needsDriver) ?? rows[0];
     if (!row) throw new UsageError(`controller ${name} needs --csi-address`);
     return row;
   });
-  if (hasDriver && !chosen.some(needsDriver))
+  if (hasDriver && !named.some(needsDriver))
     throw new UsageError(`--csi-address is for the controllers ${namesOf(REGISTRY.filter(needsDriver)).join(', ')}`);
-  return chosen;
+  const companions = API_ROWS.filter(
+    ({ companion, flags = {} }) =>
+      companion && names.includes(companion.host) && readFlags(flags, args)[companion.flag],
+  );
+  return [...named, ...companions];
+}
+
+/** Loads the code of these controllers and no other. A bad flag is refused even if its controller does not run. */
+export async function loadControllers(names: readonly string[], args: Arguments) {
+  const rows = rowsFor(names, args);
+  for (const { name, needs, flags = {} } of REGISTRY.filter((row) => !rows.includes(row))) {
+    readFlags(flags, args);
+    // Someone who names a node expects this process to serve it.
+    const stray = needs === 'node' && Object.keys(flags).find((flag) => args[flag] !== undefined);
+    if (stray) throw new UsageError(`--${stray} is for controller ${name}`);
+  }
+  const core = await Promise.all(rows.filter((row) => row.needs === 'api').map((row) => row.load(args)));
+  return {
+    core: core.map(withTwoWritersAlarm),
+    sidecars: await Promise.all(rows.filter((row) => row.needs === 'driver').map((row) => row.load(args))),
+    node: await rows.find((row) => row.needs === 'node')?.load(args),
+    driverNeeds: rows.filter(needsDriver).map(({ capabilities }) => capabilities),
+  };
 }

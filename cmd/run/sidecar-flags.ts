@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Settings } from '../../controllers/registry.ts';
-import type { BackoffPolicy } from '../../pkg/time/backoff.ts';
-import { boolean, duration, listenAddress, namespaceName, oneOf, positiveDuration } from '../flags.ts';
-import { readFlags, text, UsageError, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';
-import { featureGates } from './feature-gates.ts';
+import { CALL_FLAGS } from '../../pkg/flags/csi-calls.ts';
+import { GATES } from '../../pkg/flags/feature-gates.ts';
+import { boolean, duration, listenAddress, namespaceName, oneOf, positiveDuration } from '../../pkg/flags/flags.ts';
+import { readFlags, text, wholeNumber, type Arguments, type FlagTable } from '../../pkg/flags/flags.ts';
 import { PROCESS_FLAGS } from './flags.ts';
+import { isOnlySidecar } from './selection.ts';
 
 /** The sidecars' default, on which some drivers' charts rely. */
 const USUAL_SOCKET = '/run/csi/socket';
@@ -29,38 +29,7 @@ function urlPath(given: string): string {
 
 export const CSI_FLAGS = {
   'csi-address': { describe: "The driver's unix socket. With it, expand grows volumes itself", parse: socketPath },
-  timeout: {
-    describe: 'The deadline of a CSI call; else 15s for csi-attacher, 10s for expand, 2m for volume-manager',
-    parse: positiveDuration,
-  },
-  'retry-interval-start': { describe: 'The pause after a call first fails; else 1s', parse: positiveDuration },
-  'retry-interval-max': {
-    describe: 'The longest pause between calls; else 30s for csi-attacher, 5m for expand',
-    parse: positiveDuration,
-  },
-  'worker-threads': {
-    describe: 'Attaches at once, and as many detaches; a node that has none in progress may always start one',
-    parse: wholeNumber(1),
-    default: '10',
-  },
-  'default-fstype': { describe: 'The file system to publish a volume with if it names none', parse: text, default: '' },
-  'reconcile-sync': {
-    describe: 'How often attachments are checked against ListVolumes',
-    parse: positiveDuration,
-    default: '1m',
-  },
-  'max-entries': { describe: 'Volumes in a page of ListVolumes; 0 for all', parse: wholeNumber(0), default: '0' },
-  workers: { describe: 'Claims that are resized at once', parse: wholeNumber(1), default: '10' },
-  'handle-volume-inuse-error': {
-    describe: 'When a driver refuses to grow a volume in use, wait for its pods to go',
-    parse: boolean,
-    default: 'true',
-  },
-  'extra-modify-metadata': {
-    describe: 'Add the names of the claim and the volume to the parameters of a modification',
-    parse: boolean,
-    default: 'false',
-  },
+  ...CALL_FLAGS,
   'metrics-path': { describe: 'Where the metrics are served', parse: urlPath, default: '/metrics' },
 } as const satisfies FlagTable;
 
@@ -103,21 +72,13 @@ const IGNORED: FlagTable = {
   }),
 };
 
-const GATES = {
-  'feature-gates': {
-    describe: 'VolumeAttributesClass and PersistentVolumeClaimUnusedSinceTime are honoured, as Name=true or Name=false',
-    parse: featureGates,
-    default: '',
-  },
-} as const satisfies FlagTable;
-
 export const SIDECAR_FLAGS: FlagTable = { ...SYNONYMS, ...GATES, ...IGNORED };
 
-/** `expand` has a meaning without a driver, so only csi-attacher implies one. The socket itself may come later. */
+/** A sidecar that is given no address uses the usual one. Only the folder must exist: the driver may start later. */
 function impliesUsualSocket(args: Arguments, exists: (path: string) => boolean): boolean {
   if (args['csi-address'] !== undefined) return false;
   const { controllers } = readFlags({ controllers: PROCESS_FLAGS.controllers }, args);
-  return controllers.includes('csi-attacher') && exists(dirname(USUAL_SOCKET));
+  return controllers.some(isOnlySidecar) && exists(dirname(USUAL_SOCKET));
 }
 
 /** The command line with the sidecars' flags under our names, and those of them that were given and change nothing. */
@@ -136,40 +97,4 @@ export function translateSidecarFlags(
   const gates = readFlags(GATES, given)['feature-gates'].ignored;
   if (gates.length) ignored.push({ flag: '--feature-gates', why: `nothing here depends on ${gates.join(', ')}` });
   return { args, ignored };
-}
-
-export function sidecarOptions(args: Arguments): Pick<Settings, 'attacher' | 'resizer' | 'claimProtection'> {
-  const gates = readFlags(GATES, args)['feature-gates'].set;
-  const flags = readFlags(CSI_FLAGS, args);
-  const own = readFlags(
-    { 'backoff-initial': sameAs('', positiveDuration), 'backoff-max': sameAs('', positiveDuration) },
-    args,
-  );
-  const start = flags['retry-interval-start'] ?? own['backoff-initial'];
-  const max = flags['retry-interval-max'] ?? own['backoff-max'];
-  if (start && max && max < start)
-    throw new UsageError('--retry-interval-max must not be shorter than --retry-interval-start');
-  const backoff = (defaultMaxMs: number): BackoffPolicy => {
-    const initialMs = start ?? 1000;
-    return { initialMs, maxMs: max ?? Math.max(initialMs, defaultMaxMs) };
-  };
-  return {
-    attacher: {
-      timeoutMs: flags.timeout ?? 15_000,
-      backoff: backoff(30_000),
-      workers: flags['worker-threads'],
-      defaultFsType: flags['default-fstype'],
-      listEveryMs: flags['reconcile-sync'],
-      maxEntries: Math.min(flags['max-entries'], 2 ** 31 - 1),
-    },
-    resizer: {
-      timeoutMs: flags.timeout ?? 10_000,
-      backoff: backoff(300_000),
-      workers: flags.workers,
-      handleInUse: flags['handle-volume-inuse-error'],
-      extraModifyMetadata: flags['extra-modify-metadata'],
-      ignoresAttributesClasses: gates.VolumeAttributesClass === false,
-    },
-    claimProtection: { addsUnused: gates.PersistentVolumeClaimUnusedSinceTime },
-  };
 }

@@ -1,4 +1,12 @@
-import { boolean, duration, readFlags, text, wholeNumber, type Arguments, type FlagTable } from '../flags.ts';
+import {
+  boolean,
+  duration,
+  readFlags,
+  text,
+  wholeNumber,
+  type Arguments,
+  type FlagTable,
+} from '../../pkg/flags/flags.ts';
 
 const noEffect = <T>(why: string, parse: (given: string) => T) => ({
   describe: `No effect: ${why}`,

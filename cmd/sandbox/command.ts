@@ -1,4 +1,5 @@
-import { boolean, oneOf, readFlags, UsageError, type Command, type FlagTable } from '../flags.ts';
+import { boolean, oneOf, readFlags, UsageError, type FlagTable } from '../../pkg/flags/flags.ts';
+import type { Command } from '../command.ts';
 
 const FLAGS = {
   once: { describe: 'Exit after the tour', parse: boolean, default: 'false' },

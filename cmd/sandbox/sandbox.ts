@@ -12,7 +12,7 @@ import type { NodeLayout } from '../../pkg/sandbox/kubelet.ts';
 import { nodesReady, showTour } from '../../pkg/sandbox/tour.ts';
 import { aborted } from '../../pkg/time/waiting.ts';
 import { connect } from '../connect.ts';
-import { readFlags } from '../flags.ts';
+import { readFlags } from '../../pkg/flags/flags.ts';
 import { ELECTION_FLAGS, electionFrom } from '../run/flags.ts';
 import { stopSignal } from '../signals.ts';
 

@@ -8,7 +8,7 @@ import { releaseAll } from '../../pkg/sandbox/csi-driver/media.ts';
 import { startTestDriver } from '../../pkg/sandbox/csi-driver/server.ts';
 import { FEATURES } from '../../pkg/sandbox/csi-driver/service.ts';
 import { aborted } from '../../pkg/time/waiting.ts';
-import { oneOf } from '../flags.ts';
+import { oneOf } from '../../pkg/flags/flags.ts';
 import { stopSignal } from '../signals.ts';
 
 const USAGE = `A CSI driver for the sandbox and tests. Each command takes --folder=DIR, which holds the volumes.

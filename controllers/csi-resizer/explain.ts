@@ -1,11 +1,18 @@
 import { conditionOf, RESIZE_CONDITIONS } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { lastWarning } from '../../pkg/findings/details.ts';
+import type { Explainer } from '../../pkg/findings/explainer.ts';
 import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, timeOf } from '../../pkg/model/meta.ts';
 import { ADMIN, checkDriver, describe, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
-import { hasLeftoverNodeStatus, isWithNode, resizeOf, resizeWaitReason } from '../../pkg/model/resize.ts';
+import {
+  hasLeftoverNodeStatus,
+  isWithNode,
+  resizeOf,
+  resizerToName,
+  resizeWaitReason,
+} from '../../pkg/model/resize.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { decideModify } from './decide-modify.ts';
 import { decideResize, type ResizeWaitReason } from './decide-resize.ts';
@@ -41,13 +48,15 @@ function earliest(claim: Claim, types: readonly string[]): number | undefined {
   return times.length ? Math.min(...times) : undefined;
 }
 
-export function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
+function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   const [object, key] = [refOf('pvc', claim), keyOf(claim)];
   const error = resizeError(view, claim);
   const volume = view.volumes.get(claim.volumeName);
   // The claim alone tells the stage, to someone who may not read its volume.
   const isBound = volume ? areBound(claim, volume) : view.volumes.hidden && claim.capacity !== undefined;
   const grows = isBound && claim.request.nanos > (claim.capacity?.nanos ?? 0n);
+  // The expand controller acts first, and explains its own step.
+  if (grows && volume && resizerToName(claim, volume)) return [];
   const { wait } = decideResize(resizerView(view, claim, error), key, view.now);
   const reason = wait?.reason ?? (grows ? resizeWaitReason(claim) : undefined);
   if (!reason) return [];
@@ -59,7 +68,7 @@ export function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
 }
 
 /** A change of the claim's VolumeAttributesClass. */
-export function modifyFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
+function modifyFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   const resizer = resizerView(view, claim);
   const { action, wait } = decideModify(resizer, keyOf(claim), view.now);
   if (!action && !wait) return [];
@@ -156,3 +165,7 @@ function stageFor(
       };
   }
 }
+
+export const explainer: Explainer = {
+  claim: (view, claim) => [...resizeFindings(view, claim), ...modifyFindings(view, claim)],
+};

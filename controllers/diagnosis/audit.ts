@@ -1,8 +1,6 @@
 import type { Finding } from '../../pkg/findings/finding.ts';
-import { policyFindings, unsupportedVolumeFindings } from '../attach-detach/explain-warnings.ts';
-import { attachmentFindings } from '../attach-detach/explain.ts';
-import { failoverPolicyFindings } from '../failover/explain.ts';
-import { claimsFindings, listedDiskFindings, podWithDisks, softened, volumeFindings } from './diagnose.ts';
+import { claimsFindings, listedDiskFindings, podWithDisks, softened } from './diagnose.ts';
+import { explainers } from './explainers.ts';
 import { leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals } from './owner-findings.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -12,17 +10,11 @@ import { unusedClaims, unusedVolumes } from './unused.ts';
 export function audit(view: Snapshot): Finding[] {
   return softened([
     ...claimsFindings(view, [...view.claims.values()]),
-    ...[...view.volumes.values()].flatMap((volume) => [
-      ...volumeFindings(view, volume),
-      ...unsupportedVolumeFindings(volume),
-    ]),
+    ...[...view.volumes.values()].flatMap((volume) => explainers.volume(view, volume)),
     ...[...view.pods.values()].flatMap((pod) => podWithDisks(view, pod)),
-    ...[...view.attachments.values()].flatMap((attachment) => attachmentFindings(view, attachment)),
+    ...[...view.attachments.values()].flatMap((attachment) => explainers.attachment(view, attachment)),
     ...[...view.nodes.values()].flatMap((node) => [...listedDiskFindings(view, node), ...leftoverTaintFindings(node)]),
-    ...[...view.classes.values()].flatMap((storageClass) => [
-      ...policyFindings(view, storageClass),
-      ...failoverPolicyFindings(view, storageClass),
-    ]),
+    ...explainers.cluster(view),
     ...allRefusals(view),
     ...unusedClaims(view),
     ...unusedVolumes(view),

@@ -7,20 +7,12 @@ import { keyOf } from '../../pkg/model/meta.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
 import { traitsOf } from '../../pkg/model/reasons.ts';
-import { controllerActor } from '../../pkg/findings/remedies.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { volumesOfPod } from '../attach-detach/desired-state.ts';
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
-import { attachmentFindings, volumeOnNodeFindings } from '../attach-detach/explain.ts';
 import { inTreeAttachablesOf } from '../attach-detach/view.ts';
-import { modifyFindings, resizeFindings } from '../csi-resizer/explain.ts';
-import { handOffFindings } from '../expand/explain.ts';
-import { failoverFindings } from '../failover/explain.ts';
-import { claimDeletionFindings, volumeDeletionFindings } from '../protection/explain.ts';
 import { claimPairedByName } from '../pv-binder/decide-previous-claim.ts';
-import { bindingFindings } from '../pv-binder/explain-claim.ts';
-import { wrongDataFindings } from '../pv-binder/explain-data.ts';
-import { phaseFindings } from '../pv-binder/explain-volume.ts';
+import { explainers } from './explainers.ts';
 import { deadNodeFindings, leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals, isPodOf, refusalFindings } from './owner-findings.ts';
 import { podFindings } from './pod-findings.ts';
@@ -28,48 +20,33 @@ import type { Snapshot } from './snapshot.ts';
 import { stuckPodFindings } from './stuck-pod.ts';
 import type { Target } from './target.ts';
 
-/** The nearest volumes cost a pass over all volumes for each claim. */
+/** Only this many claims are shown their nearest volumes, since each costs a pass over all volumes. */
 const MOST_RANKED = 20;
 
-/** For a survey of many objects, in which what may last for ever by design blocks nobody. */
+/** In a survey of many objects, a wait that is normal at rest, such as WaitForFirstConsumer, is only information. */
 export const softened = (findings: readonly Finding[]): Finding[] =>
   findings.map((finding) => (traitsOf(finding.reason).atRest ? { ...finding, severity: 'info' } : finding));
 
-/** For a question about storage, which a pod that is stuck for another reason does not block. */
+/** When the question is about storage, a pod that is stuck for another reason is only a warning. */
 export const storageOnly = (findings: readonly Finding[]): Finding[] =>
   findings.map((finding) => (finding.reason === 'PodStuck' ? { ...finding, severity: 'warning' } : finding));
 
-function claimFindings(view: Snapshot, claim: Claim, { withNearest = true } = {}): Finding[] {
-  const handOff = handOffFindings(view, claim);
-  return [
-    ...bindingFindings(view, claim, withNearest),
-    ...(handOff.length ? handOff : resizeFindings(view, claim)),
-    ...modifyFindings(view, claim),
-    ...claimDeletionFindings(view, claim),
-    ...wrongDataFindings(view, claim),
-  ];
-}
-
 export function claimsFindings(view: Snapshot, claims: readonly Claim[]): Finding[] {
   const ranked = new Set(claims.filter(({ volumeName }) => !volumeName).slice(0, MOST_RANKED));
-  return claims.flatMap((claim) => claimFindings(view, claim, { withNearest: ranked.has(claim) }));
-}
-
-export function volumeFindings(view: Snapshot, volume: Volume): Finding[] {
-  return [...phaseFindings(view, volume), ...volumeDeletionFindings(view, volume)];
+  return claims.flatMap((claim) => explainers.claim(view, claim, ranked.has(claim)));
 }
 
 /** The pod, its node, and its disks there. Another pod's trouble with the same claim is not this one's. */
 export function podWithDisks(view: Snapshot, pod: DetailedPod): Finding[] {
   const disks = pod.nodeName
-    ? volumesOfPod(view, pod).flatMap(({ disk }) => volumeOnNodeFindings(view, { node: pod.nodeName, disk }))
+    ? volumesOfPod(view, pod).flatMap(({ disk }) => explainers.disk(view, { node: pod.nodeName, disk }))
     : [];
   const namesDeadNode = disks.some(({ reason }) => reason === 'PodOnDeadNode' || reason === 'NodeMissing');
   const findings = [
     ...podFindings(view, pod),
     ...disks,
     ...(namesDeadNode ? [] : deadNodeFindings(view, pod)),
-    ...failoverFindings(view, pod),
+    ...explainers.pod(view, pod),
   ];
   const waitsForClaim = pod.phase === 'Pending' && pod.claims.some((key) => view.claims.get(key)?.phase !== 'Bound');
   return waitsForClaim || findings.some(blocks) ? findings : [...findings, ...stuckPodFindings(view, pod)];
@@ -78,7 +55,7 @@ export function podWithDisks(view: Snapshot, pod: DetailedPod): Finding[] {
 /** The disks that the node's status names, whether or not they have an attachment. */
 export function listedDiskFindings(view: Snapshot, node: Node): Finding[] {
   return [...new Set([...node.attached, ...inTreeAttachablesOf(node)])].flatMap((disk) =>
-    volumeOnNodeFindings(view, { node: node.name, disk }),
+    explainers.disk(view, { node: node.name, disk }),
   );
 }
 
@@ -87,7 +64,7 @@ function volumeOfClaimFindings(view: Snapshot, claim: Claim): Finding[] {
   const volume = view.volumes.get(claim.volumeName);
   if (!volume) return [];
   const isAtStake = volume.reclaimPolicy !== 'Retain' && claimPairedByName(view.claims, volume) === claim;
-  return volume.claimRef?.uid === claim.uid || isAtStake ? volumeFindings(view, volume) : [];
+  return volume.claimRef?.uid === claim.uid || isAtStake ? explainers.volume(view, volume) : [];
 }
 
 const claimsAndVolumes = (view: Snapshot, claims: readonly Claim[]): Finding[] => [
@@ -103,7 +80,7 @@ function fromPods(view: Snapshot, pods: readonly DetailedPod[]): Finding[] {
   return [
     ...pods.flatMap((pod) => [...podWithDisks(view, pod), ...leftoverTaintFindings(view.nodes.get(pod.nodeName))]),
     ...claimsAndVolumes(view, [...claims]),
-    ...viaRecords.flatMap((attachment) => attachmentFindings(view, attachment)),
+    ...viaRecords.flatMap((attachment) => explainers.attachment(view, attachment)),
   ];
 }
 
@@ -115,7 +92,7 @@ function fromNamespace(view: Snapshot, namespace: string): Finding[] {
     ...allRefusals(view),
     ...pods.flatMap((pod) => podWithDisks(view, pod)),
     ...claimsFindings(view, claims),
-    ...volumes.flatMap((volume) => [...volumeFindings(view, volume), ...holderFindings(view, volume)]),
+    ...volumes.flatMap((volume) => [...explainers.volume(view, volume), ...holderFindings(view, volume)]),
   ]);
 }
 
@@ -124,21 +101,19 @@ function fromClaim(view: Snapshot, claim: Claim): Finding[] {
   const throughClaim = (pod: DetailedPod): Finding[] =>
     // Each pod is seen through this claim alone. Its other claims have not been read, and may be why it is stuck.
     podWithDisks(view, { ...pod, claims: [key], inline: [] })
-      .filter(({ reason, actor }) => reason !== 'FinalizerHeld' && actor !== controllerActor('ephemeral-volume'))
+      .filter(({ reason }) => reason !== 'FinalizerHeld')
       .filter(({ reason }) => reason !== 'PodStuck' || pod.claims.length === 1);
   return storageOnly([...claimsAndVolumes(view, [claim]), ...view.pods.by(podsByClaim, key).flatMap(throughClaim)]);
 }
 
 function holderFindings(view: Snapshot, { name, disk }: Volume): Finding[] {
   if (disk && isInTreeAttachable(disk))
-    return view.nodes
-      .by(inTreeAttachablesOf, disk)
-      .flatMap((node) => volumeOnNodeFindings(view, { node: node.name, disk }));
+    return view.nodes.by(inTreeAttachablesOf, disk).flatMap((node) => explainers.disk(view, { node: node.name, disk }));
   const attachments = [
     ...(disk ? attachmentsInSnapshot(view, disk) : []),
     ...view.attachments.by(attachmentsByVolume, name),
   ];
-  return attachments.flatMap((attachment) => attachmentFindings(view, attachment));
+  return attachments.flatMap((attachment) => explainers.attachment(view, attachment));
 }
 
 /** Everything that holds up the target or its chain. */
@@ -171,7 +146,7 @@ export function diagnose(view: Snapshot, target: Target): Finding[] {
       const claim = volume.claimRef && view.claims.get(keyOf(volume.claimRef));
       const isOwn = claim && [key, ''].includes(claim.volumeName);
       return [
-        ...volumeFindings(view, volume),
+        ...explainers.volume(view, volume),
         ...(isOwn ? fromClaim(view, claim) : []),
         ...holderFindings(view, volume),
       ];
@@ -181,7 +156,7 @@ export function diagnose(view: Snapshot, target: Target): Finding[] {
       return [
         ...storageOnly(fromPods(view, view.pods.by(podsByNode, key).filter(hasVolumeOfInterest))),
         ...leftoverTaintFindings(node),
-        ...view.attachments.by(attachmentsByNode, key).flatMap((attachment) => attachmentFindings(view, attachment)),
+        ...view.attachments.by(attachmentsByNode, key).flatMap((attachment) => explainers.attachment(view, attachment)),
         ...(node ? listedDiskFindings(view, node) : []),
       ];
     }

@@ -14,6 +14,7 @@ import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
 import { hasVolumeOfInterest, RECYCLER_PREFIX, type Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { isClone, isSnapshot } from '../pv-binder/explain-provisioning.ts';
+import { explainers } from './explainers.ts';
 import { readLeaders } from './leaders.ts';
 import { isPodOf } from './owner-findings.ts';
 import { BLAMES_CAPACITY } from './scheduler-findings.ts';
@@ -38,6 +39,7 @@ export async function gather(client: Client, view: Snapshot, target: Target): Pr
   await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
   await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
   await Promise.all([readSources(view), readOutages(view)]);
+  await explainers.read(view);
 }
 
 /** The brake counts all nodes, and a failover rests on every volume of the pods on a dead one. */
@@ -75,6 +77,7 @@ export async function gatherCluster(view: Snapshot): Promise<void> {
     )
     .map(({ namespace, aboutName }) => keyOf({ namespace, name: aboutName }));
   await Promise.all([view.owners.statefulset.fetch(refused), readCapacities(view), readSources(view)]);
+  await explainers.read(view);
 }
 
 async function readTarget(client: Client, view: Snapshot, target: Target): Promise<void> {

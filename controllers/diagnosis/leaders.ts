@@ -1,4 +1,3 @@
-import { UPSTREAM_NAMES } from '../../pkg/kcm/names.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
 import { CLUSTER, withBlame, type Finding } from '../../pkg/findings/finding.ts';
 import { resumeCommand, type LeaderLease, type LeaderSettings } from '../../pkg/model/leader-lease.ts';
@@ -6,9 +5,10 @@ import { timeOf } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import { ADMIN, controllerActor } from '../../pkg/findings/remedies.ts';
 import { ownLease } from '../../pkg/runtime/controller.ts';
+import { API_ROWS } from '../registry.ts';
 import type { Snapshot } from './snapshot.ts';
 
-const CONTROLLERS = [...Object.keys(UPSTREAM_NAMES), 'failover'];
+const CONTROLLERS = API_ROWS.map(({ name }) => name);
 /** Allows for a clock that differs from the leader's, and for a standby to take over. */
 const GRACE_MS = 5000;
 
@@ -26,10 +26,8 @@ export async function readLeaders(view: Snapshot): Promise<void> {
   await Promise.all(
     CONTROLLERS.map((name) => view.leases.list({ cached: true, fieldSelector: `metadata.name=${ownLease(name)}` })),
   );
-  view.published = {
-    ...settingsOf(view, 'attach-detach'),
-    dynamicProvisioning: settingsOf(view, 'pv-binder').dynamicProvisioning,
-  };
+  for (const { name, publishes = [] } of API_ROWS)
+    for (const key of publishes) view.published = { ...view.published, [key]: settingsOf(view, name)[key] };
 }
 
 /** Anyone with a namespace can make a Lease of this name. Where two are live, neither is believed. */

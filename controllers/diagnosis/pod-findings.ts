@@ -3,8 +3,6 @@ import { heldBy } from '../../pkg/findings/finalizers.ts';
 import { aboutPod, refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { splitKey } from '../../pkg/model/meta.ts';
 import { ADMIN, describe, listClaims } from '../../pkg/findings/remedies.ts';
-import { unsupportedPodFindings } from '../attach-detach/explain-warnings.ts';
-import { ephemeralFindings } from '../ephemeral-volume/explain.ts';
 import { kubeletFindings, terminationFindings } from './kubelet-findings.ts';
 import { missingDrivers, selfAttachFindings } from './node-findings.ts';
 import { schedulingFindings } from './scheduler-findings.ts';
@@ -20,8 +18,6 @@ export function podFindings(view: Snapshot, pod: DetailedPod): Finding[] {
   if (pod.terminated) return ending;
   const checks = [
     missingClaims,
-    ephemeralFindings,
-    unsupportedPodFindings,
     schedulingFindings,
     missingDrivers,
     selfAttachFindings,

@@ -3,6 +3,7 @@ import type { Client, Scope } from '../../pkg/kube/client.ts';
 import { isForbidden, isNotFound } from '../../pkg/kube/errors.ts';
 import { brakeOf, DEFAULT_BRAKE_THRESHOLD, type Brake } from '../../pkg/model/brake.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
+import { CsiVolumes } from '../../pkg/model/csi-volume.ts';
 import { DEFAULT_FORCE_DETACH_MS } from '../../pkg/model/detach-policy.ts';
 import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/findings/details.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
@@ -21,6 +22,7 @@ import {
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import type { AttachView } from '../attach-detach/view.ts';
+import { CsiAttachments } from '../csi-attacher/view.ts';
 import { FreeVolumes } from '../pv-binder/match.ts';
 import type { BinderView } from '../pv-binder/view.ts';
 
@@ -39,6 +41,9 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   observer: ((wire: WireObject) => void) | undefined;
   readonly #client: Client;
   readonly #requests = new Map<string, Promise<void>>();
+  readonly #sought = new Set<string>();
+  /** The namespaces that have been listed with no filter. '' stands for all. */
+  readonly listed = new Set<string>();
 
   constructor(kind: kinds.Kind<T>, client: Client) {
     super();
@@ -47,7 +52,8 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   }
 
   lacks(key: string): boolean {
-    return !this.hidden && !this.get(key) && !this.malformed.has(key);
+    const wasSought = this.#sought.has(key) || this.listed.has('') || this.listed.has(splitKey(key).namespace);
+    return wasSought && !this.hidden && !this.get(key) && !this.malformed.has(key);
   }
 
   add(wire: WireObject, keep: (item: T) => boolean = () => true): void {
@@ -64,21 +70,21 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
 
   async fetch(keys: Iterable<string>): Promise<void> {
     const wanted = new Set([...keys].filter((key) => key && !this.get(key)));
-    if (wanted.size > MOST_SINGLE_READS) return this.list({ cached: true }, (item) => wanted.has(keyOf(item)));
-    await Promise.all(
-      [...wanted].map((key) =>
-        this.#once(key, async () => {
-          const wire = await this.#client.get(this.kind.resource, splitKey(key));
-          if (wire) this.add(wire);
-        }),
-      ),
-    );
+    const get = async (key: string): Promise<void> => {
+      const wire = await this.#client.get(this.kind.resource, splitKey(key));
+      if (wire) this.add(wire);
+    };
+    if (wanted.size > MOST_SINGLE_READS) await this.list({ cached: true }, (item) => wanted.has(keyOf(item)));
+    else await Promise.all([...wanted].map((key) => this.#once(key, () => get(key))));
+    for (const key of wanted) this.#sought.add(key);
   }
 
   list(scope: Scope = {}, keep?: (item: T) => boolean): Promise<void> {
     const id = JSON.stringify(scope);
     const read = async (): Promise<void> => {
       await this.#client.each(this.kind.resource, scope, (wire) => this.add(wire, keep));
+      if (!(keep ?? scope.fieldSelector ?? scope.labelSelector ?? scope.mentioning))
+        this.listed.add(scope.namespace ?? '');
     };
     // A list that kept only some objects does not answer a later one.
     return keep ? (this.#requests.get(id) ?? this.#attempt(read)) : this.#once(id, read);
@@ -124,9 +130,9 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   constructor(client: Client, given: GivenSettings, now: number) {
     this.pods = new Table(DetailedPods, client);
     this.claims = new Table(kinds.Claims, client);
-    this.volumes = new Table(kinds.Volumes, client);
+    this.volumes = new Table(CsiVolumes, client);
     this.nodes = new Table(DetailedNodes, client);
-    this.attachments = new Table(kinds.Attachments, client);
+    this.attachments = new Table(CsiAttachments, client);
     this.drivers = new Table(kinds.CsiDrivers, client);
     this.csiNodes = new Table(DetailedCsiNodes, client);
     this.classes = new Table(DetailedClasses, client);
@@ -173,7 +179,7 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
     return this.published.dynamicProvisioning ?? true;
   }
 
-  /** Those in which a blocker could hide. Leases only add to a finding that is made without them. */
+  /** The tables whose gaps are reported. Leases are left out: few users may read them, and they only add detail. */
   get tables(): Pick<Table<Meta>, 'kind' | 'hidden' | 'malformed' | 'list'>[] {
     const { pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings } = this;
     return [

@@ -1,4 +1,5 @@
 import { lastWarning } from '../../pkg/findings/details.ts';
+import type { Explainer } from '../../pkg/findings/explainer.ts';
 import { aboutPod, refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
@@ -6,9 +7,9 @@ import { checkQuota, controllerPending, listClaims } from '../../pkg/findings/re
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { decideEphemeral } from './decide.ts';
 
-export function ephemeralFindings(view: ClusterSnapshot, pod: Pod): Finding[] {
-  if (view.claims.hidden) return [];
+function ephemeralFindings(view: ClusterSnapshot, pod: Pod): Finding[] {
   const { action, wait } = decideEphemeral(view, keyOf(pod));
+  if (pod.terminated || (action && !view.claims.lacks(action.intent))) return [];
   const refusal = action && lastWarning(view.warnings, pod, 'FailedBinding');
   if (refusal) {
     const message = `claim ${action.intent} could not be created: ${refusal.message}`;
@@ -19,3 +20,5 @@ export function ephemeralFindings(view: ClusterSnapshot, pod: Pod): Finding[] {
   const advice = listClaims(pod.namespace, 'Rename the pod or its volume, so that its claim gets a free name');
   return wait ? [aboutPod(pod, wait.reason, wait.message, advice)] : [];
 }
+
+export const explainer: Explainer = { pod: ephemeralFindings };

@@ -1,10 +1,9 @@
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { normal, SETTLED, type Decision } from '../../pkg/model/decision.ts';
-import { isMigratedType } from '../../pkg/model/in-tree.ts';
-import { PRE_RESIZE_CAPACITY, STORAGE_RESIZER } from '../../pkg/model/names.ts';
+import { PRE_RESIZE_CAPACITY } from '../../pkg/model/names.ts';
 import { ZERO } from '../../pkg/model/quantity.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
-import { resizeWaitReason } from '../../pkg/model/resize.ts';
+import { resizerToName, resizeWaitReason } from '../../pkg/model/resize.ts';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../pkg/model/resources.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 
@@ -25,9 +24,9 @@ export function decideHandOff(
   const grows = claim.request.nanos > (claim.capacity ?? ZERO).nanos;
   if (!grows && !(PRE_RESIZE_CAPACITY in volume.annotations)) return SETTLED;
 
+  const resizer = resizerToName(claim, volume);
+  if (resizer) return { action: { kind: 'name-resizer', claim, driver: resizer } };
   const { type, driver } = volume.source;
-  if (driver && isMigratedType(type) && claim.annotations[STORAGE_RESIZER] !== driver)
-    return { action: { kind: 'name-resizer', claim, driver } };
   const who = driver ? `the resizer of CSI driver ${driver}` : `a ${type} volume has no resizer of its own`;
   const message = `waiting for an external controller to expand this PVC to ${claim.request.text} (${who})`;
   const events = [normal(PERSISTENT_VOLUME_CLAIMS, claim, 'ExternalExpanding', message)];

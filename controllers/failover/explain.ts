@@ -1,3 +1,4 @@
+import type { Explainer } from '../../pkg/findings/explainer.ts';
 import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
@@ -42,3 +43,8 @@ export function failoverPolicyFindings(view: FailoverView, storageClass: Storage
     remedy: on('annotate', object, `${FAILOVER_AFTER}-`),
   }));
 }
+
+export const explainer: Explainer<FailoverSnapshot> = {
+  pod: failoverFindings,
+  cluster: (view) => [...view.classes.values()].flatMap((storageClass) => failoverPolicyFindings(view, storageClass)),
+};

@@ -7,15 +7,18 @@ import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { Claims, CsiDrivers } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { LEASES, NODES } from '../../pkg/model/resources.ts';
+import { volumeManagerLease } from '../../pkg/model/volume-manager-lease.ts';
 import type { WireLease } from '../../pkg/model/wire.ts';
-import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
+import type { Context, Controller } from '../../pkg/runtime/controller.ts';
+import type { NodeAgent } from '../registration.ts';
 import { applyMount } from './apply-mount.ts';
 import { applyVolume } from './apply-volume.ts';
 import { decideMount, type MountAction } from './decide-mount.ts';
 import { decideVolume, type VolumeAction } from './decide-volume.ts';
+import { claimIdentity } from './identity.ts';
 import type { Mounter } from './mounter.ts';
 import { startNodeLoop } from './node-loop.ts';
-import { digest, Paths } from './paths.ts';
+import { Paths } from './paths.ts';
 import { Records } from './records.ts';
 import { attachmentNameOf, keyOfPodVolume, kindsFor, mountKey, NODE_LEASES, projectNodeLease } from './view.ts';
 import { volumesOfPod, podVolumesOfHandle, type NodeLease, type NodeView } from './view.ts';
@@ -37,7 +40,7 @@ function kubeletIn(lease: NodeLease | undefined, now: number): Error | undefined
 }
 
 /** The error with which to refuse this node, if its kubelet is alive. */
-export async function findKubelet(client: Client, nodeName: string, now: number): Promise<Error | undefined> {
+async function findKubelet(client: Client, nodeName: string, now: number): Promise<Error | undefined> {
   const wire = await client.get<WireLease>(LEASES, { namespace: NODE_LEASES, name: nodeName });
   return kubeletIn(wire && projectNodeLease(wire), now);
 }
@@ -160,12 +163,12 @@ function start(context: Context, driver: Driver, options: VolumeManagerOptions, 
 }
 
 /** The kubelet's volume manager, for a node that has no kubelet. It calls `refuse` if one appears. */
-export function volumeManager(driver: Driver, options: VolumeManagerOptions, refuse: (why: Error) => void): Controller {
+function volumeManager(driver: Driver, options: VolumeManagerOptions, refuse: (why: Error) => void): Controller {
   const { nodeName } = options;
   const kinds = kindsFor(nodeName);
   return {
     name: 'volume-manager',
-    leaseName: ownLease(`volume-manager-${nodeName.length > 200 ? digest(nodeName) : nodeName}`),
+    leaseName: volumeManagerLease(nodeName),
     alwaysElects: true,
     eventSource: 'volume-manager',
     watches: [...Object.values(kinds), Claims, CsiVolumes, CsiDrivers],
@@ -181,3 +184,10 @@ export function volumeManager(driver: Driver, options: VolumeManagerOptions, ref
     },
   };
 }
+
+export const nodeAgent = (options: VolumeManagerOptions): NodeAgent => ({
+  leaseNamespace: NODE_LEASES,
+  check: (client, now) => findKubelet(client, options.nodeName, now),
+  claimIdentity: () => claimIdentity(options.root),
+  create: (driver, refuse) => volumeManager(driver, options, refuse),
+});

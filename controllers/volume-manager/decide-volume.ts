@@ -22,8 +22,8 @@ export type VolumeAction =
 const routine = (reason: WaitReason, message: string): Wait => ({ reason, message, routine: true });
 
 /**
- * Why the volume may not be mounted yet. It is listed as in use before the node's `volumesAttached` is trusted: the
- * controller does those two in the opposite order, so one side always sees the other.
+ * Why the volume may not be mounted yet. We add it to `volumesInUse` and then read `volumesAttached`. attach-detach
+ * removes it from `volumesAttached` and then reads `volumesInUse`. So a mount and a detach cannot both go ahead.
  */
 export function attachWait(view: NodeView, handle: string): Wait | undefined {
   if (!attachRequired(view)) return undefined;

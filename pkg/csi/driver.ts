@@ -1,4 +1,5 @@
 import { SERVICES, type Capabilities, type Method, type ReplyOf, type RequestOf } from '../model/csi-messages.ts';
+import type { ControllerCapability, NodeCapability } from '../model/csi-messages.ts';
 import { formatDuration } from '../model/duration.ts';
 import { excerpt, messageOf } from '../model/error-text.ts';
 import { isMigratedDriver, isMigratedType } from '../model/in-tree.ts';
@@ -17,11 +18,17 @@ const RECONNECT = { initialMs: 50, maxMs: 1000 };
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const MAX_ERROR_LENGTH = 900;
 
+/** The capability by which a controller does its work. With both, the node's counts where the controller's is lacking. */
+export interface DriverNeed {
+  readonly controller?: ControllerCapability;
+  readonly node?: NodeCapability;
+}
+
 export interface DriverOptions {
   /** The path of its unix socket. */
   readonly path: string;
   /** A driver's controller and node parts are often separate programs, so only those in use are asked anything. */
-  readonly usedTo: { readonly attach?: boolean; readonly expand?: boolean; readonly mount?: boolean };
+  readonly needs: readonly DriverNeed[];
   readonly clock: Clock;
   readonly log: Logger;
   readonly metrics: Metrics;
@@ -179,14 +186,15 @@ export class Driver {
       throw new Error(`it calls itself ${JSON.stringify(name.slice(0, 100))}, which is not a valid driver name`);
     if (this.#name && name !== this.#name) throw new Error(`it now calls itself ${name}, and not ${this.#name}`);
     const { capabilities = [] } = await ask('GetPluginCapabilities');
-    const { attach, expand, mount } = this.#options.usedTo;
+    const { needs } = this.#options;
     const hasController = capabilities.some(({ service }) => service?.type === 'CONTROLLER_SERVICE');
     const controller = typesOf(
-      hasController && (attach || expand) ? await ask('ControllerGetCapabilities') : undefined,
+      hasController && needs.some((need) => need.controller) ? await ask('ControllerGetCapabilities') : undefined,
     );
     let node;
-    if (mount) node = await ask('NodeGetCapabilities');
-    else if (expand && !controller.has('EXPAND_VOLUME')) node = await ask('NodeGetCapabilities').catch(unlessUnserved);
+    if (needs.some((need) => need.node && !need.controller)) node = await ask('NodeGetCapabilities');
+    else if (needs.some((need) => need.node && need.controller && !controller.has(need.controller)))
+      node = await ask('NodeGetCapabilities').catch(unlessUnserved);
     this.#capabilities = { controller, node: typesOf(node) };
     this.#name = name;
     this.#why = '';

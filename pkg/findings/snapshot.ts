@@ -3,6 +3,7 @@ import type { AttributesClass } from '../model/attributes-class.ts';
 import type { Claim } from '../model/claim.ts';
 import type { CsiDriver } from '../model/csi-objects.ts';
 import type { DetailedNode, DetailedPod, Warning } from './details.ts';
+import type { LeaderLease } from '../model/leader-lease.ts';
 import type { Meta } from '../model/meta.ts';
 import type { Reader } from '../model/reader.ts';
 import type { DetailedClass, DetailedCsiNode, StorageCapacity, VolumeSnapshot } from './storage-details.ts';
@@ -14,8 +15,10 @@ export interface SnapshotTable<T extends Meta> extends Reader<T> {
   readonly hidden: boolean;
   /** Why an object could not be read, by its key. */
   readonly malformed: ReadonlyMap<string, string>;
-  /** Whether the object is known not to exist, given that it was asked for. */
+  /** Whether the object is known not to exist. False if it was never asked for, or could not be read. */
   lacks(key: string): boolean;
+  /** Reads the objects that have these keys. For an explainer's `read`. */
+  fetch(keys: Iterable<string>): Promise<void>;
 }
 
 /** A part of the cluster at one moment: what each controller's explain.ts reads. */
@@ -33,6 +36,7 @@ export interface ClusterSnapshot {
   readonly volumeSnapshots: SnapshotTable<VolumeSnapshot>;
   readonly attributesClasses: SnapshotTable<AttributesClass>;
   readonly warnings: SnapshotTable<Warning>;
-  /** Whether attach-detach can be decided. On part of its view, it would take what is hidden for gone. */
+  readonly leases: SnapshotTable<LeaderLease>;
+  /** Whether all that attach-detach reads is visible. If not, its decisions would take hidden objects for deleted. */
   readonly seesAttachments: boolean;
 }

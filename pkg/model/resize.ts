@@ -1,6 +1,9 @@
 import { conditionOf } from './claim-status.ts';
 import type { Claim } from './claim.ts';
+import { isMigratedType } from './in-tree.ts';
+import { STORAGE_RESIZER } from './names.ts';
 import { tryParseQuantity, type Quantity } from './quantity.ts';
+import type { Volume } from './volume.ts';
 
 const STAGES = [
   'ControllerResizeInProgress',
@@ -50,4 +53,9 @@ export function resizeWaitReason(claim: Claim): 'ExternalExpanding' | 'NodeResiz
   const resize = resizeOf(claim);
   if (resize.stage.endsWith('Infeasible')) return 'ResizeInfeasible';
   return isWithNode(resize) ? 'NodeResizePending' : 'ExternalExpanding';
+}
+
+/** The driver that the claim of a migrated in-tree volume must still be annotated with, before its resizer starts. */
+export function resizerToName(claim: Claim, { source: { type, driver } }: Volume): string | undefined {
+  return isMigratedType(type) && claim.annotations[STORAGE_RESIZER] !== driver ? driver : undefined;
 }

@@ -71,7 +71,7 @@ export class Cluster {
 
     const stream = createWriteStream(plane.file('stand-ins.log'));
     const services = { clock, log: createLogger({ level: 'info', format: 'text', stream }), metrics: new Metrics() };
-    const driver = new Driver({ ...services, path: socketOf('controller'), usedTo: {} });
+    const driver = new Driver({ ...services, path: socketOf('controller'), needs: [] });
     const { signal } = this.#stop;
     const connected = driver.run(signal);
     await driver.ready(signal);

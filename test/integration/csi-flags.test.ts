@@ -19,12 +19,19 @@ test.concurrent.each([
   expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringMatching(complaint) });
 });
 
-test('the command loads neither gRPC nor the test driver before it needs them', () => {
+test('the command loads no controller, no gRPC and no test driver before it needs them', () => {
   const read = (name) => readFileSync(join(dirname(CLI), name), 'utf8');
   const loaded = new Set(read('volume-controllers.js').match(/[\w-]+-[A-Z0-9]{8}\.js/g));
   for (const name of loaded)
     for (const [, imported] of read(name).matchAll(/(?:from|import)\s*"\.\/([^"]+)"/g)) loaded.add(imported);
   const code = [...loaded].map((name) => read(name).replaceAll('\\\n', '')).join();
-  const marks = ['external-attacher-leader', 'grpc.enable_channelz', 'second-attach'];
-  expect(marks.filter((mark) => code.includes(mark))).toEqual(['external-attacher-leader']);
+  const ofControllers = [
+    'external-attacher-leader',
+    'pv_collector_',
+    'volume-failover-controller',
+    'DamagedVolumeRecord',
+    'attachdetach_controller_',
+  ];
+  const marks = ['selects no controller', ...ofControllers, 'grpc.enable_channelz', 'second-attach'];
+  expect(marks.filter((mark) => code.includes(mark))).toEqual(['selects no controller']);
 });

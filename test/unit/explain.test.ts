@@ -157,5 +157,6 @@ test('an object that cannot be read is reported, and is not taken for one that i
   const view = new Snapshot(undefined, { forceDetachAfterMs: 'disabled' }, 0);
   view.attachments.add({ metadata: { name: 'odd' } });
   expect(gapFindings(view)).toMatchObject([{ reason: 'MalformedObject', message: expect.stringContaining('odd') }]);
+  view.attachments.listed.add('');
   expect([view.attachments.lacks('odd'), view.attachments.lacks('other')]).toEqual([false, true]);
 });

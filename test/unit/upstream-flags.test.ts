@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
-import { readRecyclerTemplate } from '../../cmd/run/recycler-template.ts';
+import { readRecyclerTemplate } from '../../controllers/pv-binder/recycler-template.ts';
 import { selectControllers } from '../../cmd/run/selection.ts';
 import { checkUpstreamFlags } from '../../cmd/run/upstream-flags.ts';
 import { DEFAULT_RECYCLERS, recyclerPod } from '../../controllers/pv-binder/recycler-pod.ts';

@@ -1,8 +1,3 @@
-{{/*
-`helm upgrade --reuse-values` brings the values of the older chart, without the keys that were added since. So those
-keys are read as (.Values.a).b, and a missing one means its default.
-*/}}
-
 {{- define "volume-controllers.name" -}}
 {{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
 {{- end }}
@@ -57,20 +52,31 @@ metadata:
 {{- join "," $names | required "every controller is switched off: set at least one controllers.<name>.enabled to true" }}
 {{- end }}
 
-{{/* kube-controller-manager's --controllers items that switch off what this release runs. */}}
-{{- define "volume-controllers.upstreamItems" -}}
-{{- $upstream := (.Files.Get "files/generated.json" | fromJson).upstreamNames }}
-{{- $items := list }}
+{{/* The enabled controllers that replace one of kube-controller-manager's, separated by commas. */}}
+{{- define "volume-controllers.replacing" -}}
+{{- $rows := .Files.Get "files/controllers.yaml" | fromYaml }}
+{{- $names := list }}
 {{- range include "volume-controllers.enabled" . | splitList "," }}
-{{- $items = append $items (printf "-%s" (get $upstream .)) }}
+{{- if (get $rows .).twin }}{{ $names = append $names . }}{{ end }}
 {{- end }}
-{{- sortAlpha $items | join "," }}
+{{- join "," $names }}
+{{- end }}
+
+{{/* Takes root and controllers. Those, and the enabled companions that run in their process, separated by commas. */}}
+{{- define "volume-controllers.withCompanions" -}}
+{{- $names := .controllers }}
+{{- range $name, $row := .root.Files.Get "files/controllers.yaml" | fromYaml }}
+{{- if and $row.companion (has $row.companion.host $.controllers) (get $.root.Values $name).enabled }}
+{{- $names = append $names $name }}
+{{- end }}
+{{- end }}
+{{- join "," $names }}
 {{- end }}
 
 {{/* Takes root and controller. The names that its built-in counterpart may write under, as JSON; its own account is last. */}}
 {{- define "volume-controllers.builtInUsers" -}}
 {{- $theirs := get (.root.Files.Get "files/interlock.yaml" | fromYaml) .controller }}
-{{- $shared := concat (list "system:kube-controller-manager") ((.root.Values.interlock).extraUsers | default list) }}
+{{- $shared := concat (list "system:kube-controller-manager") (.root.Values.interlock.extraUsers | default list) }}
 {{- append $shared (printf "system:serviceaccount:kube-system:%s" $theirs.account) | toJson }}
 {{- end }}
 
@@ -96,7 +102,7 @@ metadata:
 {{- end }}
 {{- if hasKey $own "replicas" }}{{ $_ = set $workload "replicas" $own.replicas }}{{ end }}
 {{- if $.Values.dryRun.enabled }}{{ $_ = set $workload "replicas" (min 1 $workload.replicas) }}{{ end }}
-{{- if ($.Values.takeover).handBack }}{{ $_ = set $workload "replicas" 0 }}{{ end }}
+{{- if $.Values.takeover.handBack }}{{ $_ = set $workload "replicas" 0 }}{{ end }}
 {{- $_ = mergeOverwrite $workload.resources ($own.resources | default dict) }}
 {{- $_ = set $workloads $component $workload }}
 {{- end }}
@@ -113,7 +119,7 @@ enableServiceLinks: false
 {{ $key }}: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
-{{- if hasKey ($values.serviceAccount | default dict) "automountServiceAccountToken" }}
+{{- if hasKey $values.serviceAccount "automountServiceAccountToken" }}
 # The account's setting is for other pods: these cannot work without a token.
 automountServiceAccountToken: true
 {{- end }}
@@ -147,9 +153,9 @@ securityContext: {{- toYaml . | nindent 2 }}
 
 {{/* The variables that every container gets, as a YAML list. */}}
 {{- define "volume-controllers.env" -}}
-{{- with (.Values.apiServer).host }}
+{{- with .Values.apiServer.host }}
 - { name: KUBERNETES_SERVICE_HOST, value: {{ quote . }} }
-- { name: KUBERNETES_SERVICE_PORT, value: {{ $.Values.apiServer.port | default 6443 | int | quote }} }
+- { name: KUBERNETES_SERVICE_PORT, value: {{ $.Values.apiServer.port | int | quote }} }
 {{- end }}
 {{- with .Values.extraEnv }}
 {{ toYaml . }}
@@ -163,8 +169,8 @@ securityContext: {{- toYaml . | nindent 2 }}
 
 {{/* Not empty if the objects of `helm test` are rendered. Anything but Helm would create them with the rest. */}}
 {{- define "volume-controllers.hasTest" -}}
-{{- $wanted := (.Values.tests).enabled | toString }}
-{{- $canPass := and (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) (ne (toString (.Values.rbac).create) "false") }}
+{{- $wanted := .Values.tests.enabled | toString }}
+{{- $canPass := and (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) .Values.rbac.create }}
 {{- if and $canPass (ne $wanted "false") (or (eq $wanted "true") (include "volume-controllers.isLive" .)) }}true{{ end }}
 {{- end }}
 

@@ -1,7 +1,7 @@
 {{/* The name of a component's ServiceAccount. Takes root and component. */}}
 {{- define "volume-controllers.account" -}}
-{{- $settings := .root.Values.serviceAccount | default dict }}
-{{- if eq (toString $settings.create) "false" }}
+{{- $settings := .root.Values.serviceAccount }}
+{{- if not $settings.create }}
 {{- $settings.name | required "serviceAccount.create is false, so serviceAccount.name must name your account" }}
 {{- else }}
 {{- /* A hook runs before the shared account exists, and needs other rights. */}}
@@ -12,8 +12,8 @@
 
 {{/* Takes the arguments of "metadata". */}}
 {{- define "volume-controllers.serviceAccount" }}
-{{- $settings := .root.Values.serviceAccount | default dict }}
-{{- if ne (toString $settings.create) "false" }}
+{{- $settings := .root.Values.serviceAccount }}
+{{- if $settings.create }}
 {{- $annotations := merge dict (.annotations | default dict) ($settings.annotations | default dict) }}
 ---
 apiVersion: v1
@@ -27,7 +27,7 @@ automountServiceAccountToken: {{ $settings.automountServiceAccountToken }}
 
 {{/* A role and its binding to the component's ServiceAccount. Takes the arguments of "metadata", rules, and optionally users. */}}
 {{- define "volume-controllers.grant" -}}
-{{- if ne (toString (.root.Values.rbac).create) "false" }}
+{{- if .root.Values.rbac.create }}
 {{- $kind := .clusterScoped | default false | ternary "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -55,9 +55,8 @@ subjects:
 {{/* The names of the controllers' Leases, as a JSON list. Takes root and controllers. */}}
 {{- define "volume-controllers.leases" -}}
 {{- $names := list }}
-{{- range .controllers }}{{ $names = append $names (printf "volume-controllers-%s" .) }}{{ end }}
-{{- if and (.root.Values.failover).enabled (has "attach-detach" .controllers) }}
-{{- $names = append $names "volume-controllers-failover" }}
+{{- range include "volume-controllers.withCompanions" . | splitList "," }}
+{{- $names = append $names (printf "volume-controllers-%s" .) }}
 {{- end }}
 {{- toJson $names }}
 {{- end }}
@@ -68,4 +67,24 @@ apiGroups: [coordination.k8s.io]
 resources: [leases]
 resourceNames: {{ include "volume-controllers.leases" . }}
 verbs: [get, list, watch, create, update]
+{{- end }}
+
+{{/* RBAC rules as a JSON list. Takes a list of tables of verbs by resource.group, and readOnly. */}}
+{{- define "volume-controllers.rules" -}}
+{{- $verbsOf := dict }}
+{{- range .tables }}
+{{- range $resource, $verbs := . }}
+{{- range $verbs }}
+{{- if or (not $.readOnly) (has . (list "get" "list" "watch")) }}
+{{- $_ := set $verbsOf $resource (append (get $verbsOf $resource | default list) . | uniq) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $rules := list }}
+{{- range $resource, $verbs := $verbsOf }}
+{{- $parts := splitList "." $resource }}
+{{- $rules = append $rules (dict "apiGroups" (list (rest $parts | join ".")) "resources" (list (first $parts)) "verbs" $verbs) }}
+{{- end }}
+{{- toJson $rules }}
 {{- end }}

@@ -1,17 +1,16 @@
+{{- $rows := .Files.Get "files/controllers.yaml" | fromYaml }}
 {{- range $component, $workload := include "volume-controllers.workloads" . | fromYaml }}
 {{- $own := dict "root" $ "component" $component }}
 {{- $selector := include "volume-controllers.selector" $own | fromYaml }}
-{{- $tls := ($.Values.metrics.tls).enabled }}
+{{- $tls := $.Values.metrics.tls.enabled }}
 {{- $port := int $.Values.metrics.port }}
 {{- if $.Values.hostNetwork }}
 {{- /* Pods of different controllers share a host. Each controller keeps its port when another is switched on or off. */}}
-{{- range $index, $name := list "attach-detach" "pv-binder" "expand" "pvc-protection" "pv-protection" "vac-protection" "ephemeral-volume" }}
-{{- if eq $name $component }}{{ $port = add $port $index }}{{ end }}
-{{- end }}
+{{- with get $rows $component }}{{ $port = add $port .portOffset }}{{ end }}
 {{- end }}
 
 {{- /* The first toleration that matches a taint decides, so the user's own come first. */}}
-{{- $seconds := hasKey $.Values "deadNodeTolerationSeconds" | ternary $.Values.deadNodeTolerationSeconds 5 | int }}
+{{- $seconds := int $.Values.deadNodeTolerationSeconds }}
 {{- range list "unreachable" "not-ready" }}
 {{- $toleration := dict "key" (printf "node.kubernetes.io/%s" .) "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" $seconds }}
 {{- $_ := set $workload "tolerations" (append ($workload.tolerations | default list) $toleration) }}
@@ -23,7 +22,7 @@ is a hard one. It counts only nodes that can take the pod: with one left, both r
 */}}
 {{- $spread := $workload.topologySpreadConstraints | default list }}
 {{- $byHost := dict "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "DoNotSchedule" }}
-{{- $addsByHost := ne (toString $.Values.spreadByHost) "false" }}
+{{- $addsByHost := $.Values.spreadByHost }}
 {{- range $spread }}
 {{- if deepEqual (pick . "topologyKey" "whenUnsatisfiable") $byHost }}{{ $addsByHost = false }}{{ end }}
 {{- end }}
@@ -86,21 +85,19 @@ spec:
             {{- else }}
             - --leader-elect-resource-namespace={{ $.Release.Namespace }}
             - --installed-controllers={{ include "volume-controllers.enabled" $ }}
-            {{- if ($.Values.takeover).enabled }}
+            {{- if $.Values.takeover.enabled }}
             - --takeover
             {{- end }}
             {{- end }}
-            {{- if has "attach-detach" $workload.controllers }}
-            {{- if ($.Values.failover).enabled }}
-            - --enable-failover
+            {{- range $name := include "volume-controllers.withCompanions" (dict "root" $ "controllers" $workload.controllers) | splitList "," }}
+            {{- with (get $rows $name).companion }}
+            - --{{ .flag }}
             {{- end }}
-            {{- $threshold := (get $.Values.controllers "attach-detach").unhealthyNodeThreshold }}
-            {{- if not (has (toString $threshold) (list "" "<nil>")) }}
-            {{- /* YAML reads a bare off as false. */}}
-            - --unhealthy-node-threshold={{ kindIs "bool" $threshold | ternary "off" $threshold }}
+            {{- range $key, $arg := (get $rows $name).args }}
+            {{- $value := get (get $.Values.controllers $name) $key | toString }}
+            {{- if and $arg.flag $value }}
+            - {{ get ($arg.except | default dict) $value | default (printf "--%s=%s" $arg.flag $value) | quote }}
             {{- end }}
-            {{- with (get $.Values.controllers "attach-detach").forceDetachTimeout }}
-            - {{ eq . "never" | ternary "--disable-force-detach-on-timeout" (printf "--force-detach-timeout=%s" .) }}
             {{- end }}
             {{- end }}
             {{- range $workload.extraArgs }}

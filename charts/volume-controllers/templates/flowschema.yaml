@@ -1,11 +1,11 @@
 {{- /* Outside kube-system, a ServiceAccount's requests get the level workload-low. These are kube-controller-manager's. */}}
-{{- if and (ne (toString (.Values.flowSchema).enabled) "false") (not .Values.dryRun.enabled) }}
+{{- if and .Values.flowSchema.enabled (not .Values.dryRun.enabled) }}
 {{- $subjects := list }}
 {{- range $component, $_ := include "volume-controllers.workloads" . | fromYaml }}
 {{- $account := dict "name" (include "volume-controllers.account" (dict "root" $ "component" $component)) "namespace" $.Release.Namespace }}
 {{- $subjects = append $subjects (dict "kind" "ServiceAccount" "serviceAccount" $account) | uniq }}
 {{- end }}
-{{- range (.Values.rbac).extraUsers }}
+{{- range .Values.rbac.extraUsers }}
 {{- $subjects = append $subjects (dict "kind" "User" "user" (dict "name" .)) }}
 {{- end }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -3,7 +3,7 @@ The built-in controller counts a volume as "uncertain" on a node where its attac
 uncertain volume elsewhere without waiting. If both are allowed again at once, a volume that is moving gets a second
 attachment. So this policy lets it detach first. It replaces the interlock's policy of the same name in one update.
 */}}
-{{- if (.Values.takeover).handBack }}
+{{- if .Values.takeover.handBack }}
 {{- if or (not .Values.takeover.enabled) .Values.dryRun.enabled }}
 {{- fail "takeover.handBack ends a takeover: it needs takeover.enabled, and no dryRun.enabled" }}
 {{- end }}

@@ -1,14 +1,14 @@
 {{- /*
-One policy for each controller. Its name is the same in every release, which is how Helm refuses a second one.
+One policy for each controller that replaces a built-in one. Its name is the same in every release, which is how Helm refuses a second one.
 A policy that cannot be evaluated lets the request pass, so that it never stands in the way of a recovery.
 */}}
-{{- $isOn := ne (toString (.Values.interlock).enabled) "false" }}
-{{- if and (.Values.takeover).enabled (not $isOn) }}
+{{- $isOn := .Values.interlock.enabled }}
+{{- if and .Values.takeover.enabled (not $isOn) }}
 {{- fail "takeover.enabled needs interlock.enabled: nothing else stops the built-in controllers" }}
 {{- end }}
-{{- if and $isOn (not .Values.dryRun.enabled) (not (.Values.takeover).handBack) }}
+{{- if and $isOn (not .Values.dryRun.enabled) (not .Values.takeover.handBack) }}
 {{- $builtIn := .Files.Get "files/interlock.yaml" | fromYaml }}
-{{- range $controller := include "volume-controllers.enabled" . | splitList "," }}
+{{- range $controller := include "volume-controllers.replacing" . | splitList "," | compact }}
 {{- $name := printf "volume-controllers-%s" $controller }}
 {{- $metadata := include "volume-controllers.metadata" (dict "root" $ "name" $name "clusterScoped" true) }}
 {{- $theirs := get $builtIn $controller }}
@@ -85,7 +85,7 @@ spec:
   validationActions: [Deny]
 
 {{- $version := include "volume-controllers.mutatingVersion" $ }}
-{{- if and ($.Values.takeover).enabled $version (eq $controller "attach-detach") }}
+{{- if and $.Values.takeover.enabled $version (eq $controller "attach-detach") }}
 ---
 # The built-in controller retries a refused Node patch without end, and skips the detach that was to follow it.
 # A patch that succeeds and changes nothing lets it keep up with what we attach and detach.

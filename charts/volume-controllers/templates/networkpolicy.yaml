@@ -16,7 +16,7 @@ spec:
   egress:
     - ports:
         {{- $ports := .apiServerPorts }}
-        {{- if ($.Values.apiServer).host }}{{ $ports = append $ports ($.Values.apiServer.port | default 6443) }}{{ end }}
+        {{- if $.Values.apiServer.host }}{{ $ports = append $ports $.Values.apiServer.port }}{{ end }}
         {{- range $ports | toStrings | uniq }}
         - { protocol: TCP, port: {{ int . }} }
         {{- end }}

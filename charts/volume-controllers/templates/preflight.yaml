@@ -1,4 +1,5 @@
-{{- if and .Values.preflight.enabled (not .Values.dryRun.enabled) (not (.Values.takeover).handBack) }}
+{{- $replacing := include "volume-controllers.replacing" . }}
+{{- if and $replacing .Values.preflight.enabled (not .Values.dryRun.enabled) (not .Values.takeover.handBack) }}
 {{- $name := printf "%s-preflight" (include "volume-controllers.fullname" .) }}
 {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $own := dict "root" . "component" "preflight" "annotations" $hook }}
@@ -9,7 +10,7 @@
   (dict "apiGroups" (list "") "resources" (list "nodes" "persistentvolumes" "persistentvolumeclaims") "verbs" (list "list"))
   (dict "apiGroups" (list "storage.k8s.io") "resources" (list "volumeattachments") "verbs" (list "list")) }}
 {{- /* Another installation's Leases. */}}
-{{- $leases := dict "root" . "controllers" (include "volume-controllers.enabled" . | splitList ",") }}
+{{- $leases := dict "root" . "controllers" (splitList "," $replacing) }}
 {{- $rules = append $rules (include "volume-controllers.leaseRule" $leases | fromYaml | merge (dict "verbs" (list "list"))) }}
 {{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $rules) $own) }}
 
@@ -46,10 +47,10 @@ spec:
           {{- include "volume-controllers.container" . | nindent 10 }}
           args:
             - preflight
-            - --controllers={{ include "volume-controllers.enabled" . }}
+            - --controllers={{ $replacing }}
             - --probe-namespace={{ .Release.Namespace }}
             - --leader-elect-resource-namespace={{ .Release.Namespace }}
-            {{- if (.Values.takeover).enabled }}
+            {{- if .Values.takeover.enabled }}
             - --takeover
             {{- end }}
           {{- with include "volume-controllers.env" . | trim }}

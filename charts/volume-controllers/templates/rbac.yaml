@@ -1,8 +1,8 @@
-{{- $needs := .Files.Get "files/rules.yaml" | fromYaml }}
+{{- $rows := .Files.Get "files/controllers.yaml" | fromYaml }}
 {{- $dryRun := .Values.dryRun.enabled }}
-{{- $users := (.Values.rbac).extraUsers }}
+{{- $users := .Values.rbac.extraUsers }}
 {{- $workloads := include "volume-controllers.workloads" . | fromYaml }}
-{{- $sharedAccount := (.Values.serviceAccount).name }}
+{{- $sharedAccount := .Values.serviceAccount.name }}
 {{- if $sharedAccount }}
 {{- include "volume-controllers.serviceAccount" (dict "root" . "name" $sharedAccount) }}
 {{- end }}
@@ -11,54 +11,36 @@
 {{- $own := dict "root" $ "component" $component "users" $users }}
 {{- if not $sharedAccount }}{{ include "volume-controllers.serviceAccount" $own }}{{ end }}
 
-{{- $tables := list }}
-{{- range $workload.controllers }}{{ $tables = append $tables (get $needs .) }}{{ end }}
-{{- if and ($.Values.failover).enabled (has "attach-detach" $workload.controllers) }}
-{{- $tables = append $tables (dict "pods" (list "get" "delete") "pods/status" (list "patch") ) }}
-{{- end }}
-{{- $verbsOf := dict }}
-{{- range $tables }}
-{{- range $resource, $verbs := . }}
-{{- range $verbs }}
-{{- if or (not $dryRun) (has . (list "get" "list" "watch")) }}
-{{- $_ := set $verbsOf $resource (append (get $verbsOf $resource | default list) . | uniq) }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- if ($.Values.metrics.tls).enabled }}
-{{- $_ := set $verbsOf "tokenreviews.authentication.k8s.io" (list "create") }}
-{{- $_ = set $verbsOf "subjectaccessreviews.authorization.k8s.io" (list "create") }}
-{{- end }}
-{{- $rules := list }}
-{{- range $resource, $verbs := $verbsOf }}
-{{- $parts := splitList "." $resource }}
-{{- $rules = append $rules (dict "apiGroups" (list (rest $parts | join ".")) "resources" (list (first $parts)) "verbs" $verbs) }}
-{{- end }}
 {{- $leases := dict "root" $ "controllers" $workload.controllers }}
+{{- $tables := list }}
+{{- range $controller := include "volume-controllers.withCompanions" $leases | splitList "," }}
+{{- $tables = append $tables (get $rows $controller).rights }}
+{{- range $suffix, $role := (get $rows $controller).roles }}
+{{- $rules := include "volume-controllers.rules" (dict "tables" (list $role.rights)) }}
+{{- /* A dry run gets only the Roles that write nothing. */}}
+{{- if eq $rules (include "volume-controllers.rules" (dict "tables" (list $role.rights) "readOnly" $dryRun)) }}
+{{- $name := printf "%s-%s" (include "volume-controllers.fullname" $) $suffix }}
+{{- $namespaces := list $role.namespace }}
+{{- with $role.namespacesFrom }}{{ $namespaces = get (get $.Values.controllers $controller) . | default list }}{{ end }}
+{{- range $namespaces }}
+{{- include "volume-controllers.grant" (merge (dict "name" $name "namespace" . "rules" (fromJsonArray $rules)) $own) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $rules := include "volume-controllers.rules" (dict "tables" $tables "readOnly" $dryRun) | fromJsonArray }}
+{{- if $.Values.metrics.tls.enabled }}
+{{- $reviews := dict "tokenreviews.authentication.k8s.io" (list "create") "subjectaccessreviews.authorization.k8s.io" (list "create") }}
+{{- $rules = concat $rules (include "volume-controllers.rules" (dict "tables" (list $reviews)) | fromJsonArray) }}
+{{- end }}
 {{- if not $dryRun }}
-{{- /* To find another installation's. */}}
-{{- $rules = append $rules (include "volume-controllers.leaseRule" $leases | fromYaml | merge (dict "verbs" (list "list"))) }}
+{{- $leaseRule := include "volume-controllers.leaseRule" $leases | fromYaml }}
+{{- include "volume-controllers.grant" (merge (dict "rules" (list $leaseRule)) $own) }}
+{{- /* To find another installation's Leases, in any namespace. */}}
+{{- $rules = append $rules (merge (dict "verbs" (list "list")) $leaseRule) }}
 {{- end }}
 {{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $rules) $own) }}
-
-{{- if and ($.Values.failover).enabled (has "attach-detach" $workload.controllers) }}
-{{- $rule := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "list" "watch") }}
-{{- $name := printf "%s-node-leases" (include "volume-controllers.fullname" $) }}
-{{- include "volume-controllers.grant" (merge (dict "name" $name "namespace" "kube-node-lease" "rules" (list $rule)) $own) }}
-{{- end }}
-
-{{- if not $dryRun }}
-{{- include "volume-controllers.grant" (merge (dict "rules" (list (include "volume-controllers.leaseRule" $leases | fromYaml))) $own) }}
-
-{{- if has "pv-binder" $workload.controllers }}
-{{- $rule := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "create" "delete") }}
-{{- $name := printf "%s-recycler" (include "volume-controllers.fullname" $) }}
-{{- range (get $.Values.controllers "pv-binder").recyclerNamespaces }}
-{{- include "volume-controllers.grant" (merge (dict "name" $name "namespace" . "rules" (list $rule)) $own) }}
-{{- end }}
-{{- end }}
-{{- end }}
 {{- end }}
 
 {{- /*

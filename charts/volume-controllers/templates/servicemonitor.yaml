@@ -14,7 +14,7 @@ spec:
       {{- with .scrapeTimeout }}
       scrapeTimeout: {{ . }}
       {{- end }}
-      {{- if ($.Values.metrics.tls).enabled }}
+      {{- if $.Values.metrics.tls.enabled }}
       scheme: https
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       {{- $ca := dict "secret" (dict "name" $.Values.metrics.tls.secretName "key" "ca.crt") }}

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { appendFileSync, cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { CHART, RELEASE } from '../commands.ts';
-import { MONITORING, ofKind, render } from '../render.ts';
+import { ofKind, render } from '../render.ts';
 import { run } from '../shell.ts';
 
 const [on, off] = [{ enabled: true }, { enabled: false }];
@@ -155,6 +155,24 @@ it('`helm upgrade --reuse-values` from 0.1.0 is refused, since its default timeo
   cpSync('test/integration/compatibility/v1/values.yaml', join(chart, 'values.yaml'));
   for (const helm of [process.env.HELM_3, process.env.HELM_4])
     await assert.rejects(render({}, { chart, helm }), /upgrade with --reset-then-reuse-values/);
+});
+
+it('a controller with no twin gets a Deployment and rights, and alone it replaces nothing', async (t) => {
+  const chart = mkdtempSync(join(tmpdir(), 'chart-'));
+  t.after(() => rmSync(chart, { recursive: true }));
+  cpSync(CHART, chart, { recursive: true });
+  rmSync(join(chart, 'values.schema.json'));
+  appendFileSync(join(chart, 'files/controllers.yaml'), 'extra: { portOffset: 20, rights: { pods: [list] } }\n');
+  const off = { enabled: false };
+  const controllers = { 'attach-detach': off, 'pv-binder': off, expand: off, extra: on };
+  const alone = await render({ controllers }, { chart });
+  assert.ok(podOf(alone, 'extra').containers[0].args.includes('--controllers=extra'));
+  assert.deepEqual(ofKind(alone, 'ClusterRole')[0].rules[0], { apiGroups: [''], resources: ['pods'], verbs: ['list'] });
+  assert.doesNotMatch(JSON.stringify(alone), /kube-system|AdmissionPolicy|preflight/);
+
+  const beside = await render({ controllers: { extra: on }, takeover: on }, { chart });
+  assert.doesNotMatch(JSON.stringify(ofKind(beside, 'ValidatingAdmissionPolicy', 'Job')), /[-=,]extra/);
+  assert.equal(ofKind(beside, 'ValidatingAdmissionPolicy').length, 3);
 });
 
 it('the release script names what is wrong with its arguments', async () => {

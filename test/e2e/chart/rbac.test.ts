@@ -1,14 +1,10 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { coreSettings } from '../../../cmd/run/core-flags.ts';
-import { sidecarOptions } from '../../../cmd/run/sidecar-flags.ts';
-import { REGISTRY } from '../../../controllers/registry.ts';
+import { API_ROWS } from '../../../controllers/registry.ts';
 import { RELEASE } from '../commands.ts';
 import { ofKind, render } from '../render.ts';
 
-const CONTROLLERS = REGISTRY.filter(({ needs }) => needs === 'api').flatMap((row) =>
-  row.create({ ...coreSettings({}), ...sidecarOptions({}) }),
-);
+const CONTROLLERS = await Promise.all(API_ROWS.filter(({ companion }) => !companion).map((row) => row.load({})));
 const controllers = Object.fromEntries(CONTROLLERS.map(({ name }) => [name, { enabled: true }]));
 
 /** One line for each right: `verb resource`, then `in namespace` and `named name` where it is so limited. */

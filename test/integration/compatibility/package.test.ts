@@ -72,6 +72,9 @@ const leavesOf = (value, path = []) =>
 
 test('the chart keeps its values and their defaults', () => {
   const values = load(readFileSync(inRepository('charts/volume-controllers/values.yaml'), 'utf8'));
-  const released = leavesOf(fixture('values.yaml'));
+  const earlier = fixture('values.yaml');
+  // The one default that has changed: see CHANGELOG.md.
+  earlier.controllers['attach-detach'].forceDetachTimeout = '';
+  const released = leavesOf(earlier);
   expect(released.map(([path]) => [path, path.reduce((inner, key) => inner?.[key], values)])).toEqual(released);
 });

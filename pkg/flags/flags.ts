@@ -1,6 +1,5 @@
-import type { Argv } from 'yargs';
-import { parseDuration } from '../pkg/model/duration.ts';
-import { messageOf } from '../pkg/model/error-text.ts';
+import { parseDuration } from '../model/duration.ts';
+import { messageOf } from '../model/error-text.ts';
 
 /** The command line is wrong. Its message is printed on one line, and the process exits 2. */
 export class UsageError extends Error {}
@@ -8,6 +7,8 @@ export class UsageError extends Error {}
 /** yargs reads every flag as text, because its own number and boolean types accept anything. */
 export interface Flag<T> {
   readonly describe: string;
+  /** Markdown that follows `describe` in docs/flags.md. */
+  readonly more?: string;
   readonly parse: (text: string) => T;
   readonly default?: string;
   readonly alias?: string | readonly string[];
@@ -22,32 +23,6 @@ export type Values<Table extends FlagTable> = {
 
 /** The parsed command line, before any flag is interpreted. */
 export type Arguments = Readonly<Record<string, unknown>>;
-
-export interface Command {
-  /** As yargs spells it, positionals included. */
-  readonly usage: string;
-  readonly describe: string;
-  /** Flags by the heading under which `--help` lists them. */
-  readonly flags: Readonly<Record<string, FlagTable>>;
-  /** The exit code for a failure, where 1 has another meaning. */
-  readonly failureCode?: number;
-  /** Resolves with the exit code. */
-  run(args: Arguments): Promise<number>;
-}
-
-export function declareFlags(parser: Argv, group: string, table: FlagTable): void {
-  for (const [name, { describe, parse, default: initial, alias, hidden }] of Object.entries(table)) {
-    parser.option(name, {
-      // A switch has no type, so that `--help` does not call it a string.
-      type: parse === boolean ? undefined : 'string',
-      describe,
-      defaultDescription: initial || undefined,
-      alias,
-      hidden,
-      group: `${group}:`,
-    });
-  }
-}
 
 export function readFlags<Table extends FlagTable>(table: Table, args: Arguments): Values<Table> {
   const entries = Object.entries(table).map(([name, flag]) => {

@@ -1,5 +1,5 @@
-import { messageOf } from '../../pkg/model/error-text.ts';
-import { boolean } from '../flags.ts';
+import { messageOf } from '../model/error-text.ts';
+import { boolean, type FlagTable } from './flags.ts';
 
 const HONOURED = ['VolumeAttributesClass', 'PersistentVolumeClaimUnusedSinceTime'] as const;
 
@@ -10,7 +10,7 @@ export interface FeatureGates {
 }
 
 /** Reads `A=true,B=false`. Unknown names pass, since the list is often another program's. */
-export function featureGates(given: string): FeatureGates {
+function featureGates(given: string): FeatureGates {
   const set: FeatureGates['set'] = {};
   const ignored: string[] = [];
   for (const item of given.split(',')) {
@@ -25,3 +25,11 @@ export function featureGates(given: string): FeatureGates {
   }
   return { set, ignored };
 }
+
+export const GATES = {
+  'feature-gates': {
+    describe: 'VolumeAttributesClass and PersistentVolumeClaimUnusedSinceTime are honoured, as Name=true or Name=false',
+    parse: featureGates,
+    default: '',
+  },
+} as const satisfies FlagTable;

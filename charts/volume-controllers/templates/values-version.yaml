@@ -1,4 +1,0 @@
-{{- /* --reuse-values replaces this chart's defaults with an older chart's, which would then pass for your own choices. */}}
-{{- if lt (int .Values.valuesVersion) 2 }}
-{{- fail "these values hold an older chart's defaults, such as a force-detach timeout for every driver: upgrade with --reset-then-reuse-values instead of --reuse-values" }}
-{{- end }}

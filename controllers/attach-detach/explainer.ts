@@ -1,0 +1,14 @@
+import type { Explainer } from '../../pkg/findings/explainer.ts';
+import { policyFindings, unsupportedPodFindings, unsupportedVolumeFindings } from './explain-warnings.ts';
+import { attachmentFindings, volumeOnNodeFindings } from './explain.ts';
+import type { AttachSnapshot } from './view.ts';
+
+export const explainer: Explainer<AttachSnapshot> = {
+  pod: (view, pod) => (pod.terminated ? [] : unsupportedPodFindings(view, pod)),
+  attachment: attachmentFindings,
+  disk: volumeOnNodeFindings,
+  cluster: (view) => [
+    ...[...view.volumes.values()].flatMap(unsupportedVolumeFindings),
+    ...[...view.classes.values()].flatMap((storageClass) => policyFindings(view, storageClass)),
+  ],
+};
