@@ -14,6 +14,7 @@ const PKG_LAYERS = [
   'kube',
   'cache',
   'runtime',
+  'fencing',
   'csi',
   'kcm',
   'sandbox',
@@ -41,7 +42,7 @@ const EAGER = {
   message: "Every process loads every registration. Use import() for the controller's own code.",
 };
 const NOT_PURE = {
-  regex: `^(?!\\.\\./\\.\\./pkg/(model|findings)/|\\./(${PURE_FILES.join('|').replaceAll('*', '.*')})\\.ts$)`,
+  regex: `^(?!(\\.\\./)+pkg/(model|findings)/|\\.\\.?/(in-tree/)?(${PURE_FILES.join('|').replaceAll('*', '.*')})\\.ts$)`,
   message: 'Decisions only read: they import pkg/model, pkg/findings and each other.',
 };
 const forbid = (files, patterns, ignores = []) => ({
@@ -77,7 +78,7 @@ export default defineConfig(
   forbid('controllers/**', [ABOVE_CONTROLLERS, CLIENT_NODE, RETRY]),
   forbid('controllers/*/*', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, CLIENT_NODE, RETRY], ['controllers/diagnosis/*']),
   forbid('controllers/*/registration.ts', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, EAGER]),
-  forbid(`controllers/*/{${PURE_FILES.join()}}.ts`, [NOT_PURE], ['controllers/diagnosis/*']),
+  forbid(`controllers/**/{${PURE_FILES.join()}}.ts`, [NOT_PURE], ['controllers/diagnosis/*']),
   ...PKG_LAYERS.map((folder) => forbid(`pkg/${folder}/**`, [above(folder), CLIENT_NODE, RETRY])),
   forbid('pkg/kube/credentials.ts', [above('kube'), RETRY]),
   forbid('pkg/time/retry.ts', [above('time'), CLIENT_NODE]),

@@ -1,6 +1,7 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Decision } from '../../pkg/model/decision.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
 import type { PodVolume } from './desired-state.ts';
 import type { ForceCause } from './node-state.ts';
 import type { VolumeOnNode, WriteKind } from './view.ts';
@@ -32,16 +33,32 @@ export type AttachAction = { readonly volumeOnNode: VolumeOnNode } & (
       readonly bookkeeping: true;
       readonly attachment: Attachment;
       readonly record: AttachmentRecord;
-      /** Takes back an operator's declaration that the attachment is safe to detach. */
+    }
+  /** Takes back an operator's declaration that the attachment is safe to detach. */
+  | { readonly kind: 'revoke'; readonly bookkeeping: true; readonly attachment: Attachment }
+  /** Writes on an iSCSI or Fibre Channel volume which nodes may have it. */
+  | {
+      readonly kind: 'note-nodes';
+      readonly bookkeeping: true;
+      readonly volume: Volume;
+      readonly nodes: readonly string[];
+      /** Also takes back a declaration that this node is off. */
       readonly revokes: boolean;
+      readonly force?: ForceCause;
     }
   | { readonly kind: 'detach'; readonly attachment: Attachment; readonly force: ForceCause | undefined }
   /** A write with an unknown outcome can no longer take effect: read what became of it. */
   | { readonly kind: 'settle'; readonly write: WriteKind; readonly until: number }
 );
 
-/** A change to the node's `volumesAttached`. For iSCSI and Fibre Channel it carries the record as well. */
-export type EntryChange = { readonly disk: string } & (
+export type ActionOf<Kind extends AttachAction['kind']> = Extract<AttachAction, { kind: Kind }>;
+
+/** A change to the node's `volumesAttached`. */
+export type EntryChange = {
+  readonly disk: string;
+  /** For iSCSI and Fibre Channel the entry is the attachment: the change moves the disk, and carries its record. */
+  readonly isAttachment?: true;
+} & (
   | { readonly change: 'add'; readonly podVolumes: readonly PodVolume[]; readonly record?: AttachmentRecord }
   | { readonly change: 'record'; readonly record: AttachmentRecord }
   | { readonly change: 'remove'; readonly force?: ForceCause }
@@ -67,6 +84,8 @@ export type AttachDecision = Decision<AttachAction, AttachWaitReason> & {
   readonly entry?: EntryChange;
   /** With `AttachedElsewhere`: what has the disk. */
   readonly holders?: readonly Holder[];
+  /** With `NodeUnreachable`: no timeout will end the wait. */
+  readonly awaitsFence?: boolean;
   /** For the controller to remember, for as long as the node has the disk or may have it. */
   readonly timers?: Pick<AttachmentRecord, 'strandedSince' | 'nodeDeletedAt'>;
 };

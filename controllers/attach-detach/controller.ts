@@ -1,6 +1,7 @@
-import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD } from '../../pkg/model/brake.ts';
-import { DEFAULT_FORCE_DETACH_MS, type DetachOptions } from '../../pkg/model/detach-policy.ts';
-import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { watchBrake } from '../../pkg/fencing/brake.ts';
+import { DETACH_KINDS, detachCluster, type DetachCluster } from '../../pkg/fencing/cluster.ts';
+import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD, forceDetachRule } from '../../pkg/model/brake.ts';
+import type { DetachOptions } from '../../pkg/model/detach-policy.ts';
 import {
   attachmentsByNode,
   attachmentsByVolume,
@@ -8,15 +9,18 @@ import {
   podsByNode,
   volumesByDisk,
 } from '../../pkg/model/indexes.ts';
-import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
-import { watchBrake } from '../../pkg/runtime/brake.ts';
+import { Attachments, Pods, Volumes } from '../../pkg/model/kinds.ts';
+import { ATTACHED_DISK } from '../../pkg/model/names.ts';
+import { mayHaveBeenReady } from '../../pkg/model/node.ts';
+import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
-import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import { sweeper } from '../../pkg/runtime/sweep.ts';
+import type { Clock } from '../../pkg/time/clock.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import type { AttachAction, AttachDecision } from './actions.ts';
 import { applyToNode } from './apply-node.ts';
-import { applyToVolumeOnNode, type AttachTools } from './apply.ts';
+import { annotate } from './apply-records.ts';
+import { applyToVolumeOnNode } from './apply.ts';
 import { isHeldByAnotherNode } from './decide-holders.ts';
 import { decideNodeStatus, type NodeAction } from './decide-node-status.ts';
 import {
@@ -29,12 +33,13 @@ import {
 import { decideVolumeOnNode } from './decide.ts';
 import { identify } from './desired-state.ts';
 import { Expectations } from './expectations.ts';
-import { registerHandlers, type CachedClients } from './handlers.ts';
+import { registerHandlers } from './handlers.ts';
 import { inheritedPolicies, inheritedTimers } from './inherited.ts';
 import { Memory } from './memory.ts';
-import { volumeGauges } from './metrics.ts';
+import { fenceGauges, volumeGauges } from './metrics.ts';
 import { Outcomes } from './outcomes.ts';
 import { PendingEntries } from './pending-entries.ts';
+import type { AttachTools } from './tools.ts';
 import {
   attachmentsByDisk,
   exclusiveByDisk,
@@ -47,35 +52,24 @@ import {
 /** Few enough that changes gather into batches under load. When idle, each is written at once. */
 const NODE_WORKERS = 8;
 
-/** The pods on a node, and the classes whose policy covers a disk there, as they are now. */
-async function readLive(
-  reads: SharedReads,
-  { pods, classes, volumes, attachments, nodes }: CachedClients,
-  { node, disk }: VolumeOnNode,
-): Promise<void> {
-  const csi = parseCsiDisk(disk);
-  const record = csi ? attachments.get(attachmentName(csi, node))?.record : nodes.get(node)?.records.get(disk);
-  const classNames = new Set(
-    [record?.className ?? '', ...volumes.by(volumesByDisk, disk).map(({ className }) => className)].filter(Boolean),
-  );
-  await Promise.all([
-    reads.read(`pods on ${node}`, () => pods.refreshAll({ fieldSelector: `spec.nodeName=${node}` })),
-    ...[...classNames].map((name) => reads.read(`class ${name}`, () => classes.refresh(name))),
-  ]);
+/** Keeps track of which safe-to-detach annotations were set during their node's present outage. */
+function watchDeclarations({ attachments, nodes }: DetachCluster, { declarations }: Memory, clock: Clock): void {
+  for (const each of attachments.values()) if (each.safeToDetach) declarations.found(each, nodes.get(each.nodeName));
+  attachments.onChange((attachment, before, after, skipped) => {
+    if (!after?.safeToDetach) return declarations.removed(attachment);
+    if (before?.safeToDetach && before.uid === after.uid) return;
+    if (skipped) declarations.found(after, nodes.get(after.nodeName));
+    else declarations.arrived(after, nodes.get(after.nodeName), clock.now());
+  });
+  nodes.onChange(({ name }, before, after, skipped) => {
+    if (after?.ready === true || mayHaveBeenReady(before, after, skipped)) declarations.nodeWasReady(name);
+  });
 }
 
 function start(context: Context, settings: DetachOptions): void {
-  const { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS, brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
+  const { forceDetachAfterMs = 'by-driver', brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
   const { clock, recorder } = context;
-  const cluster: CachedClients = {
-    pods: context.cachedClient(Pods),
-    claims: context.cachedClient(Claims),
-    volumes: context.cachedClient(Volumes),
-    nodes: context.cachedClient(Nodes),
-    attachments: context.cachedClient(Attachments),
-    drivers: context.cachedClient(CsiDrivers),
-    classes: context.cachedClient(StorageClasses),
-  };
+  const cluster = detachCluster(context);
   const { attachments, nodes } = cluster;
   const memory = new Memory(clock);
   const recordedPolicies = inheritedPolicies(cluster);
@@ -86,24 +80,18 @@ function start(context: Context, settings: DetachOptions): void {
     ...cluster,
     forceDetachAfterMs,
     failsOver: settings.failsOver,
-    brake: watchBrake(context, nodes, brakeThreshold, () => volumeLoop.wake(BRAKE_TOPIC)),
+    brake: watchBrake(context, nodes, forceDetachRule(brakeThreshold), () => volumeLoop.wake(BRAKE_TOPIC)),
     expectations,
     keepsRecords: !context.dryRun,
     memory,
     recordedPolicy: (className) => recordedPolicies.get(className),
   };
   for (const { volumeOnNode, ...timers } of inheritedTimers(view, clock.now())) memory.setTimers(volumeOnNode, timers);
+  watchDeclarations(cluster, memory, clock);
   const pending = new PendingEntries(view);
   const outcomes = new Outcomes(context, view);
   const recount = volumeGauges(context, view);
-  context.metrics.gauge(
-    'volume_controllers_brake_engaged',
-    '1 while so many nodes are NotReady that no timeout forces a detach or starts a failover.',
-    [],
-    () => [[{}, view.brake?.engaged ? 1 : 0]],
-    context.signal,
-  );
-  const reads = new SharedReads(clock);
+  const awaitingFence = fenceGauges(context, view);
   const tools: AttachTools = {
     ...cluster,
     view,
@@ -113,14 +101,14 @@ function start(context: Context, settings: DetachOptions): void {
     recorder,
     withLeaseDeadline: (kind, check) => context.withLeaseDeadline(kind, check),
     unlisted: new WeakMap(),
-    confirmForce: (node, disk) => readLive(reads, cluster, { node, disk }),
-    readNode: (name) => reads.read(`node ${name} ${nodes.get(name)?.resourceVersion}`, () => nodes.refresh(name)),
   };
 
   const volumeLoop = context.loop<AttachAction, AttachDecision>({
     name: 'attach_detach',
     decide: (key, now) => decideVolumeOnNode(view, splitVolumeOnNodeKey(key), now),
-    decided(key, { entry, timers }) {
+    decided(key, { entry, timers, awaitsFence }) {
+      if (awaitsFence) awaitingFence.add(key);
+      else awaitingFence.delete(key);
       const volumeOnNode = splitVolumeOnNodeKey(key);
       memory.setTimers(volumeOnNode, timers);
       if (pending.note(volumeOnNode, entry)) nodeLoop.add(volumeOnNode.node);
@@ -150,9 +138,13 @@ function start(context: Context, settings: DetachOptions): void {
   const unidentifiedLoop = context.loop<UnidentifiedAction>({
     name: 'unrecorded_attachments',
     decide: (name) => decideUnidentified(view, name),
-    async apply({ attachment }, decideAgain) {
+    async apply(action, decideAgain) {
+      const { attachment } = action;
+      if (action.kind === 'note-disk')
+        return annotate(tools, attachments, VOLUME_ATTACHMENTS, attachment, { [ATTACHED_DISK]: action.disk });
       await Promise.all([nodes.refresh(attachment.nodeName), cluster.volumes.refresh(attachment.volumeName)]);
-      if (decideAgain()) await attachments.delete(attachment, { resourceVersion: attachment.resourceVersion });
+      if (decideAgain()?.kind === action.kind)
+        await attachments.delete(attachment, { resourceVersion: attachment.resourceVersion });
     },
   });
   const noAction = (): Promise<void> => Promise.resolve();
@@ -212,9 +204,9 @@ export function attachDetach(settings: DetachOptions = {}): Controller {
   return {
     name: 'attach-detach',
     leaseName: ownLease('attach-detach'),
-    settings,
+    settings: { forceDetachAfterMs: 'by-driver', ...settings },
     eventSource: 'attachdetach-controller',
-    watches: [Pods, Claims, Volumes, Nodes, Attachments, CsiDrivers, StorageClasses],
+    watches: DETACH_KINDS,
     prepare(buildIndexes) {
       buildIndexes(Pods, [podsByNode, podsByClaim]);
       buildIndexes(Volumes, [volumesByDisk]);

@@ -2,14 +2,18 @@ import type { Attachment } from '../../pkg/model/attachment.ts';
 import { SETTLED } from '../../pkg/model/decision.ts';
 import { attachmentName, type CsiIdentity } from '../../pkg/model/disk.ts';
 import type { AttachDecision } from './actions.ts';
-import { attachFailed, awaitOutcome, decideRelease, decideUnattached, whyKept } from './decide-common.ts';
-import { claimTopics, factsOf, recordIsDue, type Facts } from './facts.ts';
+import { attachFailed, awaitOutcome } from './decide-common.ts';
+import { decideGrant } from './decide-exclusion.ts';
+import { CSI_CONTEST } from './decide-holders.ts';
+import { decideRelease, whyKept } from './decide-release.ts';
 import { identify, recordOf } from './desired-state.ts';
+import { claimTopics, factsOf, recordIsDue, type Facts } from './facts.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** After this long without a word from the attacher, the pod is told. */
 const ATTACH_PATIENCE_MS = 120_000;
 
+/** The functions below follow a disk's life on a node: unattached, wanted, unwanted, being detached. */
 export function decideCsiDisk(
   view: AttachView,
   volumeOnNode: VolumeOnNode,
@@ -22,68 +26,59 @@ export function decideCsiDisk(
   // On an unmanaged node the kubelet makes and removes attachments itself.
   if (view.nodes.get(volumeOnNode.node)?.managed === false && !record)
     return awaitOutcome({ view, volumeOnNode, now }, 'attach') ?? SETTLED;
-
   const facts = factsOf(view, volumeOnNode, now, attachment && { attachment, record });
-  if (attachment) {
-    const decision = unlistUnlessAttached(facts, attachment, decideAttachment(facts, attachment));
-    return { ...withRecordWrite(facts, attachment, decision), timers: facts.record };
-  }
-  const decision = decideUnattached(facts, (podVolume, overridden) => ({
-    action: { kind: 'attach', volumeOnNode, name, driver: csi.driver, podVolume, record: facts.record, overridden },
-  }));
-  return unlistUnlessAttached(facts, attachment, decision);
-}
 
-/** A kubelet mounts whatever `volumesAttached` lists, so an entry without a working attachment goes, whatever else waits. */
-function unlistUnlessAttached(
-  facts: Facts,
-  attachment: Attachment | undefined,
-  decision: AttachDecision,
-): AttachDecision {
+  let decision: AttachDecision;
+  if (!attachment) decision = decideUnattached(facts, name, csi.driver);
+  else if (attachment.deletedAt !== undefined) decision = decideDetaching(facts, attachment, attachment.deletedAt);
+  else if (facts.holdingPods.length) decision = decideWanted(facts, attachment);
+  else decision = decideUnwanted(facts, attachment);
+
+  // A kubelet mounts whatever volumesAttached lists, so an entry without a working attachment goes, whatever else waits.
   const isAttached = attachment?.attached === true && attachment.deletedAt === undefined;
-  if (isAttached || !facts.listed) return decision;
-  return { ...decision, entry: { change: 'remove', disk: facts.volumeOnNode.disk } };
+  if (facts.listed && !isAttached) decision = { ...decision, entry: { change: 'remove', disk: volumeOnNode.disk } };
+
+  return attachment ? { ...withBookkeeping(facts, attachment, decision), timers: facts.record } : decision;
 }
 
-/** Adds the write that brings the attachment's record up to date, where that delays nothing. */
-function withRecordWrite(facts: Facts, attachment: Attachment, decision: AttachDecision): AttachDecision {
-  const { view, volumeOnNode, nodeState, record } = facts;
-  // Remove safe-to-detach once the node is Ready, or its next brief NotReady forces a detach.
-  const isDone = attachment.deletedAt !== undefined && !nodeState.mayBeMounted;
-  const revokes = view.keepsRecords === true && attachment.safeToDetach && nodeState.ready && !isDone;
-  if (!recordIsDue(facts) && !revokes) return decision;
-  const action = { kind: 'record', bookkeeping: true, volumeOnNode, attachment, record, revokes } as const;
-  const unlists = decision.entry?.change === 'remove';
-
-  // If only the node's own lists tell which disk this is, that must be on record before they change.
-  const identity = identify(view, attachment);
-  if (identity.owner !== 'kubernetes' || identity.knownFromNode)
-    return { ...decision, action, entry: unlists ? undefined : decision.entry };
-  return decision.action || unlists ? decision : { ...decision, action };
+function decideUnattached(facts: Facts, name: string, driver: string): AttachDecision {
+  const grant = decideGrant(facts, CSI_CONTEST);
+  if ('blocked' in grant) return grant.blocked;
+  const { volumeOnNode, record } = facts;
+  return { action: { kind: 'attach', volumeOnNode, name, driver, record, ...grant } };
 }
 
-function decideAttachment(facts: Facts, attachment: Attachment): AttachDecision {
-  const { volumeOnNode, holdingPods, podVolumes, listed, nodeState } = facts;
-  // An unanswered write reserves the disk, and this attachment may never go away to let it be settled.
-  if (attachment.deletedAt !== undefined)
-    return (
-      awaitOutcome(facts, 'attach') ??
-      awaitOutcome(facts, 'report') ??
-      decideDeleting(facts, attachment, attachment.deletedAt)
-    );
-  if (holdingPods.length) {
-    // While a delete may still land, the disk must not be offered to the kubelet.
-    const outcome = awaitOutcome(facts, 'detach');
-    if (outcome) return outcome;
-    if (!attachment.attached) return decideAttaching(facts, attachment);
+function decideWanted(facts: Facts, attachment: Attachment): AttachDecision {
+  const { volumeOnNode, podVolumes, listed, nodeState, now } = facts;
+  // While a delete may still land, the disk must not be offered to the kubelet.
+  const outcome = awaitOutcome(facts, 'detach');
+  if (outcome) return outcome;
+  if (attachment.attached) {
     const mustList = !listed && nodeState.node !== undefined;
-    return {
-      wait: whyKept(facts),
-      entry: mustList ? { change: 'add', disk: volumeOnNode.disk, podVolumes } : undefined,
-    };
+    const entry = mustList ? ({ change: 'add', disk: volumeOnNode.disk, podVolumes } as const) : undefined;
+    return { wait: whyKept(facts), entry };
   }
+
+  const { attachError, driver, createdAt: since } = attachment;
+  const wakeOn = claimTopics(facts);
+  if (attachError !== undefined)
+    return {
+      wait: { reason: 'AttachFailed', message: `driver ${driver} fails to attach it: ${attachError}`, since, wakeOn },
+      events: attachFailed(podVolumes, attachError),
+    };
+  const message = `waiting for external-attacher of ${driver} CSI driver to attach the volume`;
+  if (now < since + ATTACH_PATIENCE_MS)
+    return { wait: { reason: 'Attaching', message, since, until: since + ATTACH_PATIENCE_MS, wakeOn, routine: true } };
+  return {
+    wait: { reason: 'Attaching', message, since, wakeOn },
+    events: attachFailed(podVolumes, `timed out ${message}. Check that it is running`),
+  };
+}
+
+function decideUnwanted(facts: Facts, attachment: Attachment): AttachDecision {
+  const { volumeOnNode, listed } = facts;
   const release = decideRelease(facts);
-  if ('wait' in release) return release;
+  if ('blocked' in release) return release.blocked;
   if (listed) return { entry: { change: 'remove', disk: volumeOnNode.disk } };
   return (
     awaitOutcome(facts, 'report') ?? { action: { kind: 'detach', volumeOnNode, attachment, force: release.force } }
@@ -91,11 +86,11 @@ function decideAttachment(facts: Facts, attachment: Attachment): AttachDecision 
 }
 
 /** A detach cannot be called off. A pod that has come back gets a new attachment afterwards. */
-function decideDeleting(
-  { podVolumes, volumeOnNode }: Facts,
-  { detachError, driver }: Attachment,
-  since: number,
-): AttachDecision {
+function decideDetaching(facts: Facts, { detachError, driver }: Attachment, since: number): AttachDecision {
+  const { podVolumes, volumeOnNode } = facts;
+  // An unanswered write reserves the disk, and this attachment may never go away to let it be settled.
+  const outcome = awaitOutcome(facts, 'attach', 'report');
+  if (outcome) return outcome;
   if (detachError === undefined) {
     const message = `waiting for the attacher of ${driver} to detach it from node ${volumeOnNode.node}`;
     return {
@@ -110,19 +105,21 @@ function decideDeleting(
   };
 }
 
-function decideAttaching(facts: Facts, { attachError, driver, createdAt: since }: Attachment): AttachDecision {
-  const { podVolumes, now } = facts;
-  const wakeOn = claimTopics(facts);
-  if (attachError !== undefined)
-    return {
-      wait: { reason: 'AttachFailed', message: `driver ${driver} fails to attach it: ${attachError}`, since, wakeOn },
-      events: attachFailed(podVolumes, attachError),
-    };
-  const message = `waiting for external-attacher of ${driver} CSI driver to attach the volume`;
-  if (now < since + ATTACH_PATIENCE_MS)
-    return { wait: { reason: 'Attaching', message, since, until: since + ATTACH_PATIENCE_MS, wakeOn, routine: true } };
-  return {
-    wait: { reason: 'Attaching', message, since, wakeOn },
-    events: attachFailed(podVolumes, `timed out ${message}. Check that it is running`),
-  };
+/** Adds the write that brings the attachment's annotations up to date, where that delays nothing. */
+function withBookkeeping(facts: Facts, attachment: Attachment, decision: AttachDecision): AttachDecision {
+  const { view, volumeOnNode, nodeState, record } = facts;
+  const unlists = decision.entry?.change === 'remove';
+  const isIdle = !decision.action && !unlists;
+  // Remove safe-to-detach once the node has been Ready, so that its owner sees that it no longer counts.
+  const isDone = attachment.deletedAt !== undefined && !nodeState.mayBeMounted;
+  if (view.keepsRecords && attachment.safeToDetach && !nodeState.isDeclaredSafe && !isDone && isIdle)
+    return { ...decision, action: { kind: 'revoke', bookkeeping: true, volumeOnNode, attachment } };
+  if (!recordIsDue(facts)) return decision;
+
+  const action = { kind: 'record', bookkeeping: true, volumeOnNode, attachment, record } as const;
+  // If only the node's own lists tell which disk this is, that must be on record before they change.
+  const identity = identify(view, attachment);
+  if (identity.owner !== 'kubernetes' || identity.knownFromNode)
+    return { ...decision, action, entry: unlists ? undefined : decision.entry };
+  return isIdle ? { ...decision, action } : decision;
 }

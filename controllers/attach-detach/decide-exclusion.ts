@@ -1,30 +1,76 @@
 import { BRAKE_TOPIC } from '../../pkg/model/brake.ts';
-import { warning, type Event } from '../../pkg/model/decision.ts';
-import { isInTreeAttachable, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { SETTLED, warning, type Event } from '../../pkg/model/decision.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { PODS } from '../../pkg/model/resources.ts';
 import type { AttachDecision, Holder } from './actions.ts';
-import { csiHolders, inTreeHolders } from './decide-holders.ts';
+import { awaitOutcome } from './decide-common.ts';
 import { podVolumesOfDisk, type PodVolume } from './desired-state.ts';
 import { claimTopics, type Facts } from './facts.ts';
 import { mayAttachFor } from './node-state.ts';
-import { attachmentTopic, nodeTopic, type AttachView, type VolumeOnNode } from './view.ts';
+import { attachmentTopic, nodeTopic, type AttachView, type WriteKind } from './view.ts';
+
+/** How nodes compete for a disk, which differs between CSI and the in-tree plugins. */
+export interface Contest {
+  /** What has the disk already. */
+  holders(facts: Facts): Holder[];
+  /** The write that gives a node the disk. While one is under way, the disk is reserved. */
+  readonly write: WriteKind;
+  /** Whether a node that no longer holds the disk may have it mounted, with no driver to refuse a second mount. */
+  mayHaveHadIt(facts: Facts, node: Node): boolean;
+}
+
+interface Blocked {
+  readonly blocked: AttachDecision;
+}
 
 /** `overridden` are attachments that still exist and no longer count. */
-export type Exclusion = { readonly blocked: AttachDecision } | { readonly overridden: readonly Holder[] };
+interface Free {
+  readonly overridden: readonly Holder[];
+}
+
+/** Whether a node that does not have the disk gets it now, and for which pod. */
+export function decideGrant(facts: Facts, contest: Contest): Blocked | (Free & { readonly podVolume: PodVolume }) {
+  const { volumeOnNode, podVolumes, nodeState } = facts;
+  const blocked = (decision: AttachDecision) => ({ blocked: awaitOutcome(facts, 'attach', 'report') ?? decision });
+  const podVolume = podVolumes.find(({ pod }) => mayAttachFor(pod, nodeState.ready));
+  if (!podVolume) return blocked(SETTLED);
+  if (!nodeState.node) {
+    const message = `pod ${keyOf(podVolume.pod)} is bound to node ${volumeOnNode.node}, which does not exist`;
+    return blocked({ wait: { reason: 'NodeMissing', message } });
+  }
+  const exclusion = decideExclusion(facts, contest);
+  return 'blocked' in exclusion ? blocked(exclusion.blocked) : { podVolume, overridden: exclusion.overridden };
+}
+
+/** Whether another node has the disk, or comes first. */
+export function decideExclusion(facts: Facts, contest: Contest): Blocked | Free {
+  const { view, volumeOnNode, podVolumes, record, now } = facts;
+  const { disk } = volumeOnNode;
+  const { manyNodes } = record;
+  const rivals = contest.holders(facts).filter((holder) => !manyNodes || holder.manyNodes === false);
+  const holders = rivals.filter(({ lapsesAt = Infinity }) => lapsesAt > now);
+  if (holders.length) return { blocked: heldElsewhere(facts, holders) };
+
+  const reserved = view.expectations?.nodes(contest.write, disk) ?? [];
+  const isExclusive = (node: string): boolean =>
+    !manyNodes || podVolumesOfDisk(view, disk, node).some((podVolume) => !podVolume.manyNodes);
+  const isContested = !manyNodes && reserved.length === 0 && podVolumes.length > 0;
+  const ahead = isContested
+    ? preferredNode(facts, contest, rivals)
+    : reserved.find((node) => node !== volumeOnNode.node && isExclusive(node));
+  if (ahead === undefined) return { overridden: rivals };
+  const message = `volume ${podVolumes[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
+  const wakeOn = [disk, nodeTopic(ahead), ...claimTopics(facts)];
+  const wait = { reason: 'AttachedElsewhere', message, wakeOn, routine: true } as const;
+  return { blocked: { wait, holders: [{ node: ahead }] } };
+}
 
 /** When several nodes want a free disk, it goes to the one that has it mounted, and else to the oldest pod. */
-function preferredNode(
-  view: AttachView,
-  { node: own, disk }: VolumeOnNode,
-  podVolumes: readonly PodVolume[],
-  overridden: readonly Holder[],
-): string | undefined {
-  /** No driver would refuse a second mount of this disk, and the node may have had it before its entry was lost. */
-  const mayHaveHadIt = ({ name, records, ready, inUse }: Node): boolean =>
-    isInTreeAttachable(disk) &&
-    inUse.has(disk) &&
-    (records.has(disk) || (!ready && !view.memory?.wasNeverListed({ node: name, disk })));
+function preferredNode(facts: Facts, contest: Contest, overridden: readonly Holder[]): string | undefined {
+  const { view, podVolumes } = facts;
+  const { node: own, disk } = facts.volumeOnNode;
+  const mayHaveHadIt = (node: Node): boolean => contest.mayHaveHadIt(facts, node);
   const score = ({ pod }: PodVolume): number => {
     const node = view.nodes.get(pod.nodeName);
     const signs = [
@@ -73,31 +119,6 @@ function multiAttachEvent({ pod, name }: PodVolume, others: readonly PodVolume[]
     .join(' and ');
   const why = users ? `Volume is already used by ${users}` : 'Volume is already exclusively attached to one node';
   return warning(PODS, pod, 'FailedAttachVolume', `Multi-Attach error for volume "${name}" ${why}. It is ${state}`);
-}
-
-/** Whether a node that does not have the disk may get it. */
-export function decideExclusion(facts: Facts): Exclusion {
-  const { view, volumeOnNode, podVolumes, record, now } = facts;
-  const { disk } = volumeOnNode;
-  const { manyNodes } = record;
-  const isCsi = parseCsiDisk(disk) !== undefined;
-  const all = isCsi ? csiHolders(view, disk, manyNodes, now) : inTreeHolders(view, volumeOnNode, now);
-  const rivals = all.filter((holder) => !manyNodes || holder.manyNodes === false);
-  const holders = rivals.filter(({ lapsesAt = Infinity }) => lapsesAt > now);
-  if (holders.length) return { blocked: heldElsewhere(facts, holders) };
-
-  const reserved = view.expectations?.nodes(isCsi ? 'attach' : 'report', disk) ?? [];
-  const isExclusive = (node: string): boolean =>
-    !manyNodes || podVolumesOfDisk(view, disk, node).some((podVolume) => !podVolume.manyNodes);
-  const isContested = !manyNodes && reserved.length === 0 && podVolumes.length > 0;
-  const ahead = isContested
-    ? preferredNode(view, volumeOnNode, podVolumes, rivals)
-    : reserved.find((node) => node !== volumeOnNode.node && isExclusive(node));
-  if (ahead === undefined) return { overridden: rivals };
-  const message = `volume ${podVolumes[0]?.name ?? disk} can be attached to one node only, and goes to node ${ahead} first`;
-  const wakeOn = [disk, nodeTopic(ahead), ...claimTopics(facts)];
-  const wait = { reason: 'AttachedElsewhere', message, wakeOn, routine: true } as const;
-  return { blocked: { wait, holders: [{ node: ahead }] } };
 }
 
 function heldElsewhere(facts: Facts, holders: readonly Holder[]): AttachDecision {

@@ -1,4 +1,4 @@
-import type { Attachment } from '../../pkg/model/attachment.ts';
+import { hasStandardName, type Attachment } from '../../pkg/model/attachment.ts';
 import { SETTLED, warning, type Decision } from '../../pkg/model/decision.ts';
 import { parsePolicy } from '../../pkg/model/detach-policy.ts';
 import { FORCE_DETACH_AFTER, SAFE_TO_DETACH } from '../../pkg/model/names.ts';
@@ -9,10 +9,10 @@ import type { Volume } from '../../pkg/model/volume.ts';
 import { identify } from './desired-state.ts';
 import type { AttachView } from './view.ts';
 
-export interface UnidentifiedAction {
-  readonly kind: 'release-unidentified';
-  readonly attachment: Attachment;
-}
+export type UnidentifiedAction = { readonly attachment: Attachment } & (
+  | { readonly kind: 'release-unidentified' }
+  | { readonly kind: 'note-disk'; readonly bookkeeping: true; readonly disk: string }
+);
 
 /** An operator who mistypes safe-to-detach during an outage must hear that nothing will happen. */
 export function decideDeclaration(view: AttachView, name: string): Decision<never, never> {
@@ -28,8 +28,12 @@ export function decideUnidentified(
   name: string,
 ): Decision<UnidentifiedAction, 'UnidentifiedAttachment'> {
   const attachment = view.attachments.get(name);
-  if (!attachment || attachment.deletedAt !== undefined || identify(view, attachment).owner !== 'unknown')
-    return SETTLED;
+  if (!attachment) return SETTLED;
+  // Only its volume tells which disk someone else's attachment holds. Without a note, it would stop counting with that volume.
+  const disk = hasStandardName(name) || attachment.disk ? undefined : view.volumes.get(attachment.volumeName)?.disk;
+  if (disk && view.keepsRecords && !view.memory?.notAnnotated.has(attachment))
+    return { action: { kind: 'note-disk', bookkeeping: true, attachment, disk } };
+  if (attachment.deletedAt !== undefined || identify(view, attachment).owner !== 'unknown') return SETTLED;
   if (attachment.safeToDetach) return { action: { kind: 'release-unidentified', attachment } };
   if (view.nodes.get(attachment.nodeName)?.managed === false) return SETTLED;
   const message =

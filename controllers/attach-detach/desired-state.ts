@@ -1,5 +1,5 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
-import { isNamedFor, type Attachment } from '../../pkg/model/attachment.ts';
+import { hasStandardName, isNamedFor, type Attachment } from '../../pkg/model/attachment.ts';
 import { parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { claimsByVolume, podsByClaim, podsByInlineDisk, podsByNode, volumesByDisk } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
@@ -123,7 +123,7 @@ export function identify(view: Pick<AttachView, 'volumes' | 'nodes' | 'memory'>,
   const volume = view.volumes.get(attachment.volumeName);
   const stated = attachment.disk ?? volume?.disk;
   if (stated && isNamedFor(attachment, stated)) return { owner: 'kubernetes', disk: stated };
-  if (attachment.disk || !/^csi-[0-9a-f]{64}$/.test(attachment.name)) return { owner: 'other' };
+  if (attachment.disk || !hasStandardName(attachment.name)) return { owner: 'other' };
   const node = view.nodes.get(attachment.nodeName);
   const disk = node && [...node.attached, ...node.inUse].find((listed) => isNamedFor(attachment, listed));
   if (disk) return { owner: 'kubernetes', disk, knownFromNode: true };

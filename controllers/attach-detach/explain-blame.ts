@@ -1,18 +1,15 @@
-import type { Attachment } from '../../pkg/model/attachment.ts';
+import { isAttacherFinalizer, type Attachment } from '../../pkg/model/attachment.ts';
 import { heldBy } from '../../pkg/findings/finalizers.ts';
 import { refOf, type Blame } from '../../pkg/findings/finding.ts';
-import { ATTACHER_FINALIZER } from '../../pkg/model/names.ts';
 import { checkNodePlugin } from '../../pkg/findings/remedies.ts';
 import { didYouMean } from '../../pkg/findings/spelling.ts';
 import type { AttachSnapshot } from './view.ts';
 
 /** Where the component that is waited for is not the one at fault. */
 
-const isAttachers = (finalizer: string): boolean => finalizer.startsWith(ATTACHER_FINALIZER);
-
 /** An attacher adds its finalizer before it calls the driver, so with none there may be no attacher at all. */
 export function missingDriverBlame(view: AttachSnapshot, { driver, finalizers }: Attachment): Blame | undefined {
-  if (!view.drivers.lacks(driver) || finalizers.some(isAttachers)) return undefined;
+  if (!view.drivers.lacks(driver) || finalizers.some(isAttacherFinalizer)) return undefined;
   return {
     detail: `No CSIDriver is named ${driver}${didYouMean(driver, view.drivers.values())}, and without one Kubernetes assumes that a driver needs an attach`,
     cause: refOf('csidriver', { name: driver }),
@@ -26,7 +23,7 @@ export function missingDriverBlame(view: AttachSnapshot, { driver, finalizers }:
 export function foreignFinalizerBlame(attachment: Attachment): Blame | undefined {
   const { finalizers, deletedAt } = attachment;
   const [held] = heldBy(refOf('volumeattachment', attachment), deletedAt, finalizers);
-  if (!held || finalizers.some(isAttachers)) return undefined;
+  if (!held || finalizers.some(isAttacherFinalizer)) return undefined;
   const { actor, advice, remedy } = held;
   const detail = `The attacher no longer holds the attachment; finalizer ${finalizers.join(', ')} does`;
   return { detail, actor, advice, remedy };

@@ -141,13 +141,15 @@ function waiting(subject: Subject, { reason, message, since, until }: Wait<Attac
   } as const;
   if (reason !== 'NodeUnreachable') return finding;
   const record = attachment?.record ?? holder?.records.get(disk);
-  if (record?.strandedSince !== undefined || until === undefined) return { ...finding, deadline: until };
+  // The stored clock starts again with each leader, and the wait for a fence is as old as the outage.
+  if (until === undefined) return { ...finding, since: holder?.readyChangedAt ?? record?.nodeDeletedAt ?? since };
+  if (record?.strandedSince !== undefined) return { ...finding, deadline: until };
   // With no record the decision starts the clock now. Whoever runs the controller may have started it earlier.
   const caveat = ' at the latest; the controller has not recorded when its clock started';
   return { ...finding, message: `${finding.message}${caveat}`, since: holder?.readyChangedAt, deadline: until };
 }
 
-function adviceFor({ view, node, disk, attachment, object, podVolumes }: Subject, reason: AttachWaitReason): Advice {
+function adviceFor({ view, node, disk, attachment, object, volumeName }: Subject, reason: AttachWaitReason): Advice {
   const driver = parseCsiDisk(disk)?.driver ?? '';
   switch (reason) {
     case 'Attaching':
@@ -158,7 +160,7 @@ function adviceFor({ view, node, disk, attachment, object, podVolumes }: Subject
       return remedy.describe(
         `the administrator of ${driver}`,
         object,
-        "Mend what the driver reports; the attacher tries again by itself. Leave the attachment's finalizer alone",
+        "Fix what the driver reports; the attacher tries again by itself. Leave the attachment's finalizer alone",
       );
     case 'NodeMissing':
       return {
@@ -172,13 +174,11 @@ function adviceFor({ view, node, disk, attachment, object, podVolumes }: Subject
     case 'TooManyNodesDown':
     case 'NodeUnreachable':
       if (view.nodes.get(node)) return remedy.fence(node);
-      if (!attachment)
-        return remedy.describe(
-          remedy.ADMIN,
-          podVolumes[0] ? refOf('pod', podVolumes[0].pod) : object,
-          'Make sure that the machine is powered off',
-        );
-      return declareSafe(attachment, `Make sure that the machine behind ${node} is powered off or destroyed`);
+      return declareSafe(
+        attachment ? refOf('volumeattachment', attachment) : refOf('pv', { name: volumeName }),
+        attachment ? 'true' : node,
+        `Make sure that the machine behind ${node} is powered off or destroyed`,
+      );
     case 'WaitingForUnmount':
       return {
         actor: `the kubelet of node ${node}`,
@@ -197,10 +197,10 @@ function adviceFor({ view, node, disk, attachment, object, podVolumes }: Subject
   }
 }
 
-const declareSafe = (attachment: Attachment, condition: string): Advice => ({
+const declareSafe = (object: Ref, value: string, condition: string): Advice => ({
   actor: remedy.ADMIN,
   advice: `${condition}, and only then tell volume-controllers that it may detach`,
-  remedy: remedy.on('annotate', refOf('volumeattachment', attachment), `${SAFE_TO_DETACH}=true`),
+  remedy: remedy.on('annotate', object, `${SAFE_TO_DETACH}=${value}`, ...(object.kind === 'pv' ? ['--overwrite'] : [])),
 });
 
 function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause: Finding | undefined): Finding {
@@ -270,6 +270,6 @@ export function attachmentFindings(view: AttachSnapshot, attachment: Attachment)
   const { action, wait } = decideUnidentified(view, attachment.name);
   if (action) return [remedy.controllerPending('attach-detach', object, 'delete it, as it is declared safe to detach')];
   if (!wait) return [];
-  const advice = declareSafe(attachment, `Make sure that nothing on node ${nodeName} has the disk mounted`);
+  const advice = declareSafe(object, 'true', `Make sure that nothing on node ${nodeName} has the disk mounted`);
   return [{ reason: wait.reason, object, message: wait.message, ...advice }];
 }

@@ -1,10 +1,16 @@
 import type { Explainer } from '../../pkg/findings/explainer.ts';
-import { policyFindings, unsupportedPodFindings, unsupportedVolumeFindings } from './explain-warnings.ts';
+import {
+  forcedDetachFindings,
+  policyFindings,
+  unsupportedPodFindings,
+  unsupportedVolumeFindings,
+} from './explain-warnings.ts';
 import { attachmentFindings, volumeOnNodeFindings } from './explain.ts';
 import type { AttachSnapshot } from './view.ts';
 
 export const explainer: Explainer<AttachSnapshot> = {
   pod: (view, pod) => (pod.terminated ? [] : unsupportedPodFindings(view, pod)),
+  volume: forcedDetachFindings,
   attachment: attachmentFindings,
   disk: volumeOnNodeFindings,
   cluster: (view) => [

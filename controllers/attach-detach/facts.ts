@@ -1,149 +1,93 @@
 import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
-import type { Attachment } from '../../pkg/model/attachment.ts';
-import { timeoutEndsAt } from '../../pkg/model/brake.ts';
-import { failoverDelayOf } from '../../pkg/model/detach-policy.ts';
+import { detachEffectOf, type Storage } from '../../pkg/model/detach-effect.ts';
 import type { DiskName } from '../../pkg/model/disk.ts';
-import { isForThisOutage } from '../../pkg/model/failover-mark.ts';
 import { volumesByDisk } from '../../pkg/model/indexes.ts';
-import { boundVolume, podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
-import type { Pod } from '../../pkg/model/pod.ts';
-import { claimsOfDisk, needsAttach, orphanedUsers, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
-import { isLive, nodeStateOf, policyOf, timeoutFor, type NodeState } from './node-state.ts';
-import { claimTopic, claimUsersTopic, type AttachView, type VolumeOnNode } from './view.ts';
+import { countdownOf, policyOf, timeoutFor, type Countdown } from './decide-timeout.ts';
+import { usersOf, type Users } from './decide-users.ts';
+import { needsAttach, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
+import { nodeStateOf, type NodeState } from './node-state.ts';
+import { claimTopic, claimUsersTopic, type AttachView, type Held, type VolumeOnNode } from './view.ts';
 
 /** Everything that the rules need to know about one disk on one node. */
-export interface Facts {
+export interface Facts extends Omit<Users, 'toRecord'> {
   readonly view: AttachView;
   readonly volumeOnNode: VolumeOnNode;
   readonly now: number;
   readonly nodeState: NodeState;
+  readonly storage: Storage;
   readonly listed: boolean;
-  readonly podVolumes: readonly PodVolume[];
-  /** The live pods that keep an attached disk where it is: those of `podVolumes`, or else orphaned users. */
-  readonly holdingPods: readonly Pod[];
-  /** The failover controller has deleted a pod that used the disk here, and waits for it to be cut off. */
-  readonly isFailingOver: boolean;
+  readonly countdown: Countdown | undefined;
   readonly stored: AttachmentRecord | undefined;
   /** What the record should say now. */
   readonly record: AttachmentRecord;
 }
 
-/** How a node has a disk: through a VolumeAttachment, or for iSCSI and Fibre Channel through its own entry. */
-interface Held {
-  readonly record: AttachmentRecord | undefined;
-  readonly attachment?: Attachment;
-}
-
 export function factsOf(view: AttachView, volumeOnNode: VolumeOnNode, now: number, held: Held | undefined): Facts {
+  const { node, disk } = volumeOnNode;
   const { record: stored, attachment } = held ?? {};
-  const nodeState = nodeStateOf(view, volumeOnNode, now, {
-    record: attachment && stored,
-    safeToDetach: attachment?.safeToDetach,
-  });
+  const nodeState = nodeStateOf(view, volumeOnNode, now, attachment);
   // If the driver turns out to need no attach, an attachment that never completed and is not mounted serves no pod.
-  const serves =
-    needsAttach(view, volumeOnNode.disk) ||
-    attachment?.attached === true ||
-    (attachment !== undefined && nodeState.mayBeMounted);
-  const wanted = serves ? podVolumesOfDisk(view, volumeOnNode.disk, volumeOnNode.node) : [];
-  const volume = volumeOf(view, volumeOnNode.disk, held, wanted);
+  const serves = needsAttach(view, disk) || (attachment && (attachment.attached || nodeState.mayBeMounted));
+  const candidates = serves ? podVolumesOfDisk(view, disk, node) : undefined;
+  const volume = volumeOf(view, disk, held, candidates?.[0]);
   const className = volume?.className ?? stored?.className ?? '';
-  // A kubelet can write a pod's conditions too, so the mark counts only where the class allows a failover.
-  const failsOver = (pod: Pod): boolean =>
-    pod.deletedAt !== undefined &&
-    isForThisOutage(pod.failoverMark, nodeState.node) &&
-    attachment !== undefined &&
-    failoverDelayOf(view, view.classes.get(className)) < Infinity;
-  const holds = ({ pod }: { pod: Pod }): boolean => isLive(pod, nodeState) && !failsOver(pod);
-  const podVolumes = wanted.filter(holds);
-  const isUnwanted = held !== undefined && podVolumes.length === 0;
-  const knownClaims = isUnwanted ? claimsOfDisk(view, volumeOnNode.disk, stored, attachment?.volumeName) : [];
-  const orphans = isUnwanted && serves ? orphanedUsers(view, volumeOnNode, stored, knownClaims).filter(holds) : [];
-  const holdingPods = [...podVolumes, ...orphans].map(({ pod }) => pod);
-  const isFailingOver =
-    !nodeState.ready &&
-    podVolumes.length === 0 &&
-    knownClaims.some((key) =>
-      podsOfClaimOn(view.pods, key, volumeOnNode.node).some(
-        (pod) => failsOver(pod) && boundVolume(view, pod, key)?.disk === volumeOnNode.disk,
-      ),
-    );
-  const isStranded = holdingPods.length === 0 && !nodeState.ready && nodeState.mayBeMounted;
-  const users = stored ? podVolumes : [...podVolumes, ...orphans];
-  const { claims, pods } = usersToRecord(view, volumeOnNode.node, stored, users, knownClaims);
+  const storage = { disk, volume, storageClass: view.classes.get(className), attachment };
+  const users = usersOf(view, { volumeOnNode, held, storage, nodeState, candidates });
+  const { podVolumes, holdingPods, isFailingOver, toRecord } = users;
+
+  let countdown: Countdown | undefined;
+  if (holdingPods.length === 0 && !nodeState.ready && nodeState.mayBeMounted) {
+    // `explain` has only the objects. The Node's own times catch a recovery that the record has missed.
+    const fromObjects = Math.max(stored?.strandedSince ?? now, nodeState.changedAt);
+    const since = view.memory ? (view.memory.strandedSince(volumeOnNode) ?? now) : fromObjects;
+    countdown = countdownOf(view, since, timeoutFor(view, className, stored, cutsOff({ nodeState, storage })), now);
+  }
+
   const record: AttachmentRecord = {
-    disk: volumeOnNode.disk,
+    disk,
     manyNodes: podVolumes.length
       ? podVolumes.every((podVolume) => podVolume.manyNodes)
       : (stored?.manyNodes ?? volume?.source.manyNodes ?? false),
-    claims,
-    pods,
+    claims: toRecord.claims,
+    pods: toRecord.pods,
     className,
     forceDetachAfter: policyOf(view, className, stored),
-    strandedSince: isStranded ? timerStart(view, volumeOnNode, nodeState, stored, now) : undefined,
+    strandedSince: countdown?.since,
+    watchedMs: countdown?.watchedMs,
+    declared: nodeState.isDeclaredSafe,
+    outage: countdown?.watchedMs || nodeState.isDeclaredSafe ? nodeState.node?.readyChangedAt : undefined,
     nodeDeletedAt: nodeState.deletedAt,
     nodeLastSeen: nodeState.lastSeen,
   };
+  const listed = nodeState.node?.attached.has(disk) ?? false;
   return {
     view,
     volumeOnNode,
     now,
     nodeState,
+    storage,
+    listed,
     podVolumes,
     holdingPods,
     isFailingOver,
+    countdown,
     stored,
     record,
-    listed: nodeState.node?.attached.has(volumeOnNode.disk) ?? false,
   };
 }
+
+/** Whether the node is known to be unable to write after a detach. Whoever deletes a Node says that its machine is gone. */
+export const cutsOff = ({ nodeState, storage }: Pick<Facts, 'nodeState' | 'storage'>): boolean =>
+  !nodeState.node || detachEffectOf(storage) === 'fences';
 
 /** The PersistentVolume whose class and access modes apply, if one is left. */
-function volumeOf(view: AttachView, disk: DiskName, held: Held | undefined, podVolumes: readonly PodVolume[]) {
+function volumeOf(view: AttachView, disk: DiskName, held: Held | undefined, user: PodVolume | undefined) {
   const named = view.volumes.get(held?.attachment?.volumeName ?? '');
   if (named?.disk === disk) return named;
-  if (podVolumes[0]?.volume) return podVolumes[0].volume;
+  if (user?.volume) return user.volume;
   // Any other volume of this disk may be of another class than the one that the record remembers.
-  return held?.record ? undefined : view.volumes.by(volumesByDisk, disk)[0];
-}
-
-function timerStart(
-  view: AttachView,
-  volumeOnNode: VolumeOnNode,
-  nodeState: NodeState,
-  stored: Facts['stored'],
-  now: number,
-): number {
-  if (view.memory) return view.memory.strandedSince(volumeOnNode) ?? now;
-  // `explain` has only the objects. The Node's own times catch a recovery that the record has missed.
-  return Math.max(stored?.strandedSince ?? now, nodeState.changedAt);
-}
-
-/** When the disk may be taken from its unreachable node by force. Infinity if no timer runs, or policy or brake forbid it. */
-export const forceDetachAt = ({ view, record }: Facts): number =>
-  timeoutEndsAt(view.brake, record.strandedSince ?? Infinity, timeoutFor(view, record.className, record));
-
-/** The lists change only when a new user arrives, so that a pod's departure costs no write. */
-function usersToRecord(
-  view: AttachView,
-  node: string,
-  stored: AttachmentRecord | undefined,
-  users: readonly { pod: Pod; claimKey?: string }[],
-  knownClaims: readonly string[],
-) {
-  const isKnown = ({ pod, claimKey }: (typeof users)[number]): boolean =>
-    !claimKey || (stored?.pods.includes(pod.uid) === true && stored.claims.includes(claimKey));
-  if (stored && users.every(isKnown)) return { claims: stored.claims, pods: stored.pods };
-  const remaining = (stored?.claims ?? []).flatMap((claimKey) =>
-    podsOfClaimOn(view.pods, claimKey, node).flatMap((pod) =>
-      stored?.pods.includes(pod.uid) ? { pod, claimKey } : [],
-    ),
-  );
-  const all = [...remaining, ...users].flatMap(({ pod, claimKey }) => (claimKey ? { uid: pod.uid, claimKey } : []));
-  return {
-    claims: [...new Set([...knownClaims, ...all.map(({ claimKey }) => claimKey)])].sort(),
-    pods: [...new Set(all.map(({ uid }) => uid))].sort(),
-  };
+  const volumes = view.volumes.by(volumesByDisk, disk);
+  return held?.record ? volumes.find(({ className }) => className === held.record?.className) : volumes[0];
 }
 
 /** A pod can keep a disk through a claim that the record does not name, and its leaving must end the wait too. */

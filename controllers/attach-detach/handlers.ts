@@ -1,42 +1,28 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { CachedClient } from '../../pkg/cache/cached-client.ts';
+import type { DetachCluster } from '../../pkg/fencing/cluster.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import type { Claim } from '../../pkg/model/claim.ts';
-import type { CsiDriver } from '../../pkg/model/csi-objects.ts';
 import { isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume, podsByClaim, podsByNode } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { mayHaveBeenReady, type Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
-import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { Sweep } from '../../pkg/runtime/sweep.ts';
 import type { Urgency } from '../../pkg/runtime/work-queue.ts';
 import { unsupportedVolumes } from './decide-warnings.ts';
 import { identify, volumesOfPod } from './desired-state.ts';
+import { inTreeAttachablesOf, nodesByInTreeInUse, notedNodesOf } from './in-tree/view.ts';
 import {
   attachmentsByDisk,
   attachmentTopic,
   claimTopic,
   claimUsersTopic,
-  inTreeAttachablesOf,
-  nodesByInTreeInUse,
   nodeTopic,
   roomTopic,
   type AttachView,
   type VolumeOnNode,
 } from './view.ts';
-
-export interface CachedClients {
-  readonly pods: CachedClient<Pod>;
-  readonly claims: CachedClient<Claim>;
-  readonly volumes: CachedClient<Volume>;
-  readonly nodes: CachedClient<Node>;
-  readonly attachments: CachedClient<Attachment>;
-  readonly drivers: CachedClient<CsiDriver>;
-  readonly classes: CachedClient<StorageClass>;
-}
 
 /** Where the keys go. `interrupts` says that the disk was wanted, or its node Ready, until just now. */
 export interface Queues {
@@ -68,7 +54,7 @@ function changedBetween(before: ReadonlySet<DiskName>, after: ReadonlySet<DiskNa
 }
 
 /** Answers, for every change of an object, which decisions it can affect; and queues all of them once at the start. */
-export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memory'>, queues: Queues): void {
+export function registerHandlers(cluster: DetachCluster & Pick<AttachView, 'memory'>, queues: Queues): void {
   const { pods, claims, volumes, nodes, attachments, drivers, classes } = cluster;
   const unsupportedPods = new Set<string>();
 
@@ -91,7 +77,8 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
   }
 
   /** Enqueues the volume's disk on every node that has or wants it. Pods are found by the claim's name, because the binding may just have broken. */
-  function enqueueVolume({ name, disk, claimRef }: Volume, urgency: Urgency = 'fresh'): void {
+  function enqueueVolume(volume: Volume, urgency: Urgency = 'fresh'): void {
+    const { name, disk, claimRef } = volume;
     for (const attachment of attachments.by(attachmentsByVolume, name)) enqueueAttachment(attachment, urgency);
     for (const pod of claimRef ? pods.by(podsByClaim, keyOf(claimRef)) : []) {
       if (disk && pod.nodeName) queues.volumeOnNode({ node: pod.nodeName, disk }, urgency);
@@ -100,8 +87,8 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
     if (!disk) return;
     queues.wake(disk);
     for (const attachment of attachments.by(attachmentsByDisk, disk)) enqueueAttachment(attachment, urgency);
-    for (const node of parseCsiDisk(disk) ? [] : nodes.by(inTreeAttachablesOf, disk))
-      queues.volumeOnNode({ node: node.name, disk }, urgency);
+    const listing = isInTreeAttachable(disk) ? nodes.by(inTreeAttachablesOf, disk).map((node) => node.name) : [];
+    for (const node of [...listing, ...notedNodesOf(volume)]) queues.volumeOnNode({ node, disk }, urgency);
   }
 
   function enqueueListed(node: Node, urgency: Urgency, interrupts = false): void {
@@ -134,7 +121,11 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
 
   volumes.onChange((_volume, before, after) => {
     const sameSource = before?.source.manyNodes === after?.source.manyNodes;
-    if (!differ(before, after, 'disk', 'className') && sameSource && before?.claimRef?.uid === after?.claimRef?.uid)
+    if (
+      !differ(before, after, 'disk', 'className', 'nodeNotes') &&
+      sameSource &&
+      before?.claimRef?.uid === after?.claimRef?.uid
+    )
       return;
     for (const volume of [before, after]) if (volume) enqueueVolume(volume);
   });
@@ -156,6 +147,7 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
       for (const attachment of attachments.by(attachmentsByNode, name))
         enqueueAttachment(attachment, 'fresh', interrupts);
       for (const pod of pods.by(podsByNode, name)) enqueuePod(pod);
+      for (const volume of volumes.by(notedNodesOf, name)) enqueueVolume(volume);
       return queues.wake(nodeTopic(name));
     }
     const disks = [...changedBetween(before.attached, after.attached), ...changedBetween(before.inUse, after.inUse)];
@@ -177,7 +169,7 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
   classes.onChange(({ name }, before, after) => {
     queues.policy(name, 'fresh');
     // A class that is made again may differ from the value that outlived the old one.
-    if (!after || !differ(before, after, 'forceDetachAfter', 'failoverAfter')) return;
+    if (!after || !differ(before, after, 'forceDetachAfter', 'failoverAfter', 'backendType')) return;
     for (const volume of volumes.by(volumesByClass, name)) enqueueVolume(volume, 'backlog');
     for (const attachment of attachments.by(attachmentsByClass, name)) enqueueAttachment(attachment, 'backlog');
     for (const { disk } of volumes.by(volumesByClass, name))
@@ -198,6 +190,7 @@ export function registerHandlers(cluster: CachedClients & Pick<AttachView, 'memo
     for (const attachment of attachments.by(attachmentsByNode, node.name)) enqueueAttachment(attachment, 'backlog');
     enqueueListed(node, 'backlog');
   });
+  sweep(volumes.values(), (volume) => volume.nodeNotes && enqueueVolume(volume, 'backlog'));
   sweep(pods.values(), (pod) => nodes.get(pod.nodeName) ?? enqueuePod(pod, 'backlog'));
   sweep(attachments.values(), (each) => nodes.get(each.nodeName) ?? enqueueAttachment(each, 'backlog'));
 }

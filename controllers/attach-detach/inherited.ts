@@ -1,11 +1,9 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
-import { changedAt } from '../../pkg/model/node.ts';
-import { longerPolicy, timeoutFor } from './node-state.ts';
+import { parsePolicy } from '../../pkg/model/detach-policy.ts';
+import { inheritableMs, timeoutFor } from './decide-timeout.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 
 /** What a new leader takes over from the stored records. Anything may have happened since they were written. */
-
-const MAX_CLOCK_SKEW_MS = 60_000;
 
 function* storedRecords({ attachments, nodes }: AttachView): Iterable<[VolumeOnNode, AttachmentRecord]> {
   for (const { nodeName: node, record } of attachments.values())
@@ -15,24 +13,26 @@ function* storedRecords({ attachments, nodes }: AttachView): Iterable<[VolumeOnN
 }
 
 /**
- * The timers that go on where the last leader left them. One that has already run out shows that no controller of
- * ours was there to act on it, as during a spell under kube-controller-manager or before an etcd restore. Pods may
- * have come and gone since, so it starts again.
+ * Each timeout goes on from the time that earlier leaders watched, if the node is still in the same outage. The time
+ * in which nobody led never counts, and no stored wall-clock time is compared with this machine's.
  */
 export function* inheritedTimers(view: AttachView, now: number) {
   for (const [volumeOnNode, record] of storedRecords(view)) {
-    if (record.strandedSince === undefined && record.nodeDeletedAt === undefined) continue;
+    const { watchedMs, outage, nodeDeletedAt, className } = record;
+    if (watchedMs === undefined && nodeDeletedAt === undefined) continue;
     const node = view.nodes.get(volumeOnNode.node);
-    const earliest = Math.max(node ? changedAt(node) : 0, now - timeoutFor(view, record.className, record));
-    const ifRunning = (since: number | undefined) =>
-      since !== undefined && since >= earliest && since <= now + MAX_CLOCK_SKEW_MS ? since : undefined;
+    const isSameOutage = node ? !node.ready && node.readyChangedAt === outage : nodeDeletedAt !== undefined;
+    const most = inheritableMs(timeoutFor(view, className, record, true));
     yield {
       volumeOnNode,
-      strandedSince: ifRunning(record.strandedSince),
-      nodeDeletedAt: ifRunning(record.nodeDeletedAt),
+      strandedSince: isSameOutage && watchedMs ? now - Math.min(watchedMs, most) : undefined,
+      nodeDeletedAt: nodeDeletedAt !== undefined && nodeDeletedAt <= now ? nodeDeletedAt : undefined,
     };
   }
 }
+
+const longerPolicy = (policy: string, other = policy): string =>
+  (parsePolicy(other) ?? Infinity) > (parsePolicy(policy) ?? Infinity) ? other : policy;
 
 /**
  * The policies of deleted classes, by name, which pass from one attachment to the next. Only attachments are asked:

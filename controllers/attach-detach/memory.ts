@@ -1,5 +1,7 @@
 import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
+import type { Meta } from '../../pkg/model/meta.ts';
 import { pinTime, type Clock, type PinnedTime } from '../../pkg/time/clock.ts';
+import { Declarations } from './declarations.ts';
 import { NeverListed } from './never-listed.ts';
 import { volumeOnNodeKey, type ControllerMemory, type VolumeOnNode } from './view.ts';
 
@@ -17,9 +19,11 @@ interface Entry {
  */
 export class Memory implements ControllerMemory {
   readonly startedAt: PinnedTime;
+  readonly neverListed = new NeverListed();
+  readonly declarations = new Declarations();
+  readonly notAnnotated = new WeakSet<Meta>();
   readonly #clock: Clock;
   readonly #entries = new Map<string, Entry>();
-  readonly neverListed = new NeverListed();
   readonly #volumeOnNodeByUid = new Map<string, VolumeOnNode>();
 
   constructor(clock: Clock) {
@@ -33,10 +37,6 @@ export class Memory implements ControllerMemory {
 
   nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined {
     return this.#get(volumeOnNode)?.nodeDeletedAt?.();
-  }
-
-  wasNeverListed(volumeOnNode: VolumeOnNode): boolean {
-    return this.neverListed.has(volumeOnNode);
   }
 
   unsavedRecord(attachmentUid: string): AttachmentRecord | undefined {

@@ -4,7 +4,8 @@ import { internText } from '../../pkg/model/intern.ts';
 import type { Sample } from '../../pkg/observability/metrics.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import { needsAttach, volumesOfPod } from './desired-state.ts';
-import { inTreeAttachablesOf, type AttachView } from './view.ts';
+import { inTreeAttachablesOf } from './in-tree/view.ts';
+import { splitVolumeOnNodeKey, type AttachView } from './view.ts';
 
 interface Counts {
   inUse: number;
@@ -85,4 +86,27 @@ export function volumeGauges({ metrics, signal }: Context, view: AttachView): (n
     signal,
   );
   return (node) => changed.add(node);
+}
+
+/** Gauges of what keeps volumes on dead nodes. Returns the set to fill with the keys that wait for a fence. */
+export function fenceGauges({ metrics, signal }: Context, view: AttachView): Set<string> {
+  const awaitingFence = new Set<string>();
+  metrics.gauge(
+    'volume_controllers_awaiting_fence',
+    'Unwanted volumes that no timeout will take from each NotReady or deleted node.',
+    ['node'],
+    () => [
+      [{ node: '' }, 0],
+      ...Array.from(awaitingFence, (key): Sample => [{ node: splitVolumeOnNodeKey(key).node }, 1]),
+    ],
+    signal,
+  );
+  metrics.gauge(
+    'volume_controllers_brake_engaged',
+    '1 while so many nodes are NotReady that no timeout forces a detach or starts a failover.',
+    [],
+    () => [[{}, view.brake?.engaged ? 1 : 0]],
+    signal,
+  );
+  return awaitingFence;
 }

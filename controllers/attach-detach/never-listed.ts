@@ -1,7 +1,8 @@
 import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { podVolumesOfDisk } from './desired-state.ts';
-import { inTreeAttachablesOf, volumeOnNodeKey, type AttachView, type VolumeOnNode } from './view.ts';
+import { inTreeAttachablesOf } from './in-tree/view.ts';
+import { volumeOnNodeKey, type AttachView, type VolumeOnNode } from './view.ts';
 
 /**
  * Knows the disks for which a node has only ever waited. A kubelet mounts nothing that `volumesAttached` does not list,

@@ -1,7 +1,8 @@
 import type { AttachmentRecord, LastSeen } from '../../pkg/model/attachment-record.ts';
-import { parsePolicy, timeoutOf } from '../../pkg/model/detach-policy.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
 import { changedAt, type Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
+import { recordOf } from './desired-state.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 
 export type ForceCause = 'out-of-service' | 'timeout' | 'declared-safe' | 'failover';
@@ -11,6 +12,8 @@ export interface NodeState {
   /** Undefined if the Node is gone. */
   readonly node: Node | undefined;
   readonly ready: boolean;
+  /** The attachment has safe-to-detach, from this outage of the node. */
+  readonly isDeclaredSafe: boolean;
   /** Why the node is known to do no more I/O, if it is. */
   readonly fence: 'out-of-service' | 'declared-safe' | undefined;
   readonly mayBeMounted: boolean;
@@ -21,26 +24,55 @@ export interface NodeState {
 }
 
 const CREATION_ROUNDING_MS = 1000;
+/** Too short for a machine to register under a deleted Node's name, mount the disk and be deleted again. */
+const LAST_SEEN_KEEPS_MS = 120_000;
+
+/**
+ * Whether the objects alone show that a safe-to-detach was set during the node's present outage. One from an earlier
+ * outage speaks of a machine that has since been running.
+ */
+export function wasDeclaredInThisOutage({ record, declaredAt }: Attachment, node: Node | undefined): boolean {
+  if (!node) return record?.nodeDeletedAt !== undefined;
+  if (node.ready) return false;
+  if (record?.declared) return record.outage === node.readyChangedAt;
+  // The time of Ready=False comes from the kubelet's clock, which may be slow.
+  return !node.reportsNotReady && (declaredAt ?? 0) >= (node.readyChangedAt ?? Infinity);
+}
 
 function finalState({ fenced, inUse }: Node, disk: string): LastSeen {
   if (fenced) return 'fenced';
   return inUse.has(disk) ? 'in-use' : 'unused';
 }
 
+/** How an earlier leader saw the Node go, unless another Node of that name may have had the disk since. */
+function recordedFinalState(view: AttachView, attachment: Attachment, record: AttachmentRecord): LastSeen | undefined {
+  const { nodeDeletedAt = 0, nodeLastSeen } = record;
+  const lastKnown = view.nodes.recentlyDeleted.get(attachment.nodeName)?.last;
+  if (nodeDeletedAt <= (lastKnown?.createdAt ?? -Infinity) + CREATION_ROUNDING_MS) return undefined;
+  // No kubelet can mount through an attachment that is being deleted.
+  const unwatchedMs = attachment.deletedAt === undefined ? (view.memory?.startedAt() ?? 0) - nodeDeletedAt : 0;
+  return unwatchedMs > LAST_SEEN_KEEPS_MS ? undefined : nodeLastSeen;
+}
+
 export function nodeStateOf(
   view: AttachView,
   volumeOnNode: VolumeOnNode,
   now: number,
-  held?: { record?: AttachmentRecord; safeToDetach?: boolean },
+  attachment: Attachment | undefined,
 ): NodeState {
+  const { memory } = view;
   const node = view.nodes.get(volumeOnNode.node);
-  const declared = held?.safeToDetach && !node?.ready ? 'declared-safe' : undefined;
+  const isDeclaredSafe =
+    attachment?.safeToDetach === true &&
+    (memory ? memory.declarations.stands(attachment) : wasDeclaredInThisOutage(attachment, node));
+  const declared = isDeclaredSafe ? 'declared-safe' : undefined;
   // A kubelet reports a disk in use while it only waits for it. A Ready one soon takes that back, and a dead one never.
-  const onlyWaited = !node?.ready && view.memory?.wasNeverListed(volumeOnNode) === true;
+  const onlyWaited = !node?.ready && memory?.neverListed.has(volumeOnNode) === true;
   if (node)
     return {
       node,
       ready: node.ready,
+      isDeclaredSafe,
       fence: node.fenced ? 'out-of-service' : declared,
       mayBeMounted: node.inUse.has(volumeOnNode.disk) && !onlyWaited,
       changedAt: changedAt(node),
@@ -48,20 +80,17 @@ export function nodeStateOf(
 
   // Only the state in which the Node was seen to be deleted counts. Failing that, the disk may still be mounted.
   const deletion = view.nodes.recentlyDeleted.get(volumeOnNode.node);
-  const last = deletion?.final ? deletion.last : undefined;
-  // A Node that was made again after the record was written is not the one that the record describes.
-  const describesIt =
-    (held?.record?.nodeDeletedAt ?? 0) > (deletion?.last.createdAt ?? -Infinity) + CREATION_ROUNDING_MS;
-  const recorded = describesIt ? held?.record?.nodeLastSeen : undefined;
-  const lastSeen = last ? finalState(last, volumeOnNode.disk) : (recorded ?? 'in-use');
-  const knownSince = view.memory ? view.memory.nodeDeletedAt(volumeOnNode) : held?.record?.nodeDeletedAt;
-  const deletedAt = Math.max(deletion?.at ?? 0, knownSince ?? 0) || (view.memory?.startedAt() ?? now);
+  const record = attachment && recordOf(view, attachment);
+  const recorded = record && recordedFinalState(view, attachment, record);
+  const lastSeen = deletion?.final ? finalState(deletion.last, volumeOnNode.disk) : (recorded ?? 'in-use');
+  const knownSince = memory ? memory.nodeDeletedAt(volumeOnNode) : record?.nodeDeletedAt;
   return {
     node,
     ready: false,
+    isDeclaredSafe,
     fence: lastSeen === 'fenced' ? 'out-of-service' : declared,
     mayBeMounted: lastSeen !== 'unused' && !onlyWaited,
-    deletedAt,
+    deletedAt: Math.max(deletion?.at ?? 0, knownSince ?? 0) || (memory?.startedAt() ?? now),
     lastSeen,
     changedAt: deletion ? changedAt(deletion.last) : 0,
   };
@@ -75,31 +104,4 @@ export function isLive(pod: Pod, { ready, fence }: NodeState): boolean {
 /** On a node that is not Ready, or after a failover, a deleted pod will never start. A disk would only be stuck there. */
 export function mayAttachFor(pod: Pod, nodeIsReady: boolean): boolean {
   return pod.deletedAt === undefined || (nodeIsReady && !pod.failoverMark);
-}
-
-/** The class's annotation as it is now, or as it last was if the class is gone. */
-export function policyOf(
-  view: AttachView,
-  className: string,
-  record: AttachmentRecord | undefined,
-): string | undefined {
-  const storageClass = view.classes.get(className);
-  if (storageClass) return storageClass.forceDetachAfter;
-  const deletion = view.classes.recentlyDeleted.get(className);
-  if (!deletion) return record ? record.forceDetachAfter : view.recordedPolicy?.(className);
-  const { forceDetachAfter: seen } = deletion.last;
-  // If the deletion was only inferred, another leader may have recorded a later value than this process saw.
-  const recordIsSafer = !deletion.final && record && timeoutOf(view, record.forceDetachAfter) > timeoutOf(view, seen);
-  return recordIsSafer ? record.forceDetachAfter : seen;
-}
-
-export function longerPolicy(policy: string, other = policy): string {
-  return (parsePolicy(other) ?? Infinity) > (parsePolicy(policy) ?? Infinity) ? other : policy;
-}
-
-/** The force-detach timeout of a class. A value that may be out of date can lengthen the default, and never shorten it. */
-export function timeoutFor(view: AttachView, className: string, record: AttachmentRecord | undefined): number {
-  const timeout = timeoutOf(view, policyOf(view, className, record));
-  const isFirstHand = view.classes.get(className) !== undefined || view.classes.recentlyDeleted.get(className)?.final;
-  return isFirstHand ? timeout : Math.max(timeout, timeoutOf(view, undefined));
 }

@@ -18,7 +18,7 @@ const CAUSES: Record<ForceCause, string> = {
   'out-of-service': 'the node is tainted out-of-service',
   timeout: 'the node stayed NotReady or missing for the whole force-detach timeout',
   failover: `the node stayed NotReady for the class's ${FAILOVER_AFTER}`,
-  'declared-safe': `the attachment is annotated ${SAFE_TO_DETACH}`,
+  'declared-safe': `an operator set ${SAFE_TO_DETACH}`,
 };
 
 /** Reports how attaches and detaches ended, in events and upstream's metrics. No decision depends on it. */
@@ -87,7 +87,7 @@ export class Outcomes {
     const { operation, disk, began, force } = running;
     if (force && (!after || after.deletedAt !== undefined)) {
       running.force = undefined;
-      this.#forcedEvent({ node: attachment.nodeName, disk }, force, attachment);
+      this.forced({ node: attachment.nodeName, disk }, force, attachment);
     }
     const error = operation === 'volume_attach' ? 'attachError' : 'detachError';
     const succeeded = operation === 'volume_attach' ? after?.attached : !after;
@@ -100,18 +100,18 @@ export class Outcomes {
   nodeUpdated({ node, changes }: NodeAction, began: number): void {
     for (const entry of changes) {
       if (entry.change === 'record') continue;
-      if (isInTreeAttachable(entry.disk))
+      if (entry.isAttachment)
         this.#observe(entry.change === 'add' ? 'volume_attach' : 'volume_detach', entry.disk, began, 'success');
       if (entry.change === 'add') {
         for (const { pod, name } of entry.podVolumes)
           this.#context.recorder.event(
             normal(PODS, pod, 'SuccessfulAttachVolume', `AttachVolume.Attach succeeded for volume "${name}" `),
           );
-      } else if (entry.force) this.#forcedEvent({ node: node.name, disk: entry.disk }, entry.force);
+      } else if (entry.force) this.forced({ node: node.name, disk: entry.disk }, entry.force);
     }
   }
 
-  #forcedEvent({ node, disk }: VolumeOnNode, cause: ForceCause, attachment?: Attachment): void {
+  forced({ node, disk }: VolumeOnNode, cause: ForceCause, attachment?: Attachment): void {
     const { recorder, log } = this.#context;
     const message = `Detached by force from node ${node}, which may have had the volume mounted, because ${CAUSES[cause]}`;
     this.#forced.inc({ reason: cause === 'timeout' || cause === 'failover' ? 'timeout' : 'out-of-service' });

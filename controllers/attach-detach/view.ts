@@ -1,8 +1,9 @@
 import type { AttachmentRecord } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { Brake } from '../../pkg/model/brake.ts';
 import type { DetachView } from '../../pkg/model/detach-view.ts';
-import { isInTreeAttachable, type DiskName } from '../../pkg/model/disk.ts';
-import type { Node } from '../../pkg/model/node.ts';
+import type { DiskName } from '../../pkg/model/disk.ts';
+import type { Meta } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 
@@ -17,6 +18,12 @@ export const volumeOnNodeKey = ({ node, disk }: VolumeOnNode): string => [node, 
 export function splitVolumeOnNodeKey(key: string): VolumeOnNode {
   const space = key.indexOf(' ');
   return { node: key.slice(0, space), disk: key.slice(space + 1) };
+}
+
+/** How a node has a disk: through a VolumeAttachment, or for iSCSI and Fibre Channel through its own entry. */
+export interface Held {
+  readonly record: AttachmentRecord | undefined;
+  readonly attachment?: Attachment;
 }
 
 /** Creating a VolumeAttachment, adding an entry to `volumesAttached`, deleting a VolumeAttachment. */
@@ -36,7 +43,11 @@ export interface ControllerMemory {
   strandedSince(volumeOnNode: VolumeOnNode): number | undefined;
   nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined;
   /** This process has seen the node wait for the disk from the start, and `volumesAttached` has never listed it. */
-  wasNeverListed(volumeOnNode: VolumeOnNode): boolean;
+  readonly neverListed: { has(volumeOnNode: VolumeOnNode): boolean };
+  /** Whether an attachment's safe-to-detach was set during its node's present outage. */
+  readonly declarations: { stands(attachment: Attachment): boolean };
+  /** Versions of objects on which the server refused or dropped an annotation. Work goes on without it. */
+  readonly notAnnotated: { has(object: Meta): boolean };
   /** The record that was last written to a VolumeAttachment, if the server did not keep it. */
   unsavedRecord(attachmentUid: string): AttachmentRecord | undefined;
   /** The same for a disk's record on a Node. */
@@ -45,6 +56,7 @@ export interface ControllerMemory {
 
 /** What attach-detach decisions see. The optional parts exist only in a running controller. */
 export interface AttachView extends DetachView {
+  readonly brake?: Brake;
   /** Whether records are written. A reader that cannot write decides as if they had been. */
   readonly keepsRecords?: boolean;
   readonly expectations?: ExpectedWrites;
@@ -60,12 +72,6 @@ export const exclusiveByDisk: Index<Attachment> = ({ disk, record }) => (record?
 export const unrecordedByVolume: Index<Attachment> = ({ disk, volumeName }) => (disk ? undefined : volumeName);
 /** Attachments that do not say which disk they hold. Ours all do; upstream's do once they are recorded. */
 export const unrecordedByDriver: Index<Attachment> = (attachment) => (attachment.disk ? undefined : attachment.driver);
-/** The iSCSI and Fibre Channel disks that a node holds. */
-export const inTreeAttachablesOf = (node: Node): DiskName[] => [
-  ...new Set([...node.attached, ...node.records.keys()].filter(isInTreeAttachable)),
-];
-
-export const nodesByInTreeInUse = (node: Node): DiskName[] => [...node.inUse].filter(isInTreeAttachable);
 
 /** Topics of `Wait.wakeOn`, besides a disk's own name. */
 export const claimTopic = (key: string): string => `claim ${key}`;

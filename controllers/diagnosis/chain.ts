@@ -8,7 +8,7 @@ import { compareText, keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts
 import type { Owner } from '../../pkg/findings/owners.ts';
 import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
-import { inTreeAttachablesOf } from '../attach-detach/view.ts';
+import { inTreeAttachablesOf } from '../attach-detach/in-tree/view.ts';
 import { isPodOf } from './owner-findings.ts';
 import type { Snapshot, Table } from './snapshot.ts';
 import type { Target } from './target.ts';

@@ -10,7 +10,7 @@ import { traitsOf } from '../../pkg/model/reasons.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { volumesOfPod } from '../attach-detach/desired-state.ts';
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
-import { inTreeAttachablesOf } from '../attach-detach/view.ts';
+import { inTreeAttachablesOf } from '../attach-detach/in-tree/view.ts';
 import { claimPairedByName } from '../pv-binder/decide-previous-claim.ts';
 import { explainers } from './explainers.ts';
 import { deadNodeFindings, leftoverTaintFindings } from './node-findings.ts';

@@ -1,6 +1,6 @@
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
 import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
-import { inTreeAttachablesOf } from '../attach-detach/view.ts';
+import { inTreeAttachablesOf } from '../attach-detach/in-tree/view.ts';
 import { isForbidden } from '../../pkg/kube/errors.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
@@ -310,7 +310,7 @@ async function readWarnings(view: Snapshot): Promise<void> {
       return !isBound || claim.request.nanos > (claim.capacity?.nanos ?? 0n);
     }),
     ...[...view.volumes.values()].filter(
-      ({ phase, reclaimPolicy }) => phase === 'Released' && reclaimPolicy === 'Delete',
+      ({ disk, phase, reclaimPolicy }) => disk !== undefined || (phase === 'Released' && reclaimPolicy === 'Delete'),
     ),
   ];
   const namespaces = unique(waiting.map(({ namespace }) => namespace || 'default'));

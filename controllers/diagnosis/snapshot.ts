@@ -1,10 +1,10 @@
 import { Store } from '../../pkg/cache/store.ts';
 import type { Client, Scope } from '../../pkg/kube/client.ts';
 import { isForbidden, isNotFound } from '../../pkg/kube/errors.ts';
-import { brakeOf, DEFAULT_BRAKE_THRESHOLD, type Brake } from '../../pkg/model/brake.ts';
+import { brakeOf, DEFAULT_BRAKE_THRESHOLD, failoverRule, forceDetachRule, type Brake } from '../../pkg/model/brake.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { CsiVolumes } from '../../pkg/model/csi-volume.ts';
-import { DEFAULT_FORCE_DETACH_MS } from '../../pkg/model/detach-policy.ts';
+import { DEFAULT_FORCE_DETACH_MS, type DetachSettings } from '../../pkg/model/detach-policy.ts';
 import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/findings/details.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import * as kinds from '../../pkg/model/kinds.ts';
@@ -23,6 +23,7 @@ import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import type { AttachView } from '../attach-detach/view.ts';
 import { CsiAttachments } from '../csi-attacher/view.ts';
+import type { Outage } from '../failover/view.ts';
 import { FreeVolumes } from '../pv-binder/match.ts';
 import type { BinderView } from '../pv-binder/view.ts';
 
@@ -124,7 +125,8 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   /** What the running controllers say of their settings. */
   published: LeaderSettings = {};
   readonly #given: GivenSettings;
-  #brake: Brake | undefined;
+  #brakes: { forceDetach: Brake; failover: Brake } | undefined;
+  #hasOurClock: boolean | undefined;
   #free: FreeVolumes | undefined;
 
   constructor(client: Client, given: GivenSettings, now: number) {
@@ -150,8 +152,15 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
     this.now = now;
   }
 
-  get forceDetachAfterMs(): number | 'disabled' {
-    return this.#given.forceDetachAfterMs ?? this.published.forceDetachAfterMs ?? DEFAULT_FORCE_DETACH_MS;
+  get forceDetachAfterMs(): DetachSettings['forceDetachAfterMs'] {
+    const stated = this.#given.forceDetachAfterMs ?? this.published.forceDetachAfterMs;
+    if (stated !== undefined) return stated;
+    // With no sign that our controller runs, kube-controller-manager may, and its timeout spares no driver.
+    this.#hasOurClock ??= [
+      ...Array.from(this.attachments.values(), ({ record }) => record),
+      ...[...this.nodes.values()].flatMap(({ records }) => [...records.values()]),
+    ].some((record) => record?.strandedSince !== undefined);
+    return this.#hasOurClock ? 'by-driver' : DEFAULT_FORCE_DETACH_MS;
   }
 
   /** Undefined if nothing tells whether the controller runs with --enable-failover. */
@@ -164,15 +173,28 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
     return this.failoverEnabled ?? true;
   }
 
-  /** Read it only after gathering, which lists every node as soon as one that matters is down. */
   get brake(): Brake {
-    const threshold = this.#given.brakeThreshold ?? this.published.brakeThreshold ?? DEFAULT_BRAKE_THRESHOLD;
-    return (this.#brake ??= brakeOf(this.nodes.values(), threshold));
+    return this.#bothBrakes().forceDetach;
   }
 
-  downSince(nodeName: string): number {
+  get failoverBrake(): Brake {
+    return this.#bothBrakes().failover;
+  }
+
+  /** Call it only after gathering, which lists every node as soon as one that matters is down. */
+  #bothBrakes() {
+    const threshold = this.#given.brakeThreshold ?? this.published.brakeThreshold ?? DEFAULT_BRAKE_THRESHOLD;
+    return (this.#brakes ??= {
+      forceDetach: brakeOf(this.nodes.values(), forceDetachRule(threshold)),
+      failover: brakeOf(this.nodes.values(), failoverRule(threshold)),
+    });
+  }
+
+  /** The controller counts from when it saw the outage, which is never earlier than this. */
+  outageOf(nodeName: string): Outage {
     const node = this.nodes.get(nodeName);
-    return node?.readyChangedAt === undefined ? this.now : changedAt(node);
+    const since = node?.readyChangedAt === undefined ? this.now : changedAt(node);
+    return { since, silentFrom: node?.reportsNotReady ? Infinity : since, transitions: [] };
   }
 
   get dynamicProvisioning(): boolean {

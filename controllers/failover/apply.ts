@@ -1,26 +1,23 @@
 import type { CachedClient } from '../../pkg/cache/cached-client.ts';
-import type { Attachment } from '../../pkg/model/attachment.ts';
+import type { DetachCluster } from '../../pkg/fencing/cluster.ts';
+import { isForbidden } from '../../pkg/kube/errors.ts';
 import { normal, warning } from '../../pkg/model/decision.ts';
 import { Pods } from '../../pkg/model/kinds.ts';
 import { formatTime, keyOf, metaOf } from '../../pkg/model/meta.ts';
 import { FAILING_OVER } from '../../pkg/model/names.ts';
+import type { NodeLease } from '../../pkg/model/node-lease.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import { PODS } from '../../pkg/model/resources.ts';
-import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { WirePod } from '../../pkg/model/wire.ts';
-import { forConfirmedWrite } from '../../pkg/runtime/confirmed-write.ts';
+import { sendConfirmed } from '../../pkg/runtime/confirmed-write.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
-import type { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import type { FailoverAction } from './decide.ts';
+import { leaseKeyOf } from './outages.ts';
 
-export interface FailoverTools {
+export interface FailoverTools extends DetachCluster {
   readonly context: Context;
-  readonly pods: CachedClient<Pod>;
-  readonly nodes: CachedClient<Node>;
-  readonly classes: CachedClient<StorageClass>;
-  readonly attachments: CachedClient<Attachment>;
-  readonly reads: SharedReads;
+  readonly leases: CachedClient<NodeLease>;
   completed(pod: Pod): void;
 }
 
@@ -31,17 +28,18 @@ const DEFAULT_GRACE_SECONDS = 30;
 
 /** Reads live all that the step rests on, and returns the pod. */
 async function readLive(tools: FailoverTools, { kind, pod, volumes }: FailoverAction): Promise<WirePod | undefined> {
-  const { pods, nodes, classes, attachments, reads } = tools;
-  const { nodeName } = pod;
-  const classNames = volumes.flatMap((each) => each.classNames);
-  const [wire] = await Promise.all([
-    pods.refresh<WirePod>(keyOf(pod)),
-    reads.read(`pods on ${nodeName}`, () => pods.refreshAll({ fieldSelector: `spec.nodeName=${nodeName}` })),
-    ...classNames.map((name) => reads.read(`class ${name}`, () => classes.refresh(name))),
-    ...(kind === 'remove-pod' ? volumes : []).map(({ attachmentName }) => attachments.refresh(attachmentName)),
-  ]);
-  // Last, or a slow reply to one of the others would leave time for the node to return unseen.
-  await reads.read(`node ${nodeName}`, () => nodes.refresh(nodeName));
+  const { pods, attachments, leases } = tools;
+  const wire = pods.refresh<WirePod>(keyOf(pod));
+  const lease = leases.refresh(leaseKeyOf(pod.nodeName)).catch((error: unknown) => {
+    // With no right to Leases at all, the decision has waited for Ready=Unknown instead.
+    if (!isForbidden(error) || !leases.forbidden) throw error;
+  });
+  const detached = kind === 'fail-pod' || kind === 'remove-pod' ? volumes : [];
+  await tools.readBeforeForcing(
+    [pod.nodeName],
+    volumes.flatMap(({ classNames }) => classNames),
+    [wire, lease, ...detached.map(({ attachmentName }) => attachments.refresh(attachmentName))],
+  );
   return wire;
 }
 
@@ -62,32 +60,26 @@ function withMark(wire: WirePod, node: Node | undefined, message: string, now: n
   ];
 }
 
-export async function applyFailover(
+async function takeStep(
   tools: FailoverTools,
-  action: FailoverAction,
-  decideAgain: () => FailoverAction | undefined,
+  pods: CachedClient<Pod>,
+  { kind, pod }: FailoverAction,
+  wire: WirePod,
 ): Promise<void> {
   const { context, nodes } = tools;
-  const { kind, pod } = action;
-  const wire = await readLive(tools, action);
-  const isStillDue = (): boolean => {
-    const again = decideAgain();
-    return again?.kind === kind && again.pod.uid === pod.uid;
-  };
-  if (wire?.metadata?.uid !== pod.uid || !isStillDue()) return;
-  const pods = forConfirmedWrite(context, Pods, isStillDue);
   const { event } = context.recorder;
   const asRead = metaOf(wire);
   switch (kind) {
-    case 'start-failover': {
+    case 'start-failover':
+    case 'renew-mark': {
       const message = `Node ${pod.nodeName} has been unreachable for as long as the pod's storage classes allow`;
       const conditions = withMark(wire, nodes.get(pod.nodeName), message, context.clock.now());
       await pods.patch(asRead, { status: { conditions } }, 'status');
-      return event(warning(PODS, pod, 'FailoverStarted', message));
+      return kind === 'start-failover' ? event(warning(PODS, pod, 'FailoverStarted', message)) : undefined;
     }
     case 'cancel-failover':
       await pods.patch(asRead, { status: { conditions: withoutMark(wire) } }, 'status');
-      return event(normal(PODS, pod, 'FailoverCancelled', 'The failover is no longer due, and the pod is left alone'));
+      return event(normal(PODS, pod, 'FailoverCancelled', 'The failover is not due now, and the pod is left alone'));
     case 'evict-pod': {
       // With no grace period the server would remove the pod at once, and its successor could start beside it.
       const gracePeriodSeconds = Math.max(1, wire.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS);
@@ -95,6 +87,8 @@ export async function applyFailover(
       const message = `Deleted the pod. It stays until its volumes are detached from node ${pod.nodeName}`;
       return event(warning(PODS, pod, 'FailoverEvicted', message));
     }
+    case 'fail-pod':
+      return void (await pods.patch(asRead, { status: { phase: 'Failed' } }, 'status'));
     case 'remove-pod': {
       await pods.delete(pod, { gracePeriodSeconds: 0 });
       tools.completed(pod);
@@ -102,4 +96,19 @@ export async function applyFailover(
       return event(normal(PODS, pod, 'FailoverCompleted', message));
     }
   }
+}
+
+export async function applyFailover(
+  tools: FailoverTools,
+  action: FailoverAction,
+  decideAgain: () => FailoverAction | undefined,
+): Promise<void> {
+  const { kind, pod } = action;
+  const wire = await readLive(tools, action);
+  const isStillDue = (): boolean => {
+    const again = decideAgain();
+    return again?.kind === kind && again.pod.uid === pod.uid;
+  };
+  if (wire?.metadata?.uid !== pod.uid || !isStillDue()) return;
+  await sendConfirmed(tools.context, Pods, { isStillDue }, (pods) => takeStep(tools, pods, action, wire));
 }

@@ -1,13 +1,15 @@
-import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD } from '../../pkg/model/brake.ts';
-import { DEFAULT_FORCE_DETACH_MS, type DetachOptions } from '../../pkg/model/detach-policy.ts';
+import type { WatchedKind } from '../../pkg/cache/informer.ts';
+import { watchBrake } from '../../pkg/fencing/brake.ts';
+import { DETACH_KINDS, detachCluster } from '../../pkg/fencing/cluster.ts';
+import { BRAKE_TOPIC, DEFAULT_BRAKE_THRESHOLD, failoverRule } from '../../pkg/model/brake.ts';
+import type { DetachOptions } from '../../pkg/model/detach-policy.ts';
 import { podsByClaim, podsByNode, volumesByDisk } from '../../pkg/model/indexes.ts';
-import { Attachments, Claims, CsiDrivers, Nodes, Pods, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
+import { NODE_LEASES, projectNodeLease, type NodeLease } from '../../pkg/model/node-lease.ts';
 import { podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
-import { watchBrake } from '../../pkg/runtime/brake.ts';
+import { LEASES } from '../../pkg/model/resources.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
-import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import { applyFailover, type FailoverTools } from './apply.ts';
 import { isOver } from './decide-eligibility.ts';
 import { decideFailover, decideFailoverPolicy, type FailoverAction } from './decide.ts';
@@ -16,22 +18,25 @@ import type { FailoverView } from './view.ts';
 
 const DURATION_BUCKETS = [5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600];
 
+const NodeLeases: WatchedKind<NodeLease> = {
+  resource: LEASES,
+  namespace: NODE_LEASES,
+  project: projectNodeLease,
+  mayBeForbidden: true,
+};
+
 function start(context: Context, settings: DetachOptions): void {
-  const { forceDetachAfterMs = DEFAULT_FORCE_DETACH_MS, brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
+  const { forceDetachAfterMs = 'by-driver', brakeThreshold = DEFAULT_BRAKE_THRESHOLD } = settings;
   const { clock, metrics } = context;
-  const pods = context.cachedClient(Pods);
-  const claims = context.cachedClient(Claims);
-  const volumes = context.cachedClient(Volumes);
-  const nodes = context.cachedClient(Nodes);
-  const attachments = context.cachedClient(Attachments);
-  const drivers = context.cachedClient(CsiDrivers);
-  const classes = context.cachedClient(StorageClasses);
+  const cluster = detachCluster(context);
+  const { pods, claims, volumes, nodes, attachments, drivers, classes } = cluster;
+  const leases = context.cachedClient(NodeLeases);
   const view: FailoverView = {
-    ...{ pods, claims, volumes, nodes, attachments, drivers, classes },
+    ...cluster,
+    ...watchOutages(clock, cluster, leases),
     forceDetachAfterMs,
     failsOver: true,
-    brake: watchBrake(context, nodes, brakeThreshold, () => loop.wake(BRAKE_TOPIC)),
-    downSince: watchOutages(clock, nodes),
+    failoverBrake: watchBrake(context, nodes, failoverRule(brakeThreshold), () => loop.wake(BRAKE_TOPIC)),
   };
   const count = metrics.counter(
     'volume_controllers_failovers_total',
@@ -44,11 +49,12 @@ function start(context: Context, settings: DetachOptions): void {
     DURATION_BUCKETS,
   );
   const tools: FailoverTools = {
-    ...{ context, pods, nodes, classes, attachments },
-    reads: new SharedReads(clock),
+    ...cluster,
+    context,
+    leases,
     completed({ nodeName }) {
       count.inc();
-      seconds.observe((clock.now() - view.downSince(nodeName)) / 1000);
+      seconds.observe((clock.now() - view.outageOf(nodeName).since) / 1000);
     },
   };
   const loop = context.loop<FailoverAction>({
@@ -94,6 +100,7 @@ function start(context: Context, settings: DetachOptions): void {
       for (const pod of volume?.claimRef ? podsOfClaimOn(pods, keyOf(volume.claimRef), nodeName) : [])
         loop.add(keyOf(pod));
   });
+  leases.onChange(({ name }) => enqueueIfDown(name));
   claims.onChange((claim) => enqueueUsers(keyOf(claim)));
   volumes.onChange((_volume, before, after) => {
     for (const claimRef of [before?.claimRef, after?.claimRef]) if (claimRef) enqueueUsers(keyOf(claimRef));
@@ -114,7 +121,7 @@ export function failover(settings: DetachOptions = {}): Controller {
     leaseName: ownLease('failover'),
     dependsOn: 'attach-detach',
     eventSource: 'volume-failover-controller',
-    watches: [Pods, Claims, Volumes, Nodes, Attachments, CsiDrivers, StorageClasses],
+    watches: [...DETACH_KINDS, NodeLeases],
     start: (context) => start(context, settings),
   };
 }

@@ -1,4 +1,5 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
+import { detachEffectOf } from '../../pkg/model/detach-effect.ts';
 import { failoverDelayOf } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { podsByInlineDisk, volumesByDisk } from '../../pkg/model/indexes.ts';
@@ -52,9 +53,18 @@ function detachable(view: FailoverView, pod: Pod, claimKey: string): Detachable 
       refusal: `the class of volume ${volume.name} sets no valid ${FAILOVER_AFTER}, or forced detaches are ruled out`,
     };
   const name = attachmentName(csi, pod.nodeName);
+  const attachment = view.attachments.get(name);
   // A deleted pod's volume may have been detached already.
-  if (pod.deletedAt === undefined && !view.attachments.get(name))
+  if (pod.deletedAt === undefined && !attachment)
     return { refusal: `volume ${volume.name} is not attached to the node` };
+  // The class's annotation vouches for a driver that we know nothing of, and cannot outrank what we know.
+  if (
+    detachEffectOf({ disk, volume, storageClass: view.classes.get(volume.className), attachment }) === 'does-not-fence'
+  )
+    return { refusal: `a detach by driver ${csi.driver} does not cut the node off from volume ${volume.name}` };
+  // Other owners make the successor as soon as the pod is deleted, and nothing would keep it from a shared volume.
+  if (volume.accessModes.includes('ReadWriteMany') && pod.ownerKind !== 'StatefulSet')
+    return { refusal: `volume ${volume.name} is ReadWriteMany, so its successor could write to it before the detach` };
   return { volume, disk, attachmentName: name, classNames, delayMs };
 }
 

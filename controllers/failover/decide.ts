@@ -6,16 +6,20 @@ import { isForThisOutage } from '../../pkg/model/failover-mark.ts';
 import { attachmentsByNode } from '../../pkg/model/indexes.ts';
 import { formatTime } from '../../pkg/model/meta.ts';
 import { FAILOVER_AFTER } from '../../pkg/model/names.ts';
-import type { Pod } from '../../pkg/model/pod.ts';
+import { hasEnded, type Pod } from '../../pkg/model/pod.ts';
 import { PODS, STORAGE_CLASSES } from '../../pkg/model/resources.ts';
-import { asksForFailover, eligibilityOf, isOver, type Detachable } from './decide-eligibility.ts';
+import { asksForFailover, eligibilityOf, type Detachable } from './decide-eligibility.ts';
 import type { FailoverView } from './view.ts';
 
-/** A failover's steps, in order: mark the pod, delete it gracefully, and remove it once attach-detach has cut it off. */
-export type FailoverStep = 'start-failover' | 'evict-pod' | 'remove-pod';
+/**
+ * A failover's steps, in order: mark the pod, and delete it gracefully. Once attach-detach has cut it off, set its
+ * phase to Failed, for which a Job may wait, and remove it.
+ */
+export type FailoverStep = 'start-failover' | 'evict-pod' | 'fail-pod' | 'remove-pod';
 
 export interface FailoverAction {
-  readonly kind: FailoverStep | 'cancel-failover';
+  /** `renew-mark` follows a flip between False and Unknown, after which attach-detach no longer honours the old mark. */
+  readonly kind: FailoverStep | 'renew-mark' | 'cancel-failover';
   readonly pod: Pod;
   readonly volumes: readonly Detachable[];
 }
@@ -25,7 +29,72 @@ export type FailoverDecision = Decision<
   'FailoverPending' | 'FailoverDetaching' | 'FailoverNotPossible' | 'TooManyNodesDown'
 >;
 
-function decideDetaching(pod: Pod, left: readonly Attachment[]): FailoverDecision {
+/** A replacement that tolerates every taint can land on the dead node again, and would be deleted as fast as it is made. */
+const MIN_STAY_MS = 10_000;
+
+/** Decides the next step for one pod. Once it is deleted, all state is on the objects, and any leader can go on. */
+export function decideFailover(view: FailoverView, podKey: string, now: number): FailoverDecision {
+  const pod = view.pods.get(podKey);
+  if (!pod?.nodeName || pod.shutDown) return SETTLED;
+  const { failoverMark: mark, nodeName } = pod;
+  const isEvicted = mark !== undefined && pod.deletedAt !== undefined;
+  if (hasEnded(pod) && !isEvicted) return SETTLED;
+  // A deleted pod cannot be brought back. A kubelet that has returned will finish it.
+  const cancel: FailoverDecision =
+    mark && !isEvicted ? { action: { kind: 'cancel-failover', pod, volumes: [] } } : SETTLED;
+  const node = view.nodes.get(nodeName);
+  if (node?.ready || !asksForFailover(view, pod)) return cancel;
+
+  const { since, silentFrom, transitions } = view.outageOf(nodeName);
+  const state = `node ${nodeName} is ${node ? 'NotReady' : 'gone'}`;
+  const eligibility = eligibilityOf(view, pod);
+  if ('refusal' in eligibility) {
+    const message = `${state}, but the pod will not fail over: ${eligibility.refusal}`;
+    const events = [warning(PODS, pod, 'FailoverNotPossible', message)];
+    return { ...cancel, wait: { reason: 'FailoverNotPossible', message, since }, events };
+  }
+  const { volumes, delayMs } = eligibility;
+
+  // A failover that has deleted its pod goes on, even under the brake.
+  if (isEvicted) {
+    const left = attachmentsLeft(view, pod, volumes);
+    const isPastReturn = left.every(({ deletedAt }) => deletedAt !== undefined);
+    if (isPastReturn || isForThisOutage(mark, node)) return decideEvicted(pod, volumes, left);
+    if (transitions.includes(mark.outage) && silentFrom <= now) return { action: { kind: 'renew-mark', pod, volumes } };
+  }
+
+  const wakeOn = [BRAKE_TOPIC];
+  if (view.failoverBrake?.engaged) {
+    const message = `${state}. ${WHY_BRAKED}, so no failover starts`;
+    return { ...cancel, wait: { reason: 'TooManyNodesDown', message, since, wakeOn } };
+  }
+  const stayEndsAt = (view.arrivedAt?.(pod) ?? -Infinity) + Math.max(delayMs, MIN_STAY_MS);
+  const until = Math.max(timeoutEndsAt(view.failoverBrake, silentFrom, delayMs), stayEndsAt);
+  // A mark alone deletes nothing: it may come from a kubelet, or from an etcd snapshot. This leader waits as if it had none.
+  if (until <= now)
+    return { action: { kind: isForThisOutage(mark, node) ? 'evict-pod' : 'start-failover', pod, volumes } };
+  const message =
+    silentFrom > now
+      ? `${state}, but its kubelet may be running. The pod fails over only once that has stopped renewing its Lease`
+      : `${state}. Unless it returns, the pod fails over at ${formatTime(until)}`;
+  const wait = {
+    reason: 'FailoverPending',
+    message,
+    since,
+    until: until < Infinity ? until : undefined,
+    wakeOn,
+  } as const;
+  return { ...cancel, wait };
+}
+
+function attachmentsLeft(view: FailoverView, pod: Pod, volumes: readonly Detachable[]): Attachment[] {
+  const isOfPod = ({ name, volumeName }: Attachment): boolean =>
+    volumes.some((each) => each.attachmentName === name || each.volume.name === volumeName);
+  return view.attachments.by(attachmentsByNode, pod.nodeName).filter(isOfPod);
+}
+
+function decideEvicted(pod: Pod, volumes: readonly Detachable[], left: readonly Attachment[]): FailoverDecision {
+  if (left.length === 0) return { action: { kind: hasEnded(pod) ? 'remove-pod' : 'fail-pod', pod, volumes } };
   const failing = left.find(({ detachError }) => detachError !== undefined);
   if (!failing) {
     const names = left.map(({ volumeName }) => volumeName).join(', ');
@@ -37,48 +106,6 @@ function decideDetaching(pod: Pod, left: readonly Attachment[]): FailoverDecisio
     wait: { reason: 'FailoverDetaching', message },
     events: [warning(PODS, pod, 'FailoverBlocked', message)],
   };
-}
-
-function decideMarked(view: FailoverView, pod: Pod, volumes: readonly Detachable[]): FailoverDecision {
-  if (pod.deletedAt === undefined) return { action: { kind: 'evict-pod', pod, volumes } };
-  const isOfPod = ({ name, volumeName }: Attachment): boolean =>
-    volumes.some((each) => each.attachmentName === name || each.volume.name === volumeName);
-  const left = view.attachments.by(attachmentsByNode, pod.nodeName).filter(isOfPod);
-  return left.length ? decideDetaching(pod, left) : { action: { kind: 'remove-pod', pod, volumes } };
-}
-
-/** Decides the next step for one pod. All state is on the objects, so any leader can go on from any step. */
-export function decideFailover(view: FailoverView, podKey: string, now: number): FailoverDecision {
-  const pod = view.pods.get(podKey);
-  if (!pod?.nodeName || isOver(pod)) return SETTLED;
-  const node = view.nodes.get(pod.nodeName);
-  // A deleted pod cannot be brought back. A kubelet that has returned will finish it.
-  const cancel: FailoverDecision =
-    pod.failoverMark && pod.deletedAt === undefined
-      ? { action: { kind: 'cancel-failover', pod, volumes: [] } }
-      : SETTLED;
-  if (node?.ready || !asksForFailover(view, pod)) return cancel;
-
-  const since = view.downSince(pod.nodeName);
-  const state = `node ${pod.nodeName} is ${node ? 'NotReady' : 'gone'}`;
-  const eligibility = eligibilityOf(view, pod);
-  if ('refusal' in eligibility) {
-    const message = `${state}, but the pod will not fail over: ${eligibility.refusal}`;
-    const events = [warning(PODS, pod, 'FailoverNotPossible', message)];
-    return { ...cancel, wait: { reason: 'FailoverNotPossible', message, since }, events };
-  }
-  const { volumes, delayMs } = eligibility;
-  if (isForThisOutage(pod.failoverMark, node)) return decideMarked(view, pod, volumes);
-
-  const wakeOn = [BRAKE_TOPIC];
-  if (view.brake?.engaged) {
-    const message = `${state}. ${WHY_BRAKED}, so no failover starts`;
-    return { ...cancel, wait: { reason: 'TooManyNodesDown', message, since, wakeOn } };
-  }
-  const until = timeoutEndsAt(view.brake, since, delayMs);
-  if (until <= now) return { action: { kind: 'start-failover', pod, volumes } };
-  const message = `${state}. Unless it returns, the pod fails over at ${formatTime(until)}`;
-  return { ...cancel, wait: { reason: 'FailoverPending', message, since, until, wakeOn } };
 }
 
 export function decideFailoverPolicy(view: Pick<FailoverView, 'classes'>, className: string): Decision<never, never> {

@@ -1,28 +1,78 @@
 import type { CachedClient } from '../../pkg/cache/cached-client.ts';
-import { changedAt, mayHaveBeenReady, type Node } from '../../pkg/model/node.ts';
+import type { DetachCluster } from '../../pkg/fencing/cluster.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import { NODE_LEASES, type NodeLease } from '../../pkg/model/node-lease.ts';
+import { mayHaveBeenReady, type Node } from '../../pkg/model/node.ts';
 import { pinTime, type Clock, type PinnedTime } from '../../pkg/time/clock.ts';
+import type { FailoverView } from './view.ts';
 
-/** A Node's times are rounded down to whole seconds. */
-const ROUNDING_MS = 1000;
+/** A kubelet can change its condition without end. */
+const MAX_TRANSITIONS = 16;
+
+interface Watched {
+  readonly since: PinnedTime;
+  transitions: (number | undefined)[];
+  /** Its kubelet has renewed its Lease since the outage began. */
+  hasRenewed?: boolean;
+}
+
+export const leaseKeyOf = (name: string): string => keyOf({ namespace: NODE_LEASES, name });
 
 /**
- * Times each node's outage on the monotonic clock, from when this process saw it begin. Only for an outage that began
- * before the term is the Node's own transition time believed, since a kubelet's clock may be wrong.
+ * Times outages from when this leader saw them, on the monotonic clock. A Node's own times start nothing: they may
+ * come from a kubelet's slow clock, or from an etcd snapshot of an outage that has long ended.
  */
-export function watchOutages(clock: Clock, nodes: CachedClient<Node>): (nodeName: string) => number {
+export function watchOutages(
+  clock: Clock,
+  { nodes, pods }: DetachCluster,
+  leases: CachedClient<NodeLease>,
+): Required<Pick<FailoverView, 'outageOf' | 'arrivedAt'>> {
   const termBegan = pinTime(clock);
-  const began = new Map<string, PinnedTime>();
-  for (const node of nodes.values()) {
-    const stated = node.readyChangedAt === undefined ? Infinity : changedAt(node) + ROUNDING_MS;
-    if (!node.ready) began.set(node.name, pinTime(clock, Math.min(clock.now(), stated)));
-  }
-  nodes.onChange(({ name }, before, after, skipped) => {
+  const outages = new Map<string, Watched>();
+  const renewals = new Map<string, PinnedTime>();
+  const arrivals = new Map<string, PinnedTime>();
+  const begin = ({ readyChangedAt }: Node): Watched => ({ since: pinTime(clock), transitions: [readyChangedAt] });
+
+  for (const node of nodes.values()) if (!node.ready) outages.set(node.name, begin(node));
+  nodes.onChange((node, before, after, skipped) => {
+    const { name } = node;
     // A Node whose deletion was only inferred may have been Ready until then.
     const restarts = mayHaveBeenReady(before, after, skipped) || (!after && !nodes.recentlyDeleted.get(name)?.final);
-    if (after?.ready) began.delete(name);
-    else if (restarts) began.set(name, pinTime(clock));
+    if (after?.ready) outages.delete(name);
+    else if (restarts) outages.set(name, begin(node));
+    const outage = outages.get(name);
+    if (outage && after && !outage.transitions.includes(after.readyChangedAt))
+      outage.transitions = [...outage.transitions, after.readyChangedAt].slice(-MAX_TRANSITIONS);
     if (after) return;
-    for (const each of began.keys()) if (!nodes.get(each) && !nodes.recentlyDeleted.has(each)) began.delete(each);
+    for (const each of outages.keys()) if (!nodes.get(each) && !nodes.recentlyDeleted.has(each)) outages.delete(each);
   });
-  return (name) => began.get(name)?.() ?? Math.max(termBegan(), nodes.recentlyDeleted.get(name)?.at ?? 0);
+  leases.onChange(({ name }, before, after) => {
+    if (!after) return void renewals.delete(name);
+    if (before?.renewedAt === after.renewedAt) return;
+    renewals.set(name, pinTime(clock));
+    const outage = outages.get(name);
+    if (outage) outage.hasRenewed = true;
+  });
+  pods.onChange(({ uid, nodeName }, before, after) => {
+    if (before && before.uid !== after?.uid) arrivals.delete(before.uid);
+    const isNewHere = after && nodeName && (before?.uid !== uid || before.nodeName !== nodeName);
+    if (isNewHere && !nodes.get(nodeName)?.ready) arrivals.set(uid, pinTime(clock));
+  });
+
+  /** Ready=False comes from a running kubelet, as in a graceful shutdown. Only its Lease shows when it has stopped. */
+  function silentFrom(name: string): number {
+    const reportsNotReady = nodes.get(name)?.reportsNotReady;
+    if (reportsNotReady && leases.forbidden) return Infinity;
+    const lease = reportsNotReady || outages.get(name)?.hasRenewed ? leases.get(leaseKeyOf(name)) : undefined;
+    return lease ? (renewals.get(name) ?? termBegan)() + lease.durationMs : 0;
+  }
+
+  return {
+    arrivedAt: ({ uid }) => arrivals.get(uid)?.(),
+    outageOf(name) {
+      const outage = outages.get(name);
+      const since = outage?.since() ?? Math.max(termBegan(), nodes.recentlyDeleted.get(name)?.at ?? 0);
+      return { since, silentFrom: Math.max(since, silentFrom(name)), transitions: outage?.transitions ?? [] };
+    },
+  };
 }

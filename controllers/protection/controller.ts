@@ -4,6 +4,7 @@ import { keyOf, metaOf, type Meta } from '../../pkg/model/meta.ts';
 import type { WireClaim, WireVolume } from '../../pkg/model/wire.ts';
 import { ownLease, type Context, type Controller } from '../../pkg/runtime/controller.ts';
 import type { Loop } from '../../pkg/runtime/loop.ts';
+import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import * as rules from './decide.ts';
 import type { Protected, ProtectionAction, ProtectionDecision } from './decide.ts';
 import { trackUnused } from './unused.ts';
@@ -34,25 +35,6 @@ function protectionLoop<T extends Protected>(context: Context, protection: Prote
   return loop;
 }
 
-/** Lets callers share one run of a read, provided that it starts after they asked. */
-function sharedReads<R>(read: (key: string) => Promise<R>): (key: string) => Promise<R> {
-  const lanes = new Map<string, { last: Promise<R>; started: boolean }>();
-  return (key) => {
-    const lane = lanes.get(key);
-    if (lane && !lane.started) return lane.last;
-    const begin = (): Promise<R> => {
-      next.started = true;
-      return read(key).finally(() => lanes.get(key) === next && lanes.delete(key));
-    };
-    const next: { last: Promise<R>; started: boolean } = {
-      last: (lane?.last ?? Promise.resolve()).then(begin, begin),
-      started: false,
-    };
-    lanes.set(key, next);
-    return next.last;
-  };
-}
-
 function controller(name: string, watches: Kind<Meta>[], start: Controller['start']): Controller {
   return { name, leaseName: ownLease(name), eventSource: name, watches, start };
 }
@@ -65,7 +47,8 @@ export interface ClaimProtectionOptions {
 export const pvcProtection = ({ addsUnused }: ClaimProtectionOptions): Controller =>
   controller('pvc-protection', [Claims, Pods], (context) => {
     const view = { claims: context.cachedClient(Claims), pods: context.cachedClient(Pods) };
-    const refreshPods = sharedReads((namespace) => view.pods.refreshAll({ namespace }));
+    const reads = new SharedReads();
+    const refreshPods = (namespace: string) => reads.read(namespace, () => view.pods.refreshAll({ namespace }));
     const loop = protectionLoop(context, {
       queue: 'pvcprotection',
       objects: view.claims,
@@ -99,16 +82,18 @@ export const vacProtection = controller('vac-protection', [AttributesClasses, Vo
     volumes: context.cachedClient(Volumes),
     claims: context.cachedClient(Claims),
   };
-  const refreshUsers = sharedReads(() =>
-    Promise.all([view.volumes.refreshAll<WireVolume>({}), view.claims.refreshAll<WireClaim>({})]),
-  );
+  const reads = new SharedReads();
+  const refreshUsers = () =>
+    Promise.all([view.volumes.refreshAll<WireVolume>({}), view.claims.refreshAll<WireClaim>({})]);
   const loop = protectionLoop(context, {
     queue: 'vacprotection',
     objects: view.attributesClasses,
     decide: (name) => rules.decideAttributesClassProtection(view, name),
     async confirm({ name }) {
       // An object that cannot be read is not in the cache. It holds only a class that it names.
-      const user = (await refreshUsers('')).flat().find((wire) => attributesClassesIn(wire).includes(name));
+      const user = (await reads.read('users', refreshUsers))
+        .flat()
+        .find((wire) => attributesClassesIn(wire).includes(name));
       if (user) throw new Error(`${keyOf(metaOf(user))} names the class, and cannot be read`);
     },
   });

@@ -10,7 +10,7 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireVolume } from '../../pkg/model/wire.ts';
-import { forConfirmedWrite } from '../../pkg/runtime/confirmed-write.ts';
+import { sendConfirmed } from '../../pkg/runtime/confirmed-write.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import type { VolumeAction } from './actions.ts';
 import type { AssumeCache } from './assume-cache.ts';
@@ -81,9 +81,11 @@ export async function applyToClaim(
       if (claim.volumeName) await volumes.refresh(claim.volumeName);
       const confirmed = decideAgain();
       if (confirmed?.kind !== 'mark-claim-lost') return undefined;
-      const once = forConfirmedWrite(tools, Claims, () => decideAgain()?.kind === 'mark-claim-lost');
-      await once.patch(confirmed.claim, { status: { phase: 'Lost', ...UNBOUND_STATUS } }, 'status');
-      return recorder.event(confirmed.event);
+      const isStillDue = (): boolean => decideAgain()?.kind === 'mark-claim-lost';
+      return sendConfirmed(tools, Claims, { isStillDue }, async (once) => {
+        await once.patch(confirmed.claim, { status: { phase: 'Lost', ...UNBOUND_STATUS } }, 'status');
+        recorder.event(confirmed.event);
+      });
     }
     case 'assign-default-class':
       return metrics.countDefaultClass(claims.patch(claim, { spec: { storageClassName: action.className } }));
@@ -159,20 +161,21 @@ export async function applyToVolume(
   const stillWanted = (): boolean => decideAgain()?.kind === action.kind;
   if (volume.claimRef) await claims.refresh(keyOf(volume.claimRef));
   if (!stillWanted()) return undefined;
-  const once = forConfirmedWrite(tools, Volumes, stillWanted);
-  switch (action.kind) {
-    case 'release':
-      return setPhase(once, volume, 'Released');
-    case 'unbind':
-      return unbind(once, volume);
-    case 'mark-failed':
-      await setPhase(once, volume, 'Failed', action.event.message);
-      if (volume.reclaimPolicy === 'Delete') metrics.countError('N/A', 'delete');
-      return recorder.event(action.event);
-    case 'start-recycler':
-      return startRecycler(tools, volume, action.job, stillWanted);
-    case 'finish-recycling':
-      await unbind(once, volume);
-      return recorder.event(normal(VOLUMES, volume, 'VolumeRecycled', 'Volume recycled'));
-  }
+  if (action.kind === 'start-recycler') return startRecycler(tools, volume, action.job, stillWanted);
+  const { kind } = action;
+  return sendConfirmed(tools, Volumes, { isStillDue: stillWanted }, async (once) => {
+    switch (kind) {
+      case 'release':
+        return setPhase(once, volume, 'Released');
+      case 'unbind':
+        return unbind(once, volume);
+      case 'mark-failed':
+        await setPhase(once, volume, 'Failed', action.event.message);
+        if (volume.reclaimPolicy === 'Delete') metrics.countError('N/A', 'delete');
+        return recorder.event(action.event);
+      case 'finish-recycling':
+        await unbind(once, volume);
+        return recorder.event(normal(VOLUMES, volume, 'VolumeRecycled', 'Volume recycled'));
+    }
+  });
 }

@@ -6,6 +6,7 @@ import { parseCsiDisk } from '../../pkg/model/disk.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { Claims, CsiDrivers } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
+import { NODE_LEASES, projectNodeLease, type NodeLease } from '../../pkg/model/node-lease.ts';
 import { LEASES, NODES } from '../../pkg/model/resources.ts';
 import { volumeManagerLease } from '../../pkg/model/volume-manager-lease.ts';
 import type { WireLease } from '../../pkg/model/wire.ts';
@@ -20,8 +21,8 @@ import type { Mounter } from './mounter.ts';
 import { startNodeLoop } from './node-loop.ts';
 import { Paths } from './paths.ts';
 import { Records } from './records.ts';
-import { attachmentNameOf, keyOfPodVolume, kindsFor, mountKey, NODE_LEASES, projectNodeLease } from './view.ts';
-import { volumesOfPod, podVolumesOfHandle, type NodeLease, type NodeView } from './view.ts';
+import { attachmentNameOf, keyOfPodVolume, kindsFor, mountKey } from './view.ts';
+import { volumesOfPod, podVolumesOfHandle, type NodeView } from './view.ts';
 
 export interface VolumeManagerOptions {
   readonly nodeName: string;
@@ -35,7 +36,7 @@ type Kinds = ReturnType<typeof kindsFor>;
 
 /** A volume manager never writes the Lease that is named after the node, so a fresh one is a kubelet's. */
 function kubeletIn(lease: NodeLease | undefined, now: number): Error | undefined {
-  if (!lease || lease.freshUntil <= now) return undefined;
+  if (!lease || lease.renewedAt + lease.durationMs <= now) return undefined;
   return new Error(`node ${lease.name} has a live kubelet, which manages its volumes: Lease ${keyOf(lease)} is fresh`);
 }
 

@@ -8,7 +8,7 @@ import { formatAge } from '../../pkg/model/duration.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { volumeManagerLease } from '../../pkg/model/volume-manager-lease.ts';
-import { NODE_LEASES } from './view.ts';
+import { NODE_LEASES } from '../../pkg/model/node-lease.ts';
 
 /** Allows for a clock that differs from the node's. */
 const GRACE_MS = 5000;

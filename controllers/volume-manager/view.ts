@@ -7,6 +7,7 @@ import { attachmentName } from '../../pkg/model/disk.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
 import { keyOf, metaOf, timeOf, type Meta, type ProjectionOf } from '../../pkg/model/meta.ts';
+import { NODE_LEASES, projectNodeLease, type NodeLease } from '../../pkg/model/node-lease.ts';
 import { projectNode, type Node } from '../../pkg/model/node.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { claimNameOf, projectPod, type Pod } from '../../pkg/model/pod.ts';
@@ -14,9 +15,7 @@ import type { Index, Reader } from '../../pkg/model/reader.ts';
 import { CSI_NODES, LEASES, NODES, PODS } from '../../pkg/model/resources.ts';
 import type { StringMap, WireAttachment, WireCsiNode, WireLease, WireNode, WirePod } from '../../pkg/model/wire.ts';
 
-export const NODE_LEASES = 'kube-node-lease';
 export const NODE_IDS = 'csi.volume.kubernetes.io/nodeid';
-const KUBELET_LEASE_SECONDS = 40;
 
 export interface LocalPod extends Pod {
   readonly serviceAccount: string;
@@ -31,10 +30,6 @@ export interface LocalNode extends Node {
 
 export interface Registrations extends ProjectionOf<WireCsiNode> {
   readonly drivers: WireCsiNode['spec']['drivers'];
-}
-
-export interface NodeLease extends Meta {
-  readonly freshUntil: number;
 }
 
 export interface ContextAttachment extends Attachment {
@@ -54,11 +49,6 @@ function projectLocalPod(wire: WirePod): LocalPod | undefined {
       .flatMap((volume) => claimNameOf(pod.name, volume) ?? [])
       .map((name) => keyOf({ namespace: pod.namespace, name })),
   };
-}
-
-export function projectNodeLease(wire: WireLease): NodeLease {
-  const { renewTime, acquireTime, leaseDurationSeconds = KUBELET_LEASE_SECONDS } = wire.spec ?? {};
-  return { ...metaOf(wire), freshUntil: (timeOf(renewTime ?? acquireTime) ?? 0) + leaseDurationSeconds * 1000 };
 }
 
 /** The kinds of which a volume manager needs its own projection, most of them for one node only. */

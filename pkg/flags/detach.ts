@@ -11,10 +11,10 @@ function share(given: string): BrakeThreshold {
 
 export const DETACH_FLAGS = {
   'force-detach-timeout': {
-    describe: 'How long an unwanted volume stays on a NotReady node that still lists it as in use',
-    more: 'If given, it applies to every driver. [A StorageClass can override it](safety.md)',
+    describe:
+      'How long an unwanted volume of any driver stays on a NotReady node that may have it mounted. Unset, it is 6m where a detach cuts the node off, and other volumes wait for a fence',
+    more: 'See [force detach](safety.md#force-detach)',
     parse: duration,
-    default: '6m',
   },
   'disable-force-detach-on-timeout': {
     describe: 'Force a detach only under the out-of-service taint',
@@ -43,7 +43,9 @@ export const FAILOVER_FLAGS = {
 export function detachSettings(args: Arguments): Required<DetachOptions> {
   const flags = readFlags({ ...DETACH_FLAGS, ...FAILOVER_FLAGS }, args);
   return {
-    forceDetachAfterMs: flags['disable-force-detach-on-timeout'] ? 'disabled' : flags['force-detach-timeout'],
+    forceDetachAfterMs: flags['disable-force-detach-on-timeout']
+      ? 'disabled'
+      : (flags['force-detach-timeout'] ?? 'by-driver'),
     failsOver: flags['enable-failover'],
     brakeThreshold: flags['unhealthy-node-threshold'],
   };

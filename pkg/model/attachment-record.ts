@@ -20,8 +20,14 @@ export interface AttachmentRecord {
   readonly className: string;
   /** The last value of the class's force-detach-after annotation. */
   readonly forceDetachAfter: string | undefined;
-  /** When the disk became both unwanted and on a node that is NotReady or missing. */
+  /** When the force-detach clock started: the disk is unwanted, and its node is NotReady or missing. */
   readonly strandedSince: number | undefined;
+  /** How much of the timeout a leader has watched. A new leader may count this, and never the time in between. */
+  readonly watchedMs: number | undefined;
+  /** An operator's safe-to-detach was accepted. */
+  readonly declared: boolean;
+  /** The outage for which those two hold: the transition time of the node's Ready condition. */
+  readonly outage: number | undefined;
   readonly nodeDeletedAt: number | undefined;
   readonly nodeLastSeen: LastSeen | undefined;
 }
@@ -42,6 +48,9 @@ function read(stored: unknown): AttachmentRecord | undefined {
     className: internText(text(stored.class) ?? ''),
     forceDetachAfter: text(stored.forceDetachAfter),
     strandedSince: timeOf(text(stored.strandedSince)),
+    watchedMs: typeof stored.watchedMs === 'number' && stored.watchedMs > 0 ? stored.watchedMs : undefined,
+    declared: stored.declared === true,
+    outage: timeOf(text(stored.outage)),
     nodeDeletedAt: timeOf(text(stored.nodeDeletedAt)),
     nodeLastSeen: (['fenced', 'unused', 'in-use'] as const).find((known) => known === stored.nodeLastSeen),
   };
@@ -56,6 +65,9 @@ function write(record: AttachmentRecord): object {
     class: record.className || undefined,
     forceDetachAfter: record.forceDetachAfter,
     strandedSince: iso(record.strandedSince),
+    watchedMs: record.watchedMs,
+    declared: record.declared || undefined,
+    outage: iso(record.outage),
     nodeDeletedAt: iso(record.nodeDeletedAt),
     nodeLastSeen: record.nodeLastSeen,
   };

@@ -1,9 +1,9 @@
 import { parseRecord, type AttachmentRecord } from './attachment-record.ts';
-import { ATTACHMENT_FIELDS, setByUpstream } from './authorship.ts';
+import { ATTACHMENT_FIELDS, authorOf, setByUpstream } from './authorship.ts';
 import { attachmentName, csiDiskName, parseCsiDisk, type DiskName } from './disk.ts';
 import { internList, internText } from './intern.ts';
 import { metaOf, timeOf, type ProjectionOf } from './meta.ts';
-import { ATTACHMENT_RECORD, SAFE_TO_DETACH } from './names.ts';
+import { ATTACHED_DISK, ATTACHER_FINALIZER, ATTACHMENT_RECORD, SAFE_TO_DETACH } from './names.ts';
 import type { WireAttachment } from './wire.ts';
 
 /** A VolumeAttachment. */
@@ -15,11 +15,13 @@ export interface Attachment extends ProjectionOf<WireAttachment> {
   readonly nodeName: string;
   /** The PersistentVolume; empty for an inline volume. */
   readonly volumeName: string;
-  /** The disk, if the object says so itself: through its inline spec or its record. */
+  /** The disk, if the object says so itself: through its inline spec, its record or, on someone else's, a note. */
   readonly disk: DiskName | undefined;
   readonly record: AttachmentRecord | undefined;
   /** An operator has declared that its node no longer uses the disk. */
   readonly safeToDetach: boolean;
+  /** When the writer of that annotation last changed the object, by the API server's clock. */
+  readonly declaredAt: number | undefined;
   /** The value of that annotation, if it is neither true nor false. */
   readonly unreadableDeclaration: string | undefined;
   readonly attached: boolean;
@@ -35,6 +37,13 @@ export function isNamedFor(attachment: Pick<Attachment, 'name' | 'nodeName'>, di
   return csi !== undefined && attachmentName(csi, attachment.nodeName) === attachment.name;
 }
 
+/** Whether Kubernetes may have chosen this name. Any other attachment is someone else's. */
+export const hasStandardName = (name: string): boolean => /^csi-[0-9a-f]{64}$/.test(name);
+
+export const isAttacherFinalizer = (finalizer: string): boolean => finalizer.startsWith(ATTACHER_FINALIZER);
+
+const DECLARATION = { path: ['f:metadata', 'f:annotations', `f:${SAFE_TO_DETACH}`] };
+
 export function projectAttachment(wire: WireAttachment): Attachment {
   const { metadata = {}, spec, status } = wire;
   const { name, uid, resourceVersion } = metaOf(wire);
@@ -42,6 +51,7 @@ export function projectAttachment(wire: WireAttachment): Attachment {
   const stored = parseRecord(metadata.annotations?.[ATTACHMENT_RECORD]);
   // A record that was copied from another object says nothing about this one.
   const record = stored && isNamedFor({ name, nodeName: spec.nodeName }, stored.disk) ? stored : undefined;
+  const noted = hasStandardName(name) ? undefined : metadata.annotations?.[ATTACHED_DISK];
   const declaration = metadata.annotations?.[SAFE_TO_DETACH];
   const declared = declaration?.trim().toLowerCase();
   return {
@@ -55,9 +65,10 @@ export function projectAttachment(wire: WireAttachment): Attachment {
     driver: internText(spec.attacher),
     nodeName: internText(spec.nodeName),
     volumeName: spec.source.persistentVolumeName ?? '',
-    disk: record?.disk ?? (inline && csiDiskName(inline.driver, inline.volumeHandle)),
+    disk: record?.disk ?? (inline ? csiDiskName(inline.driver, inline.volumeHandle) : noted),
     record,
     safeToDetach: declared === 'true',
+    declaredAt: declared === 'true' ? authorOf(wire, DECLARATION)?.at : undefined,
     unreadableDeclaration: declared === 'true' || declared === 'false' ? undefined : declaration,
     attached: status?.attached ?? false,
     attachError: status?.attachError && (status.attachError.message ?? ''),

@@ -25,7 +25,7 @@ export const CLAIM_FIELDS = { phase: field(0, 'status', 'phase') };
 export const NODE_FIELDS = { attached: field(0, 'status', 'volumesAttached') };
 export const ATTACHMENT_FIELDS = { attacher: field(0, 'spec', 'attacher') };
 
-function covers(fieldsV1: unknown, { path }: OwnField): boolean {
+function covers(fieldsV1: unknown, { path }: Pick<OwnField, 'path'>): boolean {
   let level = fieldsV1;
   for (const step of path) level = isJsonObject(level) ? level[step] : undefined;
   return level !== undefined;
@@ -42,7 +42,10 @@ export function setByUpstream({ metadata }: WireObject, fields: Readonly<Record<
 }
 
 /** Who last changed a field. `at` is that manager's last write to the same subresource, of this field or another. */
-export function authorOf({ metadata }: WireObject, own: OwnField): { manager: string; at: number } | undefined {
+export function authorOf(
+  { metadata }: WireObject,
+  own: Pick<OwnField, 'path'>,
+): { manager: string; at: number } | undefined {
   const entry = metadata?.managedFields?.find(({ fieldsV1 }) => covers(fieldsV1, own));
   return entry && { manager: entry.manager ?? '', at: timeOf(entry.time) ?? 0 };
 }

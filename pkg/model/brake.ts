@@ -1,9 +1,12 @@
 import type { Node } from './node.ts';
 
-/** When most nodes look dead at once, the network is the likelier fault, and they are probably all still writing. */
+/**
+ * The brake suspends every timeout. When most nodes look dead at once, the network is the likelier fault, and they are
+ * probably all still writing.
+ */
 export interface Brake {
   /** Present while no timeout may force a detach or start a failover. */
-  readonly engaged?: { readonly down: number; readonly total: number };
+  readonly engaged?: NodeCounts;
   readonly releasedAt?: number;
 }
 
@@ -18,13 +21,29 @@ const RECOVERY_MS = 60_000;
 /** The topic that wakes decisions when the brake is engaged or released. */
 export const BRAKE_TOPIC = 'brake';
 
-export const isTooMany = (down: number, total: number, threshold: BrakeThreshold): boolean =>
-  threshold !== 'off' && down >= MIN_NODES_DOWN && down / total >= threshold;
+/** Fenced nodes are left out. They are known to be off, and would otherwise hold the brake until they were deleted. */
+export interface NodeCounts {
+  readonly down: number;
+  readonly total: number;
+}
 
-export function brakeOf(nodes: Iterable<Node>, threshold: BrakeThreshold): Brake {
-  const all = [...nodes];
-  const down = all.filter(({ ready }) => !ready).length;
-  return isTooMany(down, all.length, threshold) ? { engaged: { down, total: all.length } } : {};
+export type BrakeRule = (counts: NodeCounts) => boolean;
+
+export const forceDetachRule =
+  (threshold: BrakeThreshold): BrakeRule =>
+  ({ down, total }) =>
+    threshold !== 'off' && down >= MIN_NODES_DOWN && down / total >= threshold;
+
+/** With no Ready node, however small the cluster, a deleted pod would have nowhere to go. */
+export const failoverRule =
+  (threshold: BrakeThreshold): BrakeRule =>
+  (counts) =>
+    forceDetachRule(threshold)(counts) || (threshold !== 'off' && counts.down === counts.total);
+
+export function brakeOf(nodes: Iterable<Node>, rule: BrakeRule): Brake {
+  const counted = [...nodes].filter(({ fenced }) => !fenced);
+  const counts = { down: counted.filter(({ ready }) => !ready).length, total: counted.length };
+  return rule(counts) ? { engaged: counts } : {};
 }
 
 /** When a timeout that began at `since` may be acted on. Infinity while the brake is engaged. */

@@ -6,8 +6,11 @@ export const DEFAULT_FORCE_DETACH_MS = 360_000;
 
 /** How the operator has set up detaching from unreachable nodes, for the whole cluster. */
 export interface DetachSettings {
-  /** The timeout of classes that set none. `disabled` overrides every class. */
-  readonly forceDetachAfterMs: number | 'disabled';
+  /**
+   * The timeout of classes that set none. `by-driver` is 6 minutes where a detach is known to cut the node off, and
+   * none elsewhere. `disabled` overrides every class.
+   */
+  readonly forceDetachAfterMs: number | 'by-driver' | 'disabled';
   readonly failsOver?: boolean;
 }
 
@@ -31,10 +34,18 @@ export function parsePolicy(value: string): number | undefined {
 }
 
 /** The force-detach timeout that a class's annotation gives. Infinity if no timeout may force a detach. */
-export function timeoutOf({ forceDetachAfterMs }: DetachSettings, policy: string | undefined): number {
+export function timeoutOf({ forceDetachAfterMs }: DetachSettings, policy: string | undefined, cutsOff = true): number {
   if (forceDetachAfterMs === 'disabled') return Infinity;
-  return policy === undefined ? forceDetachAfterMs : (parsePolicy(policy) ?? Infinity);
+  if (policy !== undefined) return parsePolicy(policy) ?? Infinity;
+  if (forceDetachAfterMs !== 'by-driver') return forceDetachAfterMs;
+  return cutsOff ? DEFAULT_FORCE_DETACH_MS : Infinity;
 }
+
+/**
+ * How much of a wait a new leader watches itself, whatever its predecessors have stored. Its objects may come from an
+ * etcd snapshot, and a healthy kubelet needs a few heartbeats to correct them.
+ */
+export const leastOwnWatch = (waitMs: number): number => Math.min(waitMs / 2, 60_000);
 
 /** How long a node must be NotReady before volumes of this class fail over. Infinity if they never do. */
 export function failoverDelayOf(settings: DetachSettings, storageClass: StorageClass | undefined): number {

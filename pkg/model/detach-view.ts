@@ -1,5 +1,4 @@
 import type { Attachment } from './attachment.ts';
-import type { Brake } from './brake.ts';
 import type { Claim } from './claim.ts';
 import type { CsiDriver } from './csi-objects.ts';
 import type { DetachSettings } from './detach-policy.ts';
@@ -18,5 +17,4 @@ export interface DetachView extends DetachSettings {
   readonly attachments: Reader<Attachment>;
   readonly drivers: Reader<CsiDriver>;
   readonly classes: Reader<StorageClass>;
-  readonly brake?: Brake;
 }

@@ -8,7 +8,7 @@ import { isJsonObject, parseJson, type StringMap, type WireLease } from './wire.
 
 /** The settings that a leader publishes on its Lease, so that `explain` decides as it does. No controller reads them. */
 export interface LeaderSettings {
-  readonly forceDetachAfterMs?: number | 'disabled';
+  readonly forceDetachAfterMs?: number | 'by-driver' | 'disabled';
   readonly failsOver?: boolean;
   readonly brakeThreshold?: BrakeThreshold;
   readonly dynamicProvisioning?: boolean;
@@ -28,7 +28,7 @@ function settingsOf({ metadata, spec }: WireLease): LeaderSettings {
   const { forceDetachAfterMs: timeout, failsOver, brakeThreshold, dynamicProvisioning } = stored;
   const isTimeout = typeof timeout === 'number' && timeout >= 0 && timeout <= MAX_TIMEOUT_MS;
   return {
-    forceDetachAfterMs: isTimeout || timeout === 'disabled' ? timeout : undefined,
+    forceDetachAfterMs: isTimeout || timeout === 'by-driver' || timeout === 'disabled' ? timeout : undefined,
     failsOver: typeof failsOver === 'boolean' ? failsOver : undefined,
     brakeThreshold: typeof brakeThreshold === 'number' || brakeThreshold === 'off' ? brakeThreshold : undefined,
     dynamicProvisioning: typeof dynamicProvisioning === 'boolean' ? dynamicProvisioning : undefined,

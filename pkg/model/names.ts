@@ -29,6 +29,8 @@ export const FAILING_OVER = 'volume-controllers/FailingOver';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 export const ATTACHMENT_RECORD = 'volume-controllers/attachment';
 export const NODE_RECORDS = 'volume-controllers/attachments';
+export const VOLUME_NODES = 'volume-controllers/nodes';
+export const ATTACHED_DISK = 'volume-controllers/disk';
 export const LEADER_SETTINGS = 'volume-controllers/settings';
 export const RECYCLES = 'volume-controllers/recycles';
 /** The environment variable that stands in for that annotation where admission refuses it. */

@@ -11,6 +11,8 @@ export interface Node extends ProjectionOf<WireNode> {
   /** Its kubelet leaves attaching to the controller. */
   readonly managed: boolean;
   readonly ready: boolean;
+  /** Ready is False, which only a running kubelet writes. Unknown is what the control plane writes about silence. */
+  readonly reportsNotReady: boolean;
   /** When the Ready condition last changed, as the condition itself says. */
   readonly readyChangedAt: number | undefined;
   /** Tainted out-of-service: an operator vouches that it is powered off. */
@@ -70,6 +72,7 @@ export function projectNode(wire: WireNode): Node {
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
     managed: metadata.annotations?.[CONTROLLER_MANAGED] !== undefined,
     ready: ready?.status === 'True',
+    reportsNotReady: ready?.status === 'False',
     readyChangedAt: timeOf(ready?.lastTransitionTime),
     fenced: spec?.taints?.some(({ key }) => key === OUT_OF_SERVICE) ?? false,
     attached: setOf(attached),

@@ -78,6 +78,7 @@ export const REASONS = {
   UnmountOverdue: { rank: 1 },
   PodStuck: { rank: 5 },
   DoubleAttachment: { severity: 'critical' },
+  ForcedDetach: { severity: 'warning' },
   LeakedAttachment: {},
   NodeStatusOutOfStep: {},
   InvalidForceDetachPolicy: { severity: 'warning' },

@@ -9,6 +9,8 @@ export interface StorageClass extends Meta {
   readonly isDefault: boolean;
   readonly forceDetachAfter: string | undefined;
   readonly failoverAfter: string | undefined;
+  /** Trident's parameter for the kind of storage behind the class. */
+  readonly backendType: string | undefined;
 }
 
 export function projectStorageClass(wire: WireStorageClass): StorageClass {
@@ -21,5 +23,6 @@ export function projectStorageClass(wire: WireStorageClass): StorageClass {
     isDefault: annotations[IS_DEFAULT_CLASS] === 'true' || annotations[BETA_IS_DEFAULT_CLASS] === 'true',
     forceDetachAfter: annotations[FORCE_DETACH_AFTER],
     failoverAfter: annotations[FAILOVER_AFTER],
+    backendType: wire.parameters?.backendType,
   };
 }

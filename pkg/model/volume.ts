@@ -1,10 +1,10 @@
 import { setByUpstream, VOLUME_FIELDS } from './authorship.ts';
 import { allowsManyNodes, csiDiskName, inTreeAttachableName, recyclablePathOf, type DiskName } from './disk.ts';
 import { messageOf } from './error-text.ts';
-import { csiSpecOf, MIGRATED_TYPES } from './in-tree.ts';
+import { csiSpecOf, MIGRATED_TYPES, type CsiSource } from './in-tree.ts';
 import { internList, internMap, internText, internValue } from './intern.ts';
 import { metaOf, timeOf, volumeAnnotations, type ProjectionOf } from './meta.ts';
-import { BETA_STORAGE_CLASS } from './names.ts';
+import { BETA_STORAGE_CLASS, SAFE_TO_DETACH, VOLUME_NODES } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
 import type { NodeSelector, StringMap, WireVolume } from './wire.ts';
 
@@ -21,8 +21,18 @@ export interface VolumeSource {
   /** The CSI driver that serves it, natively or through migration. */
   readonly driver?: string;
   readonly manyNodes: boolean;
+  /** A CSI volume that says that it is a file share. Some drivers serve both these and block disks. */
+  readonly isFileShare?: boolean;
   /** Why a migrated source cannot be translated. */
   readonly error?: string;
+}
+
+/** What outlives a Node that had an iSCSI or Fibre Channel disk, whose only other record is on that Node. */
+export interface NodeNotes {
+  /** The nodes that may have the disk mounted. */
+  readonly nodes: readonly string[];
+  /** A deleted node that an operator has declared to be off. */
+  readonly declaredSafe: string | undefined;
 }
 
 /** A PersistentVolume. */
@@ -42,6 +52,8 @@ export interface Volume extends ProjectionOf<WireVolume> {
   readonly source: VolumeSource;
   /** Set if the volume is of a type that gets attached. */
   readonly disk: DiskName | undefined;
+  /** For iSCSI and Fibre Channel, once attach-detach or an operator has written them. */
+  readonly nodeNotes: NodeNotes | undefined;
   readonly recyclablePath: string | undefined;
   readonly phase: string;
   readonly phaseSince: number | undefined;
@@ -55,6 +67,9 @@ const SOURCE_TYPES = [
   ...['cephfs', 'rbd', 'glusterfs', 'flocker', 'quobyte', 'scaleIO', 'storageos', 'photonPersistentDisk'],
 ];
 
+const isFileShare = ({ volumeHandle, fsType, volumeAttributes }: CsiSource): boolean =>
+  volumeHandle.startsWith('file:') || fsType?.startsWith('nfs') === true || volumeAttributes?.protocol === 'file';
+
 function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName } {
   const spec = wire.spec ?? {};
   const type = SOURCE_TYPES.find((candidate) => candidate in spec) ?? 'unknown';
@@ -64,6 +79,7 @@ function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName }
       type,
       driver: translated?.csi.driver,
       manyNodes: allowsManyNodes((translated ?? spec).accessModes ?? []),
+      isFileShare: translated && isFileShare(translated.csi),
     };
     return {
       source,
@@ -72,6 +88,12 @@ function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName }
   } catch (error) {
     return { source: { type, manyNodes: false, error: messageOf(error) } };
   }
+}
+
+function nodeNotesOf(annotations: StringMap = {}): NodeNotes | undefined {
+  const { [VOLUME_NODES]: nodes, [SAFE_TO_DETACH]: declaredSafe } = annotations;
+  if (nodes === undefined && declaredSafe === undefined) return undefined;
+  return { nodes: nodes ? nodes.split(',') : [], declaredSafe: declaredSafe?.trim() };
 }
 
 export function projectVolume(wire: WireVolume): Volume {
@@ -102,6 +124,7 @@ export function projectVolume(wire: WireVolume): Volume {
     },
     source: internValue(source),
     disk,
+    nodeNotes: nodeNotesOf(metadata.annotations),
     recyclablePath: recyclablePathOf(spec),
     phase: status.phase ?? 'Pending',
     phaseSince: timeOf(status.lastPhaseTransitionTime),

@@ -1,31 +1,23 @@
-import type { Clock } from '../time/clock.ts';
-
-const MAX_AGE_MS = 200;
+interface Read {
+  readonly done: Promise<unknown>;
+  hasBegun: boolean;
+}
 
 /** Lets steps that are due together rest on one live read, so that a node's hundred disks do not cost a hundred. */
 export class SharedReads {
-  readonly #clock: Clock;
-  readonly #recent = new Map<string, { readonly began: number; readonly done: Promise<unknown> }>();
+  readonly #latest = new Map<string, Read>();
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
-  }
-
-  /** Reads, or joins the read of this name that began a moment ago. */
-  read(name: string, send: () => Promise<unknown>): Promise<unknown> {
-    const now = this.#clock.monotonic();
-    // Oldest first, as they were added.
-    for (const [each, { began }] of this.#recent) {
-      if (now - began <= MAX_AGE_MS) break;
-      this.#recent.delete(each);
-    }
-    const recent = this.#recent.get(name);
-    if (recent) return recent.done;
-    const done = send().catch((error: unknown) => {
-      this.#recent.delete(name);
-      throw error;
-    });
-    this.#recent.set(name, { began: now, done });
+  /** A read that has already begun could miss what its new caller must see, so callers share only the one after it. */
+  read<R>(name: string, send: () => Promise<R>): Promise<R> {
+    const previous = this.#latest.get(name);
+    if (previous && !previous.hasBegun) return previous.done as Promise<R>;
+    const begin = (): Promise<R> => {
+      read.hasBegun = true;
+      return send().finally(() => this.#latest.get(name) === read && this.#latest.delete(name));
+    };
+    const done = (previous?.done ?? Promise.resolve()).then(begin, begin);
+    const read: Read = { done, hasBegun: false };
+    this.#latest.set(name, read);
     return done;
   }
 }

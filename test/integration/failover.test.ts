@@ -252,7 +252,7 @@ scenario('keeps the timer in memory, and says so, if a webhook strips its record
 });
 
 alone(
-  "keeps the clock, a deleted class's policy and a deleted Node's taint across a restart",
+  "keeps a deleted class's policy and a deleted Node's taint across a restart, and counts no unwatched time",
   async (w, run) => {
     await suite.controllers.stop();
     const first = await run();
@@ -272,7 +272,8 @@ alone(
     await fenced.isForced(/out-of-service/);
     await never.clockRuns();
     await never.stays(1);
-    expect(await it.clockRuns()).toBe(it.since);
+    // The time in which nobody led does not count.
+    await recorded(w, it.attachment, 'has a new clock', (record) => Date.parse(record.strandedSince) > it.since);
 
     await w.setInUse(never.node);
     await w.completeDetach(never.volume, never.node);

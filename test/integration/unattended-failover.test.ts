@@ -1,8 +1,10 @@
 import { expect } from '@jest/globals';
 import { failDetach } from '../support/attacher.ts';
 import { cli } from '../support/cluster.ts';
+import { reportReady } from '../support/kubelet.ts';
 import { useCluster } from '../support/suite.ts';
 import { consistently, eventually } from '../support/wait.ts';
+import { createWorld } from '../support/world.ts';
 
 const FLAGS = ['--enable-failover', '--unhealthy-node-threshold=off'];
 const suite = useCluster();
@@ -31,6 +33,8 @@ async function database(w, annotations = { 'volume-controllers/failover-after': 
 alone('removes the pod only after its volume is cut off, through a failing detach and a restart', async (w, run) => {
   const first = await run(FLAGS);
   const { node, volume, pod, attachment } = await database(w);
+  // A Job's finalizer keeps the pod until it has the phase Failed.
+  await w.api.patch(pod, { metadata: { finalizers: ['batch.kubernetes.io/job-tracking'] } });
   const diedAt = Date.now();
   await w.setReady(node, false);
   await w.detachRequested(volume, node);
@@ -50,12 +54,45 @@ alone('removes the pod only after its volume is cut off, through a failing detac
   await w.event(pod, 'FailoverBlocked', /instance busy/);
   await consistently('the pod stays', () => w.api.get(pod), 2);
   await w.completeDetach(volume, node);
+  await w.until(
+    pod,
+    'has failed and is removed',
+    (now) => now.status.phase === 'Failed' && now.metadata.deletionGracePeriodSeconds === 0,
+  );
+  await w.api.patch(pod, { metadata: { finalizers: null } });
   await w.gone(pod);
   await w.event(pod, 'FailoverCompleted');
   expect(await w.attachment(volume, node)).toBeUndefined();
   expect(await second.metric('volume_controllers_failovers_total')).toBe(1);
   expect(await second.metric('volume_controllers_failover_duration_seconds_sum')).toBeGreaterThan(2);
 });
+
+alone(
+  "believes no Node's time, and waits until a kubelet that reports NotReady has let its Lease run out",
+  async (w, run) => {
+    const first = await run(FLAGS);
+    const [slow, alive] = [await database(w), await database(await createWorld(suite.cluster))];
+    const renewal = () => ({
+      spec: { leaseDurationSeconds: 3, renewTime: new Date().toISOString().replace('Z', '000Z') },
+    });
+    const metadata = { namespace: 'kube-node-lease', name: alive.node.metadata.name };
+    const lease = await w.api.create({ kind: 'Lease', metadata, ...renewal() });
+    await first.stop();
+    await reportReady(w.api, slow.node, false, { lastTransitionTime: '2020-01-01T00:00:00Z' });
+    await w.api.patchStatus(alive.node, { conditions: [{ type: 'Ready', status: 'False' }] });
+    const startedAt = Date.now();
+    await run(FLAGS);
+    const evicted = w.event(slow.pod, 'FailoverStarted').then(() => Date.now());
+    await consistently(
+      'the pod under a live kubelet stays',
+      () => w.api.patch(lease, renewal()).then(alive.isUntouched),
+      6,
+    );
+    expect((await evicted) - startedAt).toBeGreaterThanOrEqual(2000);
+    await w.event(alive.pod, 'FailoverEvicted');
+    await Promise.all([slow, alive].map(({ node }) => w.setReady(node, true)));
+  },
+);
 
 alone('leaves alone a node that returns in time, and clears a mark that outlived its outage', async (w, run) => {
   const controllers = await run(FLAGS);

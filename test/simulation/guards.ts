@@ -1,12 +1,12 @@
 const inAttachDetach = (name) => `controllers/attach-detach/${name}.ts`;
 const inBinder = (name) => `controllers/pv-binder/${name}.ts`;
-const [CSI, COMMON, FACTS, EXCLUSION] = ['decide-csi', 'decide-common', 'facts', 'decide-exclusion'].map(
+const [CSI, RELEASE, FACTS, EXCLUSION] = ['decide-csi', 'decide-release', 'facts', 'decide-exclusion'].map(
   inAttachDetach,
 );
 const [NODE_STATE, APPLY, EXPECTATIONS] = ['node-state', 'apply', 'expectations'].map(inAttachDetach);
-const [HOLDERS, NEVER_LISTED] = ['decide-holders', 'never-listed'].map(inAttachDetach);
+const [HOLDERS, NEVER_LISTED, USERS] = ['decide-holders', 'never-listed', 'decide-users'].map(inAttachDetach);
 const [FAILOVER, ELIGIBILITY] = ['decide', 'decide-eligibility'].map((name) => `controllers/failover/${name}.ts`);
-const FAILOVER_APPLY = 'controllers/failover/apply.ts';
+const [LIVE_READS, CONFIRMED] = ['pkg/fencing/cluster.ts', 'pkg/runtime/confirmed-write.ts'];
 const [CLIENT, CACHE] = ['pkg/cache/cached-client.ts', 'pkg/cache/mutation-cache.ts'];
 const INFORMER = 'pkg/cache/informer.ts';
 const [TERM, ELECTION] = ['pkg/runtime/term.ts', 'pkg/runtime/leader-election.ts'];
@@ -15,29 +15,29 @@ const [TERM, ELECTION] = ['pkg/runtime/term.ts', 'pkg/runtime/leader-election.ts
 export const GUARDS = {
   'list only what is attached': [
     ...[CSI, 'const isAttached = «attachment?.attached === true»', 'attachment'],
-    ...[CSI, 'if («!attachment.attached») return', 'false'],
+    ...[CSI, 'if («attachment.attached») {', 'true'],
   ],
-  'unlist before the delete': [
-    ...[CSI, 'if («listed») return', 'false'],
-    ...[APPLY, 'if («node?.attached.has(volumeOnNode.disk)») return', 'false'],
-  ],
-  'wait for volumesInUse': [COMMON, 'if («!nodeState.mayBeMounted»)', 'nodeState.ready || !nodeState.mayBeMounted'],
-  'read the Node before a detach': [APPLY, 'if («forced || !hasReading»)', 'false'],
+  'unlist before the delete': [CSI, 'if («listed») return', 'false'],
+  'wait for volumesInUse': [RELEASE, 'if («!nodeState.mayBeMounted»)', 'nodeState.ready || !nodeState.mayBeMounted'],
+  'read the Node before a detach': [LIVE_READS, '«nodes.refresh(name)»', 'Promise.resolve()'],
   'read pods and the class before a forced detach': [
-    inAttachDetach('controller'),
-    '«readLive(reads, cluster, { node, disk })»',
-    'undefined',
+    ...[LIVE_READS, '«nodeNames.map(readPodsOn)»', '[]'],
+    ...[LIVE_READS, '«classNames.filter(Boolean)»', '[]'],
   ],
-  'decide again as a write leaves': [APPLY, '«!stillWanted()»', 'false'],
-  'never resend a forced write': [APPLY, '«forced && state.sent»', 'false'],
+  'decide again as a write leaves': [CONFIRMED, '«!isStillDue()»', 'false'],
+  'never resend a confirmed write': [CONFIRMED, '«state.wasSent» &&', 'false'],
   'no timeout on a Ready node': [FACTS, '«!nodeState.ready» && nodeState.mayBeMounted', 'true'],
-  'wait for the whole timeout': [COMMON, 'if (deadline <= «now»)', 'now + 3000'],
-  'restart a stored timer that is older than the outage': [inAttachDetach('inherited'), '«changedAt(node)»', '0'],
+  'wait for the whole timeout': [RELEASE, 'if (countdown.deadline <= «now»)', 'now + 3000'],
+  'restart a stored timer that is older than the outage': [
+    inAttachDetach('inherited'),
+    '«node.readyChangedAt === outage»',
+    'true',
+  ],
   'restart the timer after a brief return': [inAttachDetach('controller'), 'if («interrupts»)', 'false'],
-  'an unreadable policy means never': ['pkg/model/detach-policy.ts', ': (parsePolicy(policy) ?? «Infinity»)', '0'],
+  'an unreadable policy means never': ['pkg/model/detach-policy.ts', 'return parsePolicy(policy) ?? «Infinity»', '0'],
   'a Node that went unseen may have it mounted': [NODE_STATE, "recorded ?? «'in-use'»", "'unused'"],
   'a Terminating pod holds on a dead node': [NODE_STATE, '«!(pod.shutDown || fence)»', 'false'],
-  'a pod holds a disk without its claim': [FACTS, '«isUnwanted && serves» ?', 'false'],
+  'a pod holds a disk without its claim': [USERS, 'orphans = «candidates» ?', 'false'],
   'one node at a time': [EXCLUSION, 'if («holders.length»)', 'false'],
   'a failing detach from a NotReady node counts': [
     HOLDERS,
@@ -45,7 +45,7 @@ export const GUARDS = {
     '!state.ready || !state.mayBeMounted',
   ],
   'give a detach its 30 s': [HOLDERS, 'deletedAt + «DETACH_PATIENCE_MS»', '0'],
-  "a fencer's finalizer holds": [HOLDERS, '«name.startsWith(ATTACHER_FINALIZER)»', 'true'],
+  "a fencer's finalizer holds": [HOLDERS, '«finalizers.every(isAttacherFinalizer)»', 'true'],
   'a node that lists the disk holds it': [HOLDERS, '«state.node?.attached.has(disk)»', 'false'],
   'a disk that was listed may be mounted': [NEVER_LISTED, 'if («isListed» ||', 'false'],
   'the brake holds timeouts': ['pkg/model/brake.ts', 'if («brake?.engaged»)', 'false'],
@@ -54,11 +54,10 @@ export const GUARDS = {
     '«node.readyChangedAt === mark.outage»',
     'true',
   ],
-  'a mark counts only where the class allows': [FACTS, '«failoverDelayOf(view, view.classes.get(className))»', '0'],
+  'a mark counts only where the class allows': [USERS, '«failoverDelayOf(view, storage.storageClass)»', '0'],
   'wait for the whole failover delay': [FAILOVER, 'if (until <= «now»)', 'now + 2000'],
-  'remove a pod only after its detaches': [FAILOVER, 'return «left.length» ?', 'false'],
+  'remove a pod only after its detaches': [FAILOVER, 'if («left.length === 0»)', 'true'],
   'only a pod that is made again fails over': [ELIGIBILITY, '«pod.ownerKind === undefined»', 'false'],
-  'read the Node before a failover': [FAILOVER_APPLY, '«nodes.refresh(nodeName)»', 'Promise.resolve()'],
   'no failover while a record names another disk': [ELIGIBILITY, 'if («isRecordedElsewhere» ||', 'false'],
   'no failover of a disk that came with a new claim': [
     ELIGIBILITY,
@@ -78,22 +77,17 @@ export const GUARDS = {
   ],
   'the dead node with the record goes first': [EXCLUSION, 'mayHaveHadIt(node) && «node.records.has(disk)»', 'false'],
   "a pod's departure wakes a node that waits": [EXCLUSION, '...«claimTopics(facts)»,\n', '[]'],
-  'a Node that no leader saw is timed from the start': [NODE_STATE, '«view.memory?.startedAt()»', 'undefined'],
+  'a Node that no leader saw is timed from the start': [NODE_STATE, '(«memory?.startedAt()» ?? now)', 'undefined'],
   'a forced delete carries a version': [APPLY, 'const options = «action.force» &&', 'undefined'],
-  'never resend a Lost phase': [
-    inBinder('apply'),
-    "«forConfirmedWrite(tools, Claims, () => decideAgain()?.kind === 'mark-claim-lost')»",
-    'claims',
-  ],
+  'never resend a Lost phase': [inBinder('apply'), 'await «once».patch(confirmed.claim', 'claims'],
   "someone else's attachment counts": [HOLDERS, '...«viaVolumes»,', '[]'],
-  'read live before a second attachment': [APPLY, 'if («first.overridden.length»)', 'false'],
+  'read live before a second attachment': [APPLY, 'if («isSecond») {', 'false'],
   'reserve a disk while its write is open': [EXCLUSION, 'const reserved = «view.expectations»', 'undefined'],
   'keep the reservation of an unanswered write': [EXPECTATIONS, 'if («isUncertain(error)»)', 'false'],
   'keep it past a retry': [EXPECTATIONS, '«earlier?.uncertainUntil»', 'undefined'],
   'list nothing while a delete may land': [CSI, "«awaitOutcome(facts, 'detach')»", 'undefined'],
   'delete nothing while a listing may land': [CSI, "«awaitOutcome(facts, 'report')» ?? { action", 'undefined'],
   'read the claim before a release': [inBinder('apply'), '«claims.refresh(keyOf(volume.claimRef))»', 'undefined'],
-  'never resend a confirmed write': ['pkg/runtime/confirmed-write.ts', '«wasSent» ||', 'false'],
   'read the volume before Lost': [inBinder('apply'), '«volumes.refresh(claim.volumeName)»', 'undefined'],
   'a volume made again goes to its old claim': [
     inBinder('decide-previous-claim'),
@@ -155,10 +149,8 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
   ...inUnit('races', [
     'read the Node before a detach',
     'read pods and the class before a forced detach',
-    'never resend a forced write',
     'never resend a confirmed write',
     'restart the timer after a brief return',
-    'read the Node before a failover',
     'read live before a second attachment',
     'assume a volume while its write is open',
     'deletes carry a UID',

@@ -2,7 +2,7 @@ import { eventually } from './wait.ts';
 
 /** Resolves when the server refuses `attempt`, which a policy makes it do for objects that fail `expression`. */
 export async function refuse(w, resource, expression, attempt, operations = ['UPDATE']) {
-  const resourceRules = [{ apiGroups: ['*'], apiVersions: ['*'], operations, resources: [resource] }];
+  const resourceRules = [{ apiGroups: ['*'], apiVersions: ['*'], operations, resources: [resource].flat() }];
   const spec = { matchConstraints: { resourceRules }, validations: [{ expression, message: 'not this one' }] };
   const metadata = { name: w.id };
   await w.api.create({ kind: 'ValidatingAdmissionPolicy', metadata, spec });

@@ -7,6 +7,7 @@ import { ApiError } from '../../pkg/kube/errors.ts';
 import { projectStorageClass } from '../../pkg/model/storage-class.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
 import {
+  ago,
   ATTACHED,
   ATTACHMENTS,
   classWith,
@@ -23,6 +24,8 @@ import {
   wantedHere,
 } from './attach-situations.ts';
 import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
+
+const NEVER = { ...STRANDED, policy: 'never', declared: true };
 
 test.each([
   ['no pod and no attachment', {}, 'settled'],
@@ -64,6 +67,21 @@ test.each([
   ['timeouts disabled', { ...STRANDED, policy: '1s', disabled: true }, 'NodeUnreachable'],
   ['a fenced node', { ...STRANDED, policy: 'never', fenced: true }, 'detach out-of-service'],
   ['a declaration', { ...STRANDED, policy: 'never', declared: true }, 'detach declared-safe'],
+  ['a declaration from this outage', { ...NEVER, readyFor: 60, declaredAgo: 59 }, 'detach declared-safe'],
+  ['a declaration from before it', { ...NEVER, readyFor: 60, declaredAgo: 61 }, 'NodeUnreachable'],
+  [
+    "one that only a kubelet's clock dates",
+    { ...NEVER, status: 'False', readyFor: 60, declaredAgo: 9 },
+    'NodeUnreachable',
+  ],
+  [
+    'one that was accepted in another outage',
+    { ...NEVER, readyFor: 60, record: { outage: ago(99) } },
+    'NodeUnreachable',
+  ],
+  ['no setting, and an unknown driver', { ...STRANDED, timeout: 'by-driver' }, 'NodeUnreachable'],
+  ["the same with a class's timeout", { ...STRANDED, timeout: 'by-driver', policy: '1m' }, 'detach timeout'],
+  ['the same on a deleted Node', { ...STRANDED, timeout: 'by-driver', goneFor: 1 }, 'detach timeout'],
   ['a declaration on a Ready node', { ...MOUNTED, declared: true }, 'WaitingForUnmount'],
   ['a Terminating pod on a dead node', { ...STRANDED, listed: true, pod: 'terminating' }, 'PodOnDeadNode'],
   ['one with no running container', { ...STRANDED, pod: 'terminating, never reported' }, 'detach timeout'],
@@ -124,10 +142,10 @@ test('a create with no answer keeps the disk from other nodes, even after its re
 
 describe('a running controller', () => {
   const volumeOnNode = { node: 'a', disk: DISK };
-  function start(situation) {
+  function start(situation, settings) {
     const clock = virtualClock({ start: NOW });
     const memory = new Memory(clock);
-    const view = { ...viewOf(situation), memory };
+    const view = { ...viewOf(situation), memory, ...settings };
     for (const { volumeOnNode, ...timers } of inheritedTimers(view, NOW)) memory.setTimers(volumeOnNode, timers);
     function next() {
       const decision = decideVolumeOnNode(view, volumeOnNode, clock.now());
@@ -138,12 +156,52 @@ describe('a running controller', () => {
   }
 
   test.each([
-    ['goes on with a stored timer that is still running', { strandedFor: 300 }, 60],
-    ['starts one again that ran out unseen', { strandedFor: TIMEOUT_S + 1 }, TIMEOUT_S],
-    ['starts one again that is older than the outage', { strandedFor: 300, readyFor: 200 }, TIMEOUT_S],
-    ['starts one again that lies in the future', { strandedFor: -9999 }, TIMEOUT_S],
-  ])('%s', (_, stored, seconds) => {
-    expect(start({ ...STRANDED, ...stored }).next().wait.until).toBe(NOW + seconds * 1000);
+    ['goes on from the time that was watched', { watchedMs: 120_000 }, TIMEOUT_S - 120],
+    ['watches the last minute itself', { watchedMs: 9e9 }, 60],
+    ['counts no time that nobody watched', {}, TIMEOUT_S],
+    ['counts none from an earlier outage', { watchedMs: 120_000, outage: ago(9999) }, TIMEOUT_S],
+  ])('%s', (_, record, seconds) => {
+    expect(start({ ...STRANDED, strandedFor: 300, readyFor: 900, record }).next().wait.until).toBe(
+      NOW + seconds * 1000,
+    );
+  });
+
+  test('stores what it has watched in five steps', () => {
+    const { clock, next } = start({ ...STRANDED, strandedFor: undefined }, { keepsRecords: true });
+    const stored = [];
+    for (let decision = next(); decision.wait; decision = next()) {
+      stored.push(decision.action.record.watchedMs);
+      clock.skip(decision.wait.until - clock.now());
+    }
+    expect(stored).toEqual([undefined, 60_000, 120_000, 180_000, 240_000, 300_000]);
+    expect(clock.now()).toBe(NOW + TIMEOUT_S * 1000);
+  });
+
+  test('stores none under the brake, so that its successor gives the nodes time to return', () => {
+    const { clock, next } = start({ ...STRANDED, brake: { engaged: {} } }, { keepsRecords: true });
+    next();
+    clock.skip(TIMEOUT_S * 1000);
+    expect(next().action.record.watchedMs).toBeUndefined();
+  });
+
+  test.each([
+    [100, 'detach'],
+    [200, 'NodeUnreachable'],
+  ])('believes for two minutes how a Node went: after %d s, %s', (goneFor, expected) =>
+    expect(summary(start({ ...ATTACHED, goneFor, lastSeen: 'unused' }).next())).toBe(expected),
+  );
+
+  test("watches a deleted Node's whole timeout before a second attachment", () => {
+    const { next } = start(wantedHere({ attachment: 'long stuck', goneFor: 9999 }));
+    expect(next().wait).toMatchObject({ reason: 'AttachedElsewhere', until: NOW + TIMEOUT_S * 1000 });
+  });
+
+  test("watches a node itself before it honours a failover's mark", () => {
+    const marked = { ...STRANDED, readyFor: 60, pod: 'marked and deleted', failoverAfter: '30s' };
+    const { clock, next } = start(marked);
+    expect(summary(next())).toBe('NodeUnreachable');
+    clock.skip(15_000);
+    expect(summary(next())).toBe('detach failover');
   });
 
   test.each([3600, -3600])('waits the whole timeout, no more and no less, if the wall clock steps by %d s', (step) => {

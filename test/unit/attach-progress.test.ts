@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 import { Memory } from '../../controllers/attach-detach/memory.ts';
-import { brakeOf } from '../../pkg/model/brake.ts';
+import { brakeOf, failoverRule, forceDetachRule } from '../../pkg/model/brake.ts';
 import { mayHaveBeenReady } from '../../pkg/model/node.ts';
 import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
@@ -62,7 +62,7 @@ test.each([
   ['stays once the disk is unmounted and being detached', { attachment: 'stuck' }, false],
 ])('safe-to-detach %s', (_, situation, revokes) => {
   const { action } = decide({ ...viewOf({ ...situation, declared: true }), keepsRecords: true });
-  expect(action?.revokes ?? false).toBe(revokes);
+  expect(action?.kind === 'revoke').toBe(revokes);
 });
 
 test('an attachment is not deleted while a listing of it may still land', () => {
@@ -106,6 +106,7 @@ describe("a failover's mark", () => {
       'if the class sets no delay': { failoverAfter: undefined },
       'if the policy is never': { policy: 'never' },
       'if timeouts are disabled': { disabled: true },
+      'if no attacher would call the driver': { neverUnpublished: true },
       'if failover is off': { failsOver: false },
     }).map(([when, change]) => [`does nothing ${when}`, { ...change, listed: true }, 'PodOnDeadNode']),
   ])('%s', (_, change, expected) => expect(summary(decide(viewOf({ ...DUE, ...change })))).toBe(expected));
@@ -121,8 +122,20 @@ describe('the brake', () => {
     [9, 9, 'off', false],
   ])('with %d of %d nodes down and a threshold of %s', (down, total, threshold, expected) => {
     const nodes = range(total).map((index) => nodeOf(`n${index}`, { ready: index >= down }));
-    expect(brakeOf(nodes, threshold).engaged !== undefined).toBe(expected);
+    expect(brakeOf(nodes, forceDetachRule(threshold)).engaged !== undefined).toBe(expected);
   });
+
+  test('leaves out nodes that are fenced', () => {
+    const nodes = range(6).map((index) => nodeOf(`n${index}`, { ready: index >= 4, fenced: index < 3 }));
+    expect(brakeOf(nodes, forceDetachRule(0.55))).toEqual({});
+  });
+
+  test.each([
+    [1, 2, false],
+    [2, 2, true],
+  ])('holds a failover with %d of %d nodes down: %s', (down, total, expected) =>
+    expect(failoverRule(0.55)({ down, total })).toBe(expected),
+  );
 
   test.each([
     ['holds a timeout', { ...STRANDED, brake: ENGAGED }, 'TooManyNodesDown'],
@@ -154,13 +167,16 @@ test.each([
   },
 );
 
-test('a live read is shared only for a moment, and never after it failed', async () => {
-  const clock = virtualClock({ start: NOW });
-  const reads = new SharedReads(clock);
+test('callers share a live read that has yet to begin, and never one that is under way or has failed', async () => {
+  const reads = new SharedReads();
   let sent = 0;
+  let late;
   const read = (name) => reads.read(name, async () => ++sent);
-  expect(await Promise.all([read('a'), read('a'), read('b')])).toEqual([1, 1, 2]);
-  clock.skip(201);
-  await expect(reads.read('a', () => Promise.reject(new Error('down')))).rejects.toThrow('down');
-  expect(await read('a')).toBe(3);
+  const first = reads.read('a', async () => {
+    late = [read('a'), read('a')];
+    throw new Error('down');
+  });
+  await expect(first).rejects.toThrow('down');
+  expect(await Promise.all(late)).toEqual([1, 1]);
+  expect(await Promise.all([read('a'), read('a'), read('b')])).toEqual([2, 2, 3]);
 });

@@ -50,19 +50,23 @@ export const ATTACHMENTS = {
   'held by a fencer': { metadata: { ...LONG_DELETING, finalizers: ['example.com/fence'] }, status: FAILING },
 };
 
-export function nodeOf(name, { ready = true, readyFor, fenced, listed, inUse, createdAgo }) {
+export function nodeOf(
+  name,
+  { ready = true, status = ready ? 'True' : 'Unknown', readyFor, fenced, listed, inUse, createdAgo },
+) {
   return projectNode({
     metadata: { name, creationTimestamp: ago(createdAgo), annotations: { [MANAGED]: 'true' } },
     spec: { taints: fenced ? [OUT_OF_SERVICE] : [] },
     status: {
-      conditions: [{ type: 'Ready', status: ready ? 'True' : 'Unknown', lastTransitionTime: ago(readyFor) }],
+      conditions: [{ type: 'Ready', status, lastTransitionTime: ago(readyFor) }],
       volumesAttached: listed ? [{ name: DISK }] : [],
       volumesInUse: inUse ? [DISK] : [],
     },
   });
 }
 
-function attachmentOf(nodeName, { attachment, strandedFor, goneFor, lastSeen, declared, recordedPolicy, foreign }) {
+function attachmentOf(nodeName, side) {
+  const { attachment, strandedFor, goneFor, lastSeen, declared, declaredAgo, recordedPolicy, foreign } = side;
   const { metadata, status } = ATTACHMENTS[attachment];
   const record = {
     ...{
@@ -73,6 +77,9 @@ function attachmentOf(nodeName, { attachment, strandedFor, goneFor, lastSeen, de
       forceDetachAfter: recordedPolicy,
     },
     ...{ strandedSince: ago(strandedFor), nodeDeletedAt: ago(goneFor), nodeLastSeen: lastSeen },
+    // Unless its age is given, a leader has accepted the declaration in the present outage.
+    ...{ declared: Boolean(declared) && declaredAgo === undefined, outage: ago(side.readyFor) },
+    ...side.record,
   };
   const annotations = {
     'volume-controllers/attachment': JSON.stringify(record),
@@ -80,7 +87,10 @@ function attachmentOf(nodeName, { attachment, strandedFor, goneFor, lastSeen, de
   };
   const name = foreign ? 'foreign' : attachmentRef(VOLUME, { metadata: { name: nodeName } }).metadata.name;
   const spec = { attacher: VOLUME.spec.csi.driver, nodeName, source: { persistentVolumeName: 'data' } };
-  return projectAttachment({ metadata: { name, annotations, ...metadata }, spec, status });
+  const fieldsV1 = { 'f:metadata': { 'f:annotations': { 'f:volume-controllers/safe-to-detach': {} } } };
+  const managedFields = [{ manager: 'kubectl-annotate', time: ago(declaredAgo), fieldsV1 }];
+  const finalizers = side.neverUnpublished ? [] : DELETING.finalizers;
+  return projectAttachment({ metadata: { name, annotations, managedFields, finalizers, ...metadata }, spec, status });
 }
 
 /** One disk and two nodes. `here` describes node a and the cluster, and `here.other` describes node b. */
@@ -102,7 +112,7 @@ export function viewOf(here) {
     drivers: new Store(),
     failsOver,
     brake,
-    forceDetachAfterMs: disabled ? 'disabled' : TIMEOUT_S * 1000,
+    forceDetachAfterMs: disabled ? 'disabled' : (here.timeout ?? TIMEOUT_S * 1000),
   };
 }
 

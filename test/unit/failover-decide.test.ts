@@ -9,6 +9,7 @@ import { refTo, storesOf, wire } from '../support/objects.ts';
 import { ago, markOf, nodeOf, NOW, VOLUME } from './attach-situations.ts';
 
 const DOWN_S = 60;
+const DOWN_AT = NOW - DOWN_S * 1000;
 const CLASSES = {
   quick: { 'failover-after': '30s' },
   slow: { 'failover-after': '5m' },
@@ -20,9 +21,15 @@ const classOf = (name) => {
   const annotations = Object.entries(CLASSES[name]).map(([key, value]) => [`volume-controllers/${key}`, value]);
   return wire.storageClass(name, { metadata: { annotations: Object.fromEntries(annotations) } });
 };
-/** One volume and claim for each class, under its name, and an NFS one. */
+/** One volume and claim for each class, under its name, and three of other kinds. */
 const VOLUMES = [
   ...Object.keys(CLASSES).map((name) => wire.volume(name, { claimRef: refTo(name), storageClassName: name })),
+  wire.volume('shared', { claimRef: refTo('shared'), storageClassName: 'quick', accessModes: ['ReadWriteMany'] }),
+  wire.volume('ceph', {
+    claimRef: refTo('ceph'),
+    storageClassName: 'quick',
+    source: { csi: { driver: 'rook-ceph.rbd.csi.ceph.com', volumeHandle: 'ceph' } },
+  }),
   wire.volume('nfs', {
     claimRef: refTo('nfs'),
     storageClassName: 'quick',
@@ -48,14 +55,18 @@ function podOf(name, { claims = ['quick'], inline = [], owner = 'StatefulSet', m
   });
 }
 
-function attachmentOf(volume, detachError) {
+function attachmentOf(volume, { detachError, finalizers = ['external-attacher/example'], detaching }) {
   const spec = {
     attacher: volume.spec.csi.driver,
     nodeName: 'a',
     source: { persistentVolumeName: volume.metadata.name },
   };
   return projectAttachment({
-    ...attachmentRef(volume, { metadata: { name: 'a' } }),
+    metadata: {
+      ...attachmentRef(volume, { metadata: { name: 'a' } }).metadata,
+      finalizers,
+      deletionTimestamp: detaching && ago(1),
+    },
     spec,
     status: { attached: true, detachError },
   });
@@ -69,6 +80,8 @@ function viewOf({
   detachError,
   attachRequired = true,
   settings,
+  attachments,
+  outage,
   ...pod
 }) {
   const claims = VOLUMES.map(({ metadata: { name } }) =>
@@ -79,18 +92,19 @@ function viewOf({
     ...storesOf({ volumes: VOLUMES, claims, classes: Object.keys(CLASSES).map(classOf) }),
     pods: new Store([podOf('db', pod), ...others.map((other, index) => podOf(`other-${index}`, other))]),
     nodes: new Store(gone ? [] : [nodeOf('a', { ready, readyFor: DOWN_S })]),
-    attachments: new Store(attached.map((volume) => attachmentOf(volume, detachError))),
+    attachments: new Store(attached.map((volume) => attachmentOf(volume, { detachError, ...attachments }))),
     drivers: new Store([projectCsiDriver({ metadata: { name: VOLUME.spec.csi.driver }, spec: { attachRequired } })]),
     forceDetachAfterMs: 360_000,
     failsOver: true,
-    downSince: () => NOW - DOWN_S * 1000,
+    outageOf: () => ({ since: DOWN_AT, silentFrom: DOWN_AT, transitions: [DOWN_AT], ...outage }),
     ...settings,
   };
 }
 
 const decide = (situation) => decideFailover(viewOf(situation), 'ns/db', NOW);
 const EVICTED = { marked: DOWN_S, deleted: true };
-const BRAKED = { settings: { brake: { engaged: { down: 3, total: 4 } } } };
+const FLIPPED = { marked: 99, deleted: true };
+const BRAKED = { settings: { failoverBrake: { engaged: { down: 3, total: 4 } } } };
 
 test.each([
   ['a Ready node', { ready: true }, undefined],
@@ -110,12 +124,20 @@ test.each([
   ['a slower pod on the same volume', { others: [{ claims: ['quick', 'slow'] }] }, 'FailoverPending'],
   ['the brake', BRAKED, 'TooManyNodesDown'],
   ['a marked pod', { marked: DOWN_S }, 'evict-pod'],
-  ['a marked pod under the brake', { marked: DOWN_S, ...BRAKED }, 'evict-pod'],
+  ['a marked pod under the brake', { marked: DOWN_S, ...BRAKED }, 'cancel-failover'],
+  ['a mark that this leader has not waited for', { marked: DOWN_S, outage: { silentFrom: NOW } }, 'cancel-failover'],
+  ['a kubelet that renews its Lease', { outage: { silentFrom: NOW + 1 } }, 'FailoverPending'],
+  ['a pod that has just landed on the dead node', { settings: { arrivedAt: () => NOW - 29_000 } }, 'FailoverPending'],
+  ["a StatefulSet's shared volume", { claims: ['shared'] }, 'start-failover'],
+  ['a flip under the brake', { ...FLIPPED, ...BRAKED, outage: { transitions: [NOW - 99_000] } }, 'renew-mark'],
+  ['a flip that no leader saw', { ...FLIPPED, ...BRAKED }, 'TooManyNodesDown'],
+  ['one after the detach began', { ...FLIPPED, ...BRAKED, attachments: { detaching: true } }, 'FailoverDetaching'],
   ['a marked pod whose node has returned', { marked: DOWN_S, ready: true }, 'cancel-failover'],
   ['a mark from an earlier outage', { marked: 999, claims: ['slow'] }, 'cancel-failover'],
   ['a deleted pod whose volume is attached', EVICTED, 'FailoverDetaching'],
   ['one volume of two detached', { ...EVICTED, claims: ['quick', 'slow'], detached: ['quick'] }, 'FailoverDetaching'],
-  ['every volume detached', { ...EVICTED, detached: ['quick'] }, 'remove-pod'],
+  ['every volume detached', { ...EVICTED, detached: ['quick'] }, 'fail-pod'],
+  ['the same with its phase set', { ...EVICTED, detached: ['quick'], phase: 'Failed' }, 'remove-pod'],
   ['every volume detached, and the node back', { ...EVICTED, detached: ['quick'], ready: true }, undefined],
 ])('%s', (_, situation, expected) => {
   const { action, wait } = decide(situation);
@@ -131,6 +153,9 @@ test.each([
   [{ claims: ['typo'] }, 'class of volume typo'],
   [{ settings: { forceDetachAfterMs: 'disabled' } }, 'forced detaches are ruled out'],
   [{ claims: ['quick', 'nfs'] }, 'volume nfs is not an attached CSI volume'],
+  [{ claims: ['ceph'] }, 'does not cut the node off from volume ceph'],
+  [{ attachments: { finalizers: [] } }, 'does not cut the node off from volume quick'],
+  [{ claims: ['shared'], owner: 'ReplicaSet' }, 'volume shared is ReadWriteMany'],
   [{ attachRequired: false }, 'volume quick is not an attached CSI volume'],
   [{ detached: ['quick'] }, 'volume quick is not attached'],
   [{ claims: ['quick', 'absent'] }, 'claim ns/absent is not bound'],

@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 import { inheritedPolicies } from '../../controllers/attach-detach/inherited.ts';
-import { decideNodeStatus, nodePatch } from '../../controllers/attach-detach/decide-node-status.ts';
+import { decideNodeStatus, volumesAttachedAfter } from '../../controllers/attach-detach/decide-node-status.ts';
+import { recordsAfter } from '../../controllers/attach-detach/in-tree/apply.ts';
 import { Store } from '../../pkg/cache/store.ts';
 import { Nodes } from '../../pkg/model/kinds.ts';
 import { MANAGED, OUT_OF_SERVICE } from '../support/builders.ts';
@@ -29,21 +30,22 @@ function nodeOf(name, { ready = true, listed, inUse, record, fenced, unmanaged }
 }
 
 /** One iSCSI disk, on node a and node b. */
-function viewOf(a, b = {}, { accessModes = ['ReadWriteOnce'], pods = [] } = {}) {
+function viewOf(a, b = {}, { accessModes = ['ReadWriteOnce'], pods = [], noted = 'a', safe, timeout = 360_000 } = {}) {
+  const metadata = { annotations: { 'volume-controllers/nodes': noted, 'volume-controllers/safe-to-detach': safe } };
   const sides = Object.entries({ a, b });
   const users = sides.flatMap(([nodeName, { pod: phase }]) =>
     phase ? wire.pod(`on-${nodeName}`, 'data', { nodeName, status: { phase } }) : [],
   );
   return {
     ...storesOf({
-      volumes: [wire.volume('data', { source: iscsi('data'), claimRef: refTo('data'), accessModes })],
+      volumes: [wire.volume('data', { metadata, source: iscsi('data'), claimRef: refTo('data'), accessModes })],
       claims: [wire.claim('data', { volumeName: 'data', status: { phase: 'Bound' } })],
       pods: [...users, ...pods],
     }),
     nodes: storeOf(Nodes, ...sides.map(([name, side]) => !side.gone && nodeOf(name, side))),
     attachments: new Store(),
     drivers: new Store(),
-    forceDetachAfterMs: 360_000,
+    forceDetachAfterMs: timeout,
     keepsRecords: true,
   };
 }
@@ -76,8 +78,46 @@ test.each([
   expect(summary(decideVolumeOnNode(viewOf(a, b), { node: 'a', disk: DISK }, NOW))).toBe(expected),
 );
 
+test.each([
+  ['names a node before the disk is listed there', WANTED, { noted: '' }, { nodes: ['a'], entry: undefined }],
+  ['gets a node that kube-controller-manager listed', MOUNTED, { noted: '' }, { nodes: ['a'], entry: 'record' }],
+  ['loses a node that has unmounted', {}, { noted: 'a,b' }, { nodes: ['b'] }],
+  ['keeps a node that may still have it', DEAD, {}, {}],
+  ['keeps a deleted node', { gone: true }, {}, {}],
+  ['loses one that is declared off', { gone: true }, { safe: 'a' }, { nodes: [] }],
+  [
+    'loses a declaration when its Node is back',
+    MOUNTED,
+    { safe: 'a' },
+    { nodes: ['a'], revokes: true, entry: 'record' },
+  ],
+  ['is not kept for a shared disk', WANTED, { noted: '', accessModes: ['ReadOnlyMany'] }, { entry: 'add' }],
+])("a volume's note %s", (_, a, volume, expected) => {
+  const { action, entry } = decideVolumeOnNode(viewOf(a, {}, volume), { node: 'a', disk: DISK }, NOW);
+  expect({ nodes: action?.nodes, revokes: action?.revokes || undefined, entry: entry?.change }).toEqual(expected);
+});
+
+test.each([
+  ['holds the disk', {}, 'AttachedElsewhere'],
+  ['lets go once it is declared off', { safe: 'b' }, 'add'],
+])('a noted Node that no process saw go %s', (_, volume, expected) => {
+  const view = viewOf(WANTED, { gone: true }, { noted: 'a,b', ...volume });
+  expect(summary(decideVolumeOnNode(view, { node: 'a', disk: DISK }, NOW))).toBe(expected);
+});
+
+test('with no setting, a silent node keeps its disk until it is fenced', () => {
+  const view = viewOf({ ...DEAD, listed: true, record: { strandedSince: LONG_AGO } }, {}, { timeout: 'by-driver' });
+  const { wait, events } = decideVolumeOnNode(view, { node: 'a', disk: DISK }, NOW);
+  expect([wait.reason, wait.until]).toEqual(['NodeUnreachable', undefined]);
+  expect(events).toMatchObject([{ reason: 'WaitingForFence', message: expect.stringContaining('taint node a ') }]);
+});
+
 test("a kubelet's record does not keep a shared volume from other nodes", () => {
-  const view = viewOf(WANTED, { listed: true, record: { manyNodes: false } }, { accessModes: ['ReadOnlyMany'] });
+  const view = viewOf(
+    WANTED,
+    { listed: true, record: { manyNodes: false } },
+    { accessModes: ['ReadOnlyMany'], noted: '' },
+  );
   expect(summary(decideVolumeOnNode(view, { node: 'a', disk: DISK }, NOW))).toBe('add');
 });
 
@@ -92,9 +132,8 @@ test("a tenant's inline disks fill neither the Node's list nor its annotations, 
     return wire.pod(`p${index}`, 'none', { nodeName: 'a', volumes });
   });
   const { action } = decideNodeStatus(viewOf(WANTED, {}, { pods }), 'a', [...names.map(diskNamed), DISK], NOW);
-  const { status, metadata } = nodePatch(action);
-  const records = metadata.annotations['volume-controllers/attachments'];
-  expect(status.volumesAttached).toHaveLength(1001);
+  const records = recordsAfter(action);
+  expect(volumesAttachedAfter(action)).toHaveLength(1001);
   expect(records.length).toBeLessThanOrEqual(128 * 1024 + 1);
   expect(JSON.parse(records)[0].volume).toBe(DISK);
 });

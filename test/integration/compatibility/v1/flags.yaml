@@ -17,7 +17,7 @@ run:
   leader-elect-renew-deadline: 10s
   leader-elect-retry-period: 2s
   leader-elect-resource-namespace: null
-  force-detach-timeout: 6m
+  force-detach-timeout: null # 6m until 0.2.0; see CHANGELOG.md
   disable-force-detach-on-timeout: 'false'
   enable-dynamic-provisioning: 'true'
   pv-recycler-pod-template-filepath-nfs: null
@@ -56,7 +56,7 @@ explain:
   context: null
   kube-api-qps: '200'
   kube-api-burst: '300'
-  force-detach-timeout: 6m
+  force-detach-timeout: null # 6m until 0.2.0; see CHANGELOG.md
   disable-force-detach-on-timeout: 'false'
 doctor:
   output: text
@@ -64,7 +64,7 @@ doctor:
   context: null
   kube-api-qps: '200'
   kube-api-burst: '300'
-  force-detach-timeout: 6m
+  force-detach-timeout: null # 6m until 0.2.0; see CHANGELOG.md
   disable-force-detach-on-timeout: 'false'
 preflight:
   controllers: attach-detach,pv-binder,expand
