@@ -7,8 +7,7 @@ import { Metrics } from '../../pkg/observability/metrics.ts';
 import { serve, type Health } from '../../pkg/observability/server.ts';
 import type { Controller } from '../../pkg/runtime/controller.ts';
 import { delegatedAuth } from '../../pkg/runtime/delegated-auth.ts';
-import { Manager, type ManagerOptions } from '../../pkg/runtime/manager.ts';
-import { missingRights } from '../../pkg/runtime/missing-rights.ts';
+import { Manager } from '../../pkg/runtime/manager.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { childController } from '../../pkg/time/waiting.ts';
 import { connect, CONNECTION_FLAGS, VERSION } from '../connect.ts';
@@ -16,6 +15,7 @@ import { readFlags, UsageError, type Arguments } from '../../pkg/flags/flags.ts'
 import type { Command } from '../command.ts';
 import { stopSignal } from '../signals.ts';
 import { backoffFrom, ELECTION_FLAGS, electionFrom, keyPairFrom, PROCESS_FLAGS } from './flags.ts';
+import { missingRights } from './missing-rights.ts';
 import { CONTROLLER_FLAGS, loadControllers } from './selection.ts';
 import { CSI_FLAGS, SIDECAR_FLAGS, translateSidecarFlags } from './sidecar-flags.ts';
 import { checkUpstreamFlags, UPSTREAM_FLAGS } from './upstream-flags.ts';
@@ -43,7 +43,14 @@ async function runControllers(given: Arguments): Promise<number> {
     [{ version: VERSION }, 1],
   ]);
   const connection = await connect(flags, metrics);
-  const shared = {
+  const asSoleWriter = (controller: Controller): Controller => {
+    const { namespace } = election;
+    const preconditions = flags['leader-elect'] ? [new OtherInstallation(controller.leaseName, namespace)] : [];
+    const guarded = { ...controller, preconditions };
+    return flags.takeover ? forTakeover(guarded, namespace) : guarded;
+  };
+  const manager = new Manager({
+    controllers: flags['dry-run'] ? core : core.map(asSoleWriter),
     client: connection.client,
     clock,
     log,
@@ -53,23 +60,16 @@ async function runControllers(given: Arguments): Promise<number> {
     installed: [...(flags['installed-controllers'] ?? []), ...flags.controllers],
     leaderElect: flags['leader-elect'],
     dryRunGraceMs: flags['dry-run'] ? flags['dry-run-grace-period'] : undefined,
-  };
+  });
   const driver = path === undefined ? undefined : new Driver({ path, needs: loaded.driverNeeds, clock, log, metrics });
 
-  // Controllers that need the driver's name get their own manager, so that the others do not wait for it.
-  const managers: Manager[] = [];
-  const manage = async (controllers: Controller[], changes?: Partial<ManagerOptions>): Promise<void> => {
-    if (controllers.length === 0 || stopping.aborted) return;
-    const manager = new Manager({ ...shared, controllers, ...changes });
-    managers.push(manager);
-    await manager.run(stopping);
-  };
   let refusal: Error | undefined;
   const refuse = (why: Error | undefined): void => {
     refusal ??= why;
     if (why) stop.abort();
   };
-  async function runWith(driver: Driver): Promise<void> {
+  /** These need the driver's name, and the others do not wait for that. */
+  async function addControllersOf(driver: Driver): Promise<void> {
     // So that a refusal need not wait for the driver. The volume manager checks for itself before it acts.
     node?.check(connection.client, clock.now()).then(refuse, () => undefined);
     const identity = node && !flags['dry-run'] ? await node.claimIdentity() : undefined;
@@ -77,19 +77,15 @@ async function runControllers(given: Arguments): Promise<number> {
     const sidecars = loaded.sidecars.map((create) => create(driver));
     const takesLeases = flags['leader-elect'] && !flags['dry-run'];
     const leaseNamespace = takesLeases ? electionFrom(flags, 'default').namespace : undefined;
-    void missingRights(shared, health, sidecars, leaseNamespace).then(refuse);
-    const onNode = node && { ...election, namespace: node.leaseNamespace, identity: identity ?? election.identity };
-    await Promise.all([
-      manage(sidecars, { election: electionFrom(flags, 'default') }),
-      node && manage([node.create(driver, refuse)], { election: onNode }),
-    ]);
+    void missingRights({ client: connection.client, clock }, health, sidecars, leaseNamespace).then(refuse);
+    manager.add(sidecars, electionFrom(flags, 'default'));
+    if (!node) return;
+    const onNode = { ...election, namespace: node.leaseNamespace, identity: identity ?? election.identity };
+    manager.add([node.create(driver, refuse)], onNode);
   }
   const health: Health = {
-    liveness: () => managers.flatMap((manager) => manager.liveness()),
-    readiness() {
-      const waiting = driver?.problem ?? (managers.length ? undefined : 'starting');
-      return [...(waiting ? [waiting] : []), ...managers.flatMap((manager) => manager.readiness())];
-    },
+    liveness: () => manager.liveness(),
+    readiness: () => [...(driver?.problem ? [driver.problem] : []), ...manager.readiness()],
   };
 
   const address = flags['metrics-bind-address'];
@@ -103,13 +99,7 @@ async function runControllers(given: Arguments): Promise<number> {
   log.info('starting', { version: VERSION, controllers: flags.controllers.join(), server: connection.server.origin });
   for (const { flag, why } of ignored) log.info('this flag has no effect', { flag, why });
   const finished = childController();
-  const asSoleWriter = (controller: Controller): Controller => {
-    const { namespace } = election;
-    const preconditions = flags['leader-elect'] ? [new OtherInstallation(controller.leaseName, namespace)] : [];
-    const guarded = { ...controller, preconditions };
-    return flags.takeover ? forTakeover(guarded, namespace) : guarded;
-  };
-  const work = Promise.all([manage(flags['dry-run'] ? core : core.map(asSoleWriter)), driver && runWith(driver)]);
+  const work = Promise.all([manager.run(stopping), driver && addControllersOf(driver)]);
   await Promise.all([work.finally(() => finished.abort()), driver?.run(finished.signal)]);
   connection.close();
   if (refusal) throw refusal;

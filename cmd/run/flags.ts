@@ -6,7 +6,7 @@ import { podNamespace } from '../../pkg/kube/kubeconfig.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../pkg/observability/log.ts';
 import type { KeyPairFiles } from '../../pkg/observability/secure-serving.ts';
-import type { ElectionSettings } from '../../pkg/runtime/leader-election.ts';
+import type { ElectionSettings } from '../../pkg/runtime/lease-lock.ts';
 import type { BackoffPolicy } from '../../pkg/time/backoff.ts';
 import {
   boolean,

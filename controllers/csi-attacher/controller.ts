@@ -1,11 +1,9 @@
 import type { Driver } from '../../pkg/csi/driver.ts';
 import { CsiVolumes, sanitizeName } from '../../pkg/model/csi-volume.ts';
-import { messageOf } from '../../pkg/model/error-text.ts';
 import { attachmentsByNode, attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { CsiNodes } from '../../pkg/model/kinds.ts';
 import type { Context, Controller } from '../../pkg/runtime/controller.ts';
 import type { BackoffPolicy } from '../../pkg/time/backoff.ts';
-import { sleep } from '../../pkg/time/waiting.ts';
 import { applyAction, type Attacher } from './apply.ts';
 import { findDrift } from './audit.ts';
 import { decideAttachment, decideVolume, type AttacherAction, type ReleaseVolume } from './decide.ts';
@@ -103,13 +101,7 @@ function start(context: Context, driver: Driver, options: AttacherOptions): void
       loop.retryNow(name);
     }
   }
-  void (async () => {
-    for (; !signal.aborted && !context.dryRun; await sleep(clock, options.listEveryMs, signal)) {
-      await audit().catch((error: unknown) => {
-        if (!signal.aborted) log.warn('cannot list volumes', { error: messageOf(error) });
-      });
-    }
-  })();
+  if (!context.dryRun) context.every(options.listEveryMs, 'list volumes', audit);
 }
 
 /** Does the job of the external-attacher sidecar, under its Lease. The driver must have been ready once. */

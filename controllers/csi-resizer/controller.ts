@@ -120,6 +120,8 @@ export function csiResizer(driver: Driver, options: ResizerOptions): Controller 
   return {
     name: 'expand',
     leaseName: `external-resizer-${sanitizeName(driver.name)}`.toLowerCase(),
+    // EBS's volume modifier works only while this Lease's holder is the name of its own pod.
+    holdsLeaseAsHost: driver.name === 'ebs.csi.aws.com',
     eventSource: `external-resizer ${driver.name}`,
     watches: [Claims, CsiVolumes, ...(options.handleInUse ? [Pods] : []), ...(modifies ? [ClassesIfAllowed] : [])],
     start: (context) => start(context, driver, options, modifies),

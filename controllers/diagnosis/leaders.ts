@@ -1,6 +1,7 @@
 import { formatAge } from '../../pkg/model/duration.ts';
 import { CLUSTER, withBlame, type Finding } from '../../pkg/findings/finding.ts';
-import { resumeCommand, type LeaderLease, type LeaderSettings } from '../../pkg/model/leader-lease.ts';
+import { resumeCommand, type LeaderLease, type LeaderSettings, type StandDown } from '../../pkg/model/leader-lease.ts';
+import { isLive } from '../../pkg/model/lease.ts';
 import { timeOf } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import { ADMIN, controllerActor } from '../../pkg/findings/remedies.ts';
@@ -11,6 +12,8 @@ import type { Snapshot } from './snapshot.ts';
 const CONTROLLERS = API_ROWS.map(({ name }) => name);
 /** Allows for a clock that differs from the leader's, and for a standby to take over. */
 const GRACE_MS = 5000;
+/** A new leader of a large cluster may take this long to catch up. */
+const SLOW_START_MS = 60_000;
 
 const leasesByName: Index<LeaderLease> = ({ name }) => name;
 
@@ -19,7 +22,7 @@ const leasesOf = (view: Snapshot, controller: string): LeaderLease[] =>
   view.leases.by(leasesByName, ownLease(controller)).toSorted((a, b) => b.renewedAt - a.renewedAt);
 
 const liveLeases = (view: Snapshot, controller: string): LeaderLease[] =>
-  leasesOf(view, controller).filter(({ holder, expiresAt }) => holder && view.now < expiresAt + GRACE_MS);
+  leasesOf(view, controller).filter((lease) => isLive(lease, view.now, GRACE_MS));
 
 /** Reads our controllers' Leases, in whichever namespace, and takes on the settings that their leaders publish. */
 export async function readLeaders(view: Snapshot): Promise<void> {
@@ -36,9 +39,7 @@ function settingsOf(view: Snapshot, controller: string): LeaderSettings {
   return only && !second ? only.settings : {};
 }
 
-function stoodDown(controller: string, lease: LeaderLease): Finding | undefined {
-  const { standDown } = lease;
-  if (!standDown) return undefined;
+function stoodDown(controller: string, lease: LeaderLease, standDown: StandDown): Finding {
   return {
     reason: 'TwoWriters',
     object: CLUSTER,
@@ -50,16 +51,36 @@ function stoodDown(controller: string, lease: LeaderLease): Finding | undefined 
   };
 }
 
+/** What the controller's supervisor says of itself, if that is why it writes nothing. */
+function reportedIdle(lease: LeaderLease, now: number): { how: string; since: number } | undefined {
+  if (!lease.report || now > lease.report.staleAt) return undefined;
+  const { state, why, since } = lease.report;
+  const isIdle = isLive(lease, now, GRACE_MS)
+    ? !['writing', 'blocked'].includes(state) && now - since > SLOW_START_MS
+    : state === 'blocked';
+  return isIdle ? { how: `is ${state}, and writes nothing${why ? `: ${why}` : ''}`, since } : undefined;
+}
+
+function notRunning(lease: LeaderLease, now: number): ReturnType<typeof reportedIdle> {
+  const { namespace, name, holder, renewedAt } = lease;
+  // A Lease that was never held was made for a report, which has gone stale.
+  if (isLive(lease, now, GRACE_MS) || renewedAt === 0) return undefined;
+  const last = `${holder ? `last renewed by ${holder}` : 'released'} ${formatAge(now - renewedAt)} ago`;
+  return { how: `is not running: Lease ${namespace}/${name} was ${last}`, since: renewedAt };
+}
+
 function controllerDown(view: Snapshot, controller: string): Finding | undefined {
-  const [lease] = leasesOf(view, controller);
-  if (!lease) return undefined;
-  if (lease.standDown || liveLeases(view, controller).length) return stoodDown(controller, lease);
-  const how = lease.holder ? `last renewed by ${lease.holder}` : 'released';
+  // Where two are live, neither is believed, and `secondInstallations` reports them.
+  const [lease = leasesOf(view, controller)[0], second] = liveLeases(view, controller);
+  if (!lease || second) return undefined;
+  if (lease.standDown) return stoodDown(controller, lease, lease.standDown);
+  const down = reportedIdle(lease, view.now) ?? notRunning(lease, view.now);
+  if (!down) return undefined;
   return {
     reason: 'ControllerDown',
     object: CLUSTER,
-    message: `volume-controllers' ${controller} is not running: Lease ${lease.namespace}/${lease.name} was ${how} ${formatAge(view.now - lease.renewedAt)} ago`,
-    since: lease.renewedAt,
+    message: `volume-controllers' ${controller} ${down.how}`,
+    since: down.since,
     actor: ADMIN,
     advice:
       'See why no replica leads. If volume-controllers was removed, check that kube-controller-manager runs this controller again',
@@ -79,13 +100,11 @@ export function blameStoppedControllers(view: Snapshot, findings: readonly Findi
   });
 }
 
-/** Leaders that have stood down, or stopped without releasing their Lease, and have no work waiting yet. */
+/** Controllers that write nothing and have no work waiting yet. One that released its Lease may just be uninstalled. */
 export function lapsedLeaders(view: Snapshot, findings: readonly Finding[]): Finding[] {
-  return CONTROLLERS.filter((name) =>
-    leasesOf(view, name)
-      .slice(0, 1)
-      .some(({ holder, standDown }) => holder || standDown),
-  )
+  const isAmiss = (lease: LeaderLease | undefined) =>
+    lease && (lease.holder || lease.standDown || reportedIdle(lease, view.now));
+  return CONTROLLERS.filter((name) => isAmiss(leasesOf(view, name)[0]))
     .filter((name) => !findings.some(({ actor }) => actor === controllerActor(name)))
     .flatMap((name) => controllerDown(view, name) ?? [])
     .map((finding) => (finding.reason === 'ControllerDown' ? { ...finding, severity: 'warning' } : finding));

@@ -3,14 +3,15 @@ import { ApiError, isExpired, isForbidden, isNotFound, isThrottled, isTransient 
 import { WatchStreamError, type WatchEvent } from '../kube/watch-stream.ts';
 import { messageOf } from '../model/error-text.ts';
 import type { Kind } from '../model/kinds.ts';
-import { keyOf, metaOf, type Meta } from '../model/meta.ts';
+import type { Meta } from '../model/meta.ts';
 import type { WireObject } from '../model/wire.ts';
 import type { Logger } from '../observability/log.ts';
-import type { Counter, Metrics } from '../observability/metrics.ts';
+import type { Metrics } from '../observability/metrics.ts';
 import { backoffDelay } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
 import { childController, finishesWithin, Monitor, sleep } from '../time/waiting.ts';
 import { Contradiction } from './contradictions.ts';
+import { Feed } from './feed.ts';
 import type { History } from './history.ts';
 import { MutationCache, type Baseline } from './mutation-cache.ts';
 import { Recent } from './recent.ts';
@@ -29,6 +30,18 @@ export interface InformerServices {
   readonly metrics: Metrics;
 }
 
+type State =
+  /** One request brings the list, and goes on as its watch. */
+  | { readonly name: 'streaming' }
+  | { readonly name: 'paging'; readonly streamFailure?: unknown }
+  /** Opening a watch from the cache's version. `resumes` is the last watch, unless that ran to its timeout. */
+  | { readonly name: 'connecting'; readonly resumes?: OpenWatch; readonly isBrief?: boolean }
+  | { readonly name: 'watching'; readonly watch: OpenWatch; readonly since: number }
+  /** The kind is forbidden or not served, as it is allowed to be. The cache is empty until the next try. */
+  | { readonly name: 'doing-without' }
+  | { readonly name: 'pausing'; readonly forMs: number; readonly next: State };
+
+const MAX_RETRY_AFTER_MS = 60_000;
 const RECONNECT = { initialMs: 100, maxMs: 5000 };
 /** A watch that lasted this long was a working one, however it ended. */
 const STABLE_AFTER_MS = 1000;
@@ -47,6 +60,12 @@ const RECHECK_STREAMING_MS = 600_000;
 const isContradiction = (error: unknown): boolean =>
   error instanceof Contradiction || (error instanceof ApiError && error.cause instanceof Contradiction);
 
+/** The least pause before the next request. */
+function pauseAskedBy(error: unknown): number {
+  if (isContradiction(error)) return RELIST_IN_DOUBT_MS;
+  return error instanceof ApiError ? Math.min(error.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) : 0;
+}
+
 /** Whether watching on from the same version can never work. */
 function needsList(error: unknown): boolean {
   if (!(error instanceof ApiError)) return true;
@@ -59,8 +78,8 @@ function needsList(error: unknown): boolean {
 }
 
 /**
- * Keeps the cache of one kind current: a list, then a watch, and again whenever either fails. The list is streamed if
- * the server can do that, and paged if not.
+ * Keeps the cache of one kind current: a list, then a watch, and again whenever either fails. It is always in one
+ * `State`, and `#step` does that state's work and returns the next.
  *
  * After an etcd restore a watch can resume without complaint and never mention what was rolled back. So a watch is
  * trusted to resume only if the last one ran to its timeout, or ended cleanly on the connection that serves the new one.
@@ -72,59 +91,50 @@ export class Informer<T extends Meta> {
   readonly recent = new Recent<T>(RECENT_CHANGES);
   readonly #services: InformerServices;
   readonly #history: History;
-  readonly #malformed: Counter;
+  readonly #feed: Feed<T>;
   readonly #progress = new Monitor();
-  /** Lists are numbered as they begin. One is due while `#listed` is below `#wanted`. */
-  #begun = 0;
-  #begunAt = 0;
-  #listed = 0;
-  #wanted = 1;
-  #wantsBookmark = false;
-  #objectsOnServer = 0;
-  #watching = false;
+  #state: State;
+  /** Ends the present request or pause. */
+  #request = childController();
+  /** The latest list. It `isOutdated` if someone needs one that begins later. */
+  #list = { beganAt: 0, isOutdated: true };
   #interrupted = false;
-  #forbidden = false;
+  #hiddenBy: 'RBAC' | 'a missing API' | undefined;
   #pagedUntil = -Infinity;
-  /** The connection of the last watch, unless that ran to its timeout. */
-  #lastWatch: { connection: unknown } | undefined;
-  #problem: string | undefined;
-  #failingSince: number | undefined;
-  #attempt: AbortController | undefined;
+  #trouble: { problem?: string; failingSince?: number; pauses: number };
 
   constructor(kind: WatchedKind<T>, services: InformerServices, history: History) {
-    this.#history = history;
     this.kind = kind;
+    this.#services = services;
+    this.#history = history;
     this.cache = new MutationCache(services.clock, {
       remembersDeleted: kind.remembersDeleted,
       onContradiction: (evidence, isRestore) => this.#contradicted(evidence, isRestore),
     });
-    this.cache.store.subscribe((before, after) => this.#listed > 0 && this.recent.add((after ?? before) as T));
-    this.#services = services;
-    this.#problem = `${kind.resource.plural} are not listed yet`;
-    this.#malformed = services.metrics.counter(
-      'volume_controllers_malformed_objects_total',
-      'Objects that could not be read.',
-      ['resource'],
-    );
+    this.cache.store.subscribe((before, now) => this.cache.lastSyncVersion && this.recent.add((now ?? before) as T));
+    this.#feed = new Feed(kind, this.cache, services);
+    this.#state = this.#listing();
+    this.#trouble = { problem: `${kind.resource.plural} are not listed yet`, pauses: 0 };
   }
 
   /** Why the cache cannot be kept current, if it cannot. */
   get problem(): string | undefined {
-    return this.#problem;
+    return this.#trouble.problem;
   }
 
-  /** Whether changes are arriving as they happen. */
+  /** Whether the cache is as current as it can be. */
   get watching(): boolean {
-    return this.#watching;
+    return this.#state.name === 'watching' || this.#state.name === 'doing-without';
   }
 
   get forbidden(): boolean {
-    return this.#forbidden;
+    return this.#hiddenBy === 'RBAC';
   }
 
   /** How long every attempt to list or watch has failed, if the last one did. */
   get failingForMs(): number | undefined {
-    return this.#failingSince === undefined ? undefined : this.#services.clock.monotonic() - this.#failingSince;
+    const { failingSince } = this.#trouble;
+    return failingSince === undefined ? undefined : this.#services.clock.monotonic() - failingSince;
   }
 
   /** True from a break in the watch until a list has shown that the server still has the same history. */
@@ -132,26 +142,26 @@ export class Informer<T extends Meta> {
     return this.#interrupted;
   }
 
+  get objectsOnServer(): number {
+    return this.#feed.objectsOnServer;
+  }
+
   verified(signal: AbortSignal): Promise<void> {
     return this.#progress.until(() => !this.#interrupted, signal);
   }
 
   synced(signal: AbortSignal): Promise<void> {
-    return this.#progress.until(() => this.#watching, signal);
+    return this.#progress.until(() => this.watching, signal);
   }
 
-  /** What a list would bring, with the objects that the cache has no use for. */
-  get objectsOnServer(): number {
-    return this.#objectsOnServer;
-  }
-
-  /** Whether the cache rests on a list that began after this monotonic time, and its watch is sound. */
+  /** Whether the cache is current, and rests on a list that began after this monotonic time. */
   hasListedSince(time: number): boolean {
-    return this.#isSound && this.#begunAt >= time;
+    return this.watching && this.#list.beganAt >= time;
   }
 
-  get #isSound(): boolean {
-    return this.#watching && !this.#interrupted && this.#listed >= this.#wanted;
+  /** Throws if the object is malformed. */
+  project(wire: WireObject): T | undefined {
+    return this.kind.project(wire as never);
   }
 
   /**
@@ -170,11 +180,12 @@ export class Informer<T extends Meta> {
       })
       .catch(() => undefined);
     if (current === undefined) return false;
-    const hasReached = (): boolean => this.#isSound && !isNewer(version ?? current, cache.lastSyncVersion);
+    const hasReached = (): boolean => this.watching && !isNewer(version ?? current, cache.lastSyncVersion);
     if (hasReached()) return true;
     // A new watch replays what a stalled one has held back, and a brief one soon gets a bookmark.
-    this.#wantsBookmark = true;
-    if (this.#watching) this.#attempt?.abort();
+    const state = this.#state;
+    if (state.name === 'watching') this.#restart({ name: 'connecting', resumes: state.watch, isBrief: true });
+    if (state.name === 'connecting') this.#restart({ ...state, isBrief: true });
     const waiting = childController(signal);
     await finishesWithin(clock, REACH_WITHIN_MS, this.#progress.until(hasReached, waiting.signal));
     waiting.abort();
@@ -183,35 +194,172 @@ export class Informer<T extends Meta> {
 
   /** Resolves once the cache holds every change that was made before this call. */
   listAgain(signal: AbortSignal): Promise<void> {
-    const list = (this.#wanted = this.#begun + 1);
+    const isListing = this.#state.name === 'streaming' || this.#state.name === 'paging';
     // Controllers of one process win their Leases moments apart. Starting a young list again lets them share it.
-    const isYoung =
-      this.#listed < this.#begun && this.#services.clock.monotonic() - this.#begunAt < RESTART_LIST_WITHIN_MS;
-    if (this.#watching || isYoung) this.#attempt?.abort();
-    return this.#progress.until(() => this.#listed >= list && this.#watching, signal);
+    const isYoung = this.#services.clock.monotonic() - this.#list.beganAt < RESTART_LIST_WITHIN_MS;
+    if (isListing && isYoung) this.#restart(this.#state);
+    this.#wantList();
+    return this.synced(signal);
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { clock } = this.#services;
-    for (let failures = 0; !signal.aborted;) {
-      const attempt = (this.#attempt = childController(signal));
-      const began = clock.monotonic();
-      let retryAfterMs = 0;
-      try {
-        await this.#follow(attempt.signal).catch((error: unknown) => this.#doWithout(error, attempt.signal));
-      } catch (error) {
-        if (!attempt.signal.aborted) this.#failed(error);
-        if (isContradiction(error)) retryAfterMs = RELIST_IN_DOUBT_MS;
-        else if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs ?? 0, RECONNECT.maxMs);
-      }
-      const wasStable = this.#watching && clock.monotonic() - began > STABLE_AFTER_MS;
-      const wasRestarted = attempt.signal.aborted;
-      attempt.abort();
-      this.#watching = false;
-      if (wasStable) failures = 0;
-      else if (!wasRestarted)
-        await sleep(clock, Math.max(retryAfterMs, backoffDelay(RECONNECT, ++failures, clock.random())), signal);
+    for (this.#request.abort(); !signal.aborted;) {
+      if (this.#request.signal.aborted) this.#request = childController(signal);
+      const request = this.#request.signal;
+      // A step whose request was aborted has no say: `#restart` has already chosen the next state.
+      await this.#step(this.#state, request).then(
+        (next) => request.aborted || this.#enter(next),
+        (error: unknown) => request.aborted || this.#restart(this.#afterFailure(this.#state, error)),
+      );
     }
+  }
+
+  async #step(state: State, signal: AbortSignal): Promise<State> {
+    const { clock } = this.#services;
+    switch (state.name) {
+      case 'streaming':
+        return this.#stream(signal);
+      case 'paging':
+        return this.#page(state.streamFailure, signal);
+      case 'connecting':
+        return this.#connect(state, signal);
+      case 'watching': {
+        const ranToTimeout = (await state.watch.ending) === 'timeout';
+        return this.#afterPause({ name: 'connecting', resumes: ranToTimeout ? undefined : state.watch });
+      }
+      case 'doing-without':
+        await sleep(clock, this.forbidden ? RECHECK_FORBIDDEN_MS : RECHECK_MISSING_API_MS, signal);
+        return this.#listing();
+      case 'pausing':
+        await sleep(clock, state.forMs, signal);
+        return state.next;
+    }
+  }
+
+  #enter(state: State): void {
+    const restsOnList = ['connecting', 'watching', 'doing-without'].includes(state.name);
+    if (restsOnList && this.#list.isOutdated) return this.#restart(this.#listing());
+    this.#state = state;
+    if (this.watching) this.#trouble = { pauses: this.#trouble.pauses };
+    this.#progress.changed();
+  }
+
+  #restart(state: State): void {
+    this.#request.abort();
+    this.#enter(state);
+  }
+
+  /** A list or pause that is under way ends first. */
+  #wantList(): void {
+    this.#list.isOutdated = true;
+    this.#enter(this.#state);
+  }
+
+  #listing(): State {
+    const { client, clock } = this.#services;
+    return { name: client.streamsLists && clock.monotonic() >= this.#pagedUntil ? 'streaming' : 'paging' };
+  }
+
+  async #runList<R>(list: (baseline: Baseline) => Promise<R>): Promise<R> {
+    this.#list = { beganAt: this.#services.clock.monotonic(), isOutdated: false };
+    const result = await this.cache.during(list);
+    this.#hiddenBy = undefined;
+    this.#listEnded();
+    return result;
+  }
+
+  #listEnded(): void {
+    if (!this.#list.isOutdated) this.#history.clear(this);
+    this.#interrupted = false;
+  }
+
+  async #stream(signal: AbortSignal): Promise<State> {
+    const event = (each: WatchEvent): void => this.#apply(each);
+    try {
+      const watch = await this.#runList((baseline) =>
+        streamList(this.#services, this.kind, { ...this.#feed.streamedList(baseline), event }, signal),
+      );
+      return { name: 'watching', watch, since: this.#list.beganAt };
+    } catch (error) {
+      // A server that answers 429 is overloaded, and pages would cost it more than the stream that it refused.
+      if (signal.aborted || isContradiction(error) || isThrottled(error)) throw error;
+      if (isTransient(error)) this.#interrupted = true;
+      return { name: 'paging', streamFailure: error };
+    }
+  }
+
+  async #page(streamFailure: unknown, signal: AbortSignal): Promise<State> {
+    const { client, clock, log } = this.#services;
+    await this.#runList((baseline) => this.#feed.pagedList(baseline, client.with({ signal })));
+    // Servers refuse a stream in many ways. If pages work just after one has failed, this server cannot stream.
+    if (streamFailure) {
+      this.#pagedUntil = clock.monotonic() + RECHECK_STREAMING_MS;
+      const fields = { resource: this.kind.resource.plural, why: messageOf(streamFailure) };
+      log.debug('no streaming list; using pages', fields);
+    }
+    return { name: 'connecting' };
+  }
+
+  #connect({ resumes, isBrief }: State & { name: 'connecting' }, signal: AbortSignal): Promise<State> {
+    const { client, clock } = this.#services;
+    const since = clock.monotonic();
+    return new Promise((resolve, reject) => {
+      // Judged as the watch opens, before an event from a restored server can reach the cache.
+      const open = (connection: unknown): void => {
+        this.#trouble.failingSince = undefined;
+        if (resumes && resumes.connection !== connection) this.#interrupted = true;
+        // Only now, so that a server which refuses watches is not asked for list after list.
+        if (this.#interrupted) this.#wantList();
+        queueMicrotask(() => resolve({ name: 'watching', watch: { connection, ending }, since }));
+      };
+      const on = { open, event: (event: WatchEvent) => this.#apply(event) };
+      const { kind, cache } = this;
+      const ending = client.with({ signal }).watch(kind.resource, kind, cache.lastSyncVersion, on, isBrief);
+      ending.then(() => reject(new Error('the watch ended before it opened')), reject);
+    });
+  }
+
+  #apply(event: WatchEvent): void {
+    this.#feed.event(event);
+    this.#progress.changed();
+  }
+
+  #afterFailure(state: State, error: unknown): State {
+    const { clock, log } = this.#services;
+    if (this.kind.mayBeForbidden && isForbidden(error)) return this.#doWithout('RBAC', error);
+    if (this.kind.optional && isNotFound(error)) return this.#doWithout('a missing API', error);
+    if (!isExpired(error)) {
+      this.#trouble.problem = messageOf(error);
+      this.#trouble.failingSince ??= clock.monotonic();
+      // A 429 comes from a server that is up, so no restore hides behind it.
+      if (!isThrottled(error)) this.#interrupted = true;
+    }
+    const fields = { resource: this.kind.resource.plural, error: messageOf(error) };
+    log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', fields);
+    const rewatch = state.name === 'watching' ? ({ name: 'connecting', resumes: state.watch } as const) : state;
+    const next = rewatch.name === 'connecting' && !needsList(error) ? rewatch : this.#listing();
+    return this.#afterPause(next, pauseAskedBy(error));
+  }
+
+  #afterPause(next: State, atLeastMs = 0): State {
+    const { clock } = this.#services;
+    const wasStable = this.#state.name === 'watching' && clock.monotonic() - this.#state.since > STABLE_AFTER_MS;
+    const pauses = (this.#trouble.pauses = wasStable ? 0 : this.#trouble.pauses + 1);
+    const forMs = Math.max(atLeastMs, wasStable ? 0 : backoffDelay(RECONNECT, pauses, clock.random()));
+    return forMs ? { name: 'pausing', forMs, next } : next;
+  }
+
+  #doWithout(cause: 'RBAC' | 'a missing API', error: unknown): State {
+    const { log } = this.#services;
+    const resource = this.kind.resource.plural;
+    if (cause !== this.#hiddenBy && cause === 'RBAC')
+      log.warn('no right to read this resource; doing without', { resource, error: messageOf(error) });
+    else if (cause !== this.#hiddenBy) log.info('the server does not have this API; doing without', { resource });
+    this.#hiddenBy = cause;
+    this.cache.clear();
+    this.#feed.objectsOnServer = 0;
+    this.#listEnded();
+    return { name: 'doing-without' };
   }
 
   /** No step is taken until a list that begins after this has either agreed with the cache or proved a restore. */
@@ -222,176 +370,6 @@ export class Informer<T extends Meta> {
       this.#services.log.warn('the API server contradicts the cache; taking no step for now', { resource, evidence });
     this.#history.doubt(this);
     this.#interrupted = true;
-    this.#wanted = this.#begun + 1;
-    if (this.#watching) this.#attempt?.abort();
-  }
-
-  #failed(error: unknown): void {
-    const { clock, log } = this.#services;
-    if (needsList(error)) this.#wanted = this.#begun + 1;
-    if (!isExpired(error)) {
-      this.#problem = messageOf(error);
-      this.#failingSince ??= clock.monotonic();
-      // A 429 comes from a server that is up, so no restore hides behind it.
-      if (!isThrottled(error)) this.#interrupted = true;
-    }
-    log[isExpired(error) ? 'debug' : 'warn']('cannot follow a resource; trying again', {
-      resource: this.kind.resource.plural,
-      error: messageOf(error),
-    });
-  }
-
-  /** Throws if the object is malformed. */
-  project(wire: WireObject): T | undefined {
-    return this.kind.project(wire as never);
-  }
-
-  async #follow(signal: AbortSignal): Promise<void> {
-    const client = this.#services.client.with({ signal });
-    let watch: OpenWatch | undefined;
-    while (!watch && this.#listed < this.#wanted) {
-      this.#begun++;
-      this.#begunAt = this.#services.clock.monotonic();
-      watch = await this.#list(client, signal);
-      this.#forbidden = false;
-      this.#listEnded();
-    }
-    if (watch) this.#opened(watch.connection);
-    const isBrief = this.#wantsBookmark;
-    this.#wantsBookmark = false;
-    const on = {
-      open: (connection: unknown) => this.#opened(connection),
-      event: (event: WatchEvent) => this.#apply(event),
-    };
-    const ending = await (watch?.ending ??
-      client.watch(this.kind.resource, this.kind, this.cache.lastSyncVersion, on, isBrief));
-    if (ending === 'timeout') this.#lastWatch = undefined;
-  }
-
-  #listEnded(): void {
-    this.#listed = this.#begun;
-    if (this.#listed >= this.#wanted) this.#history.clear(this);
-    this.#interrupted = false;
-    this.#lastWatch = undefined;
-    this.#progress.changed();
-  }
-
-  /** Stands for a while with an empty cache, if the error is one that this kind allows. Otherwise throws it. */
-  async #doWithout(error: unknown, signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.#services;
-    const resource = this.kind.resource.plural;
-    const forbidden = Boolean(this.kind.mayBeForbidden) && isForbidden(error);
-    if (!forbidden && !(this.kind.optional && isNotFound(error))) throw error;
-    if (forbidden && !this.#forbidden)
-      log.warn('no right to read this resource; doing without', { resource, error: messageOf(error) });
-    if (!forbidden && this.#listed === 0) log.info('the server does not have this API; doing without', { resource });
-    this.#forbidden = forbidden;
-    this.cache.clear();
-    this.#objectsOnServer = 0;
-    this.#history.clear(this);
-    this.#listEnded();
-    this.#opened(undefined);
-    await sleep(clock, forbidden ? RECHECK_FORBIDDEN_MS : RECHECK_MISSING_API_MS, signal);
-    this.#wanted = this.#begun + 1;
-  }
-
-  #opened(connection: unknown): void {
-    this.#failingSince = undefined;
-    if (this.#lastWatch && this.#lastWatch.connection !== connection) this.#interrupted = true;
-    // The list waits until a watch opens, so that a server which refuses watches is not asked for list after list.
-    if (this.#interrupted) this.#wanted = this.#begun + 1;
-    if (this.#listed < this.#wanted) return this.#attempt?.abort();
-    this.#lastWatch = { connection };
-    this.#watching = true;
-    this.#problem = undefined;
-    this.#progress.changed();
-  }
-
-  /** Resolves with the watch that a streaming list has turned into. */
-  async #list(client: Client, signal: AbortSignal): Promise<OpenWatch | undefined> {
-    const { clock, log } = this.#services;
-    let failure: unknown;
-    if (client.streamsLists && clock.monotonic() >= this.#pagedUntil) {
-      try {
-        return await this.cache.during((baseline) => this.#listStreaming(baseline, signal));
-      } catch (error) {
-        if (signal.aborted || isContradiction(error)) throw error;
-        if (isTransient(error) && !isThrottled(error)) this.#interrupted = true;
-        failure = error;
-      }
-    }
-    await this.cache.during((baseline) => this.#listPaged(client, baseline));
-    // Servers refuse in many ways: the feature is off, etcd is too old, a gateway buffers. That pages work is the test.
-    if (failure && !isThrottled(failure)) {
-      this.#pagedUntil = clock.monotonic() + RECHECK_STREAMING_MS;
-      log.debug('no streaming list; using pages', { resource: this.kind.resource.plural, why: messageOf(failure) });
-    }
-    return undefined;
-  }
-
-  /** The list's version comes last, and nothing can be ordered against it before then, so the items are held back. */
-  #listStreaming(baseline: Baseline, signal: AbortSignal): Promise<OpenWatch> {
-    const { cache } = this;
-    const held: { meta: Meta; item: T | undefined }[] = [];
-    this.#objectsOnServer = 0;
-    const hold = (wire: WireObject): void => {
-      this.#objectsOnServer++;
-      const meta = metaOf(wire);
-      let item = this.#projectOrReport(wire);
-      if (item) cache.checkItem(baseline, item);
-      // Otherwise a second list would hold a copy of the whole cache.
-      if (item && cache.has(wire)) item = cache.store.get(keyOf(meta));
-      if (item || cache.knows(keyOf(meta))) held.push({ meta: item ?? meta, item });
-    };
-    const end = (version: string): void => {
-      cache.checkListVersion(baseline, version);
-      const list = cache.beginList(version);
-      for (const { meta, item } of held.splice(0)) list.item(meta, item);
-      list.end();
-    };
-    return streamList(this.#services, this.kind, { item: hold, end, event: (event) => this.#apply(event) }, signal);
-  }
-
-  async #listPaged(client: Client, baseline: Baseline): Promise<void> {
-    const { cache } = this;
-    const begin = (version: string) => {
-      cache.checkListVersion(baseline, version);
-      return cache.beginList(version);
-    };
-    let list: ReturnType<typeof begin> | undefined;
-    this.#objectsOnServer = 0;
-    const version = await client.each(this.kind.resource, this.kind, (wire, { resourceVersion }) => {
-      this.#objectsOnServer++;
-      list ??= begin(resourceVersion);
-      const item = this.#projectOrReport(wire);
-      if (item) cache.checkItem(baseline, item);
-      list.item(metaOf(wire), item);
-    });
-    (list ?? begin(version)).end();
-  }
-
-  #apply({ type, object }: WatchEvent): void {
-    const isNews = type === 'DELETED' || (type !== 'BOOKMARK' && !this.cache.has(object));
-    const item = isNews ? this.#projectOrReport(object) : undefined;
-    if (type === 'DELETED') this.cache.observeDeletion(metaOf(object), item);
-    else if (item) this.cache.observe(item);
-    if (type === 'ADDED' || type === 'DELETED') this.#objectsOnServer += type === 'ADDED' ? 1 : -1;
-    const version = object.metadata?.resourceVersion;
-    if (version && type === 'BOOKMARK') this.cache.bookmark(version);
-    else if (version) this.cache.advance(version);
-    this.#progress.changed();
-  }
-
-  /** A malformed object leaves its last good version in the store. */
-  #projectOrReport(wire: WireObject): T | undefined {
-    try {
-      return this.project(wire);
-    } catch (error) {
-      const resource = this.kind.resource.plural;
-      const key = keyOf({ namespace: wire.metadata?.namespace, name: wire.metadata?.name ?? '' });
-      this.#malformed.inc({ resource });
-      this.#services.log.warn('skipping a malformed object', { resource, key, error: messageOf(error) });
-      return undefined;
-    }
+    this.#wantList();
   }
 }

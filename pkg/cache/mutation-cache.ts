@@ -24,8 +24,8 @@ export interface MutationCacheOptions {
 
 /**
  * Merges the three sources of knowledge about one kind into a store: lists, the watch, and the replies to this
- * process's own requests, which can run ahead of the watch or arrive after it. No object ever goes back in time,
- * and none comes back from the dead.
+ * process's own requests, which can run ahead of the watch or arrive after it. No object is replaced by an older
+ * version, and no deleted one reappears.
  *
  * That holds within one history of etcd. A restore starts another, in which versions mean something else, so every
  * list and reply is first checked against its `Baseline`.
@@ -74,7 +74,7 @@ export class MutationCache<T extends Meta> {
     this.#noteVersion(resourceVersion);
   }
 
-  /** A bookmark tells of no change, so another replica's watch need not reach it. */
+  /** Leaves `newestChange` alone: a bookmark is no change, so the next leader need not wait for its version. */
   bookmark(resourceVersion: string): void {
     this.#lastSyncVersion = resourceVersion;
     if (isNewer(resourceVersion, this.#highest)) this.#highest = resourceVersion;

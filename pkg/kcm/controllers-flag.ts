@@ -26,6 +26,6 @@ export function upstreamFlag(names: readonly string[], items: readonly string[] 
   return `--controllers=${[...kept, ...replaced.map((name) => `-${UPSTREAM_NAMES[name][0]}`).sort()].join()}`;
 }
 
-/** To follow a flag that was made without sight of the present one. */
+/** A caution to print with a flag, if the present one could not be read. */
 export const keepingOthers = (items: readonly string[] | undefined): string =>
   items ? '' : ', keeping any other items that the flag has';

@@ -8,6 +8,7 @@ import {
   VOLUME_FIELDS,
   type OwnField,
 } from '../model/authorship.ts';
+import { isLive, leaseTimes } from '../model/lease.ts';
 import { keyOf, metaOf, timeOf } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
 import { hasEnded } from '../model/pod.ts';
@@ -29,8 +30,8 @@ const SKEW_MS = 30_000;
 
 /**
  * The fields whose managedFields entry only the one controller writes, so that the entry's time is that controller's.
- * A Node's status and a volume's spec will not do: the node lifecycle and protection controllers date them anew.
- * Nor will a claim: its tenant can write managedFields.
+ * The entries for a Node's status and a volume's spec get a new time from the node lifecycle and protection controllers
+ * too, and a tenant can forge the managedFields of a claim.
  */
 const WITNESSES = new Map<api.Resource, { controller: Exclusive; field: OwnField; what: string }>([
   [api.PERSISTENT_VOLUMES, { controller: 'pv-binder', field: VOLUME_FIELDS.phase, what: 'the status of volume' }],
@@ -58,10 +59,7 @@ export class Writes {
   }
 }
 
-function isHeld({ spec }: WireLease, now: number): boolean {
-  const endsAt = (timeOf(spec?.renewTime) ?? 0) + (spec?.leaseDurationSeconds ?? 0) * 1000;
-  return Boolean(spec?.holderIdentity) && now < endsAt + SKEW_MS;
-}
+const isHeld = (lease: WireLease, now: number): boolean => isLive(leaseTimes(lease), now, SKEW_MS);
 
 function instancesIn(pod: WirePod): Evidence['instances'] {
   if (hasEnded(pod.status)) return [];

@@ -22,7 +22,7 @@ export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[
     const subject = `kube-controller-manager's ${names.join(', ')}`;
     const [are, them] = names.length > 1 ? ['are', 'them'] : ['is', 'it'];
     const items = evidence.instances[0]?.items;
-    // The flag replaces the present one, so it also names what we run. It names nothing else that is on: nobody would run that.
+    // People paste this over their present flag, so it must keep off what is off, and switch off nothing that we do not run.
     const flag = upstreamFlag(reason === 'TwoWriters' ? weLead : [...weLead, ...alreadyOff, ...names], items);
     const everywhere = `on every kube-controller-manager${keepingOthers(items)}`;
     const [message, advice] = {

@@ -1,18 +1,19 @@
 import type { Client } from '../kube/client.ts';
+import { liveForMs, sight, type Sighting } from '../model/lease.ts';
 import { keyOf, metaOf } from '../model/meta.ts';
-import type { Precondition } from '../runtime/gate.ts';
+import type { Precondition } from '../runtime/precondition.ts';
 import type { Clock } from '../time/clock.ts';
 import { heldLeases } from './evidence.ts';
 
 /** The longest that a Lease which nobody renews is believed, whatever duration it states. */
-const MAX_DURATION_S = 60;
+const MAX_DURATION_MS = 60_000;
 
 /** Finds a Lease of the same name that is live in another namespace. Without the right to list those, it finds none. */
 export class OtherInstallation implements Precondition {
   readonly #lease: string;
   readonly #ownNamespace: string;
-  /** By UID, each Lease's version, and when that was first seen. */
-  #seen = new Map<string, { version: string; at: number }>();
+  /** By UID. */
+  #seen = new Map<string, Sighting>();
 
   constructor(lease: string, ownNamespace: string) {
     this.#lease = lease;
@@ -27,10 +28,9 @@ export class OtherInstallation implements Precondition {
     for (const lease of leases) {
       const meta = metaOf(lease);
       if (meta.namespace === this.#ownNamespace) continue;
-      const known = before.get(meta.uid);
-      const seen = known?.version === meta.resourceVersion ? known : { version: meta.resourceVersion, at: now };
+      const seen = sight(before.get(meta.uid), lease, now);
       this.#seen.set(meta.uid, seen);
-      if (now - seen.at < Math.min(lease.spec?.leaseDurationSeconds ?? 0, MAX_DURATION_S) * 1000) live = keyOf(meta);
+      if (liveForMs(seen, now) > 0 && now - seen.at < MAX_DURATION_MS) live = keyOf(meta);
     }
     if (live === undefined) return undefined;
     return { reason: 'OtherInstallation', why: `another installation holds Lease ${live}; remove one of the two` };

@@ -4,7 +4,7 @@ import { Volumes } from '../model/kinds.ts';
 import { EVENTS } from '../model/resources.ts';
 import type { WireEvent } from '../model/wire.ts';
 import type { Controller } from '../runtime/controller.ts';
-import type { Precondition } from '../runtime/gate.ts';
+import type { Precondition } from '../runtime/precondition.ts';
 import { sleep } from '../time/waiting.ts';
 import { hasUpstream, interlockName } from './names.ts';
 
@@ -29,6 +29,7 @@ function interlockInForce(policy: string, namespace: string): Precondition {
       );
       const isInForce = refusal?.includes(IN_FORCE) ?? false;
       if (isInForce && !wasInForce) await sleep(clock, SETTLE_MS, signal);
+      signal?.throwIfAborted();
       wasInForce = isInForce;
       if (isInForce) return undefined;
       const why = `the admission policy ${policy} is not seen to be in force${refusal ? `: ${refusal}` : ''}`;
@@ -41,7 +42,7 @@ export const inTreeRefusal = (what: string): string =>
   `takeover is refused, because ${what} is an in-tree iSCSI or Fibre Channel disk: after a hand-back, ` +
   'kube-controller-manager could report it on the wrong node. Switch its attach-detach controller off instead';
 
-/** Once passed, it holds: the policy has shut the built-in controller out, so to stop would leave nobody to attach. */
+/** Checked only until it first passes. By then the built-in controller is shut out, so stopping would leave nobody to attach. */
 function noInTreeVolumes(): Precondition {
   let hasPassed = false;
   return {
@@ -58,12 +59,12 @@ function noInTreeVolumes(): Precondition {
 /** The same controller, for a cluster where only the chart's admission policy stops its built-in counterpart. */
 export function forTakeover(controller: Controller, namespace: string): Controller {
   const { name, preconditions = [] } = controller;
-  // A controller with no counterpart runs beside attach-detach, and relies on it.
-  const policy = interlockName(hasUpstream(name) ? name : 'attach-detach');
+  // With no built-in counterpart, there is nobody to shut out.
+  if (!hasUpstream(name)) return controller;
   const inTree = name === 'attach-detach' ? [noInTreeVolumes()] : [];
   return {
     ...controller,
-    preconditions: [...preconditions, interlockInForce(policy, namespace), ...inTree],
+    preconditions: [...preconditions, interlockInForce(interlockName(name), namespace), ...inTree],
     standsDown: true,
   };
 }

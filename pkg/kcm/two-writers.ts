@@ -34,7 +34,7 @@ const QUIET_MS = 60_000;
 const READ_FLAGS_LIMIT_MS = 2000;
 
 async function remedyFor(controller: string, { client, installed = [controller] }: Context): Promise<string> {
-  // The alarm matters more than the distribution's own items.
+  // If kube-controller-manager's present flag cannot be read quickly, the alarm goes out without it.
   const [instance] = await readInstances(client.with({ timeoutMs: READ_FLAGS_LIMIT_MS })).catch(() => []);
   return `to stop the built-in one${keepingOthers(instance?.items)}, give it ${upstreamFlag(installed, instance?.items)}`;
 }
@@ -48,13 +48,13 @@ function watcherFor(controller: string, context: Context): Watch {
   );
   writes.inc({ controller }, 0);
   let lastEventAt = -Infinity;
-  /** A kubelet can pose as anyone on its own Node. It takes a second Node to show a controller at work. */
+  /** A kubelet can forge the field manager on its own Node, so the alarm needs writes to two Nodes. */
   let firstNode: string | undefined;
   return (kind, { bit, path }, valueOf) =>
     context.cachedClient(kind).onChange((_either, before, after) => {
       if (!after || !(after.setByUpstream & bit)) return;
-      // Times would mislead: an entry from before the switch-over is dated anew whenever another of
-      // kube-controller-manager's controllers writes to the object. So the value itself must have changed.
+      // The time of a managedFields entry proves nothing: it is renewed whenever another of kube-controller-manager's
+      // controllers writes to the object. So the value itself must have changed.
       const hasChanged = valueOf ? before !== undefined && valueOf(before) !== valueOf(after) : before === undefined;
       if (!hasChanged) return;
       if (kind.resource === Nodes.resource) {

@@ -259,7 +259,7 @@ export class Client {
     });
     // A brief watch that a restart of the server ends looks just like one that ran to its timeout.
     if (isBrief) return 'cut short';
-    // An end that is noticed late, as after a pause of this process, says nothing about the time since.
+    // An end that is noticed late, as after a pause of this process, is no timeout: etcd may have been restored since.
     return Math.abs(clock.monotonic() - began - seconds * 1000) < WATCH_TIMEOUT_SLACK_MS ? 'timeout' : 'cut short';
   }
 
@@ -295,7 +295,7 @@ export class Client {
       target,
       subresource,
       body: patch,
-      contentType: patchType(patch),
+      contentType: patchType(resource, patch),
     });
   }
 

@@ -1,3 +1,5 @@
+import { isJsonObject } from '../model/wire.ts';
+
 /** The kubeconfig cannot be used as it is written. */
 export class ConfigError extends Error {}
 
@@ -48,11 +50,12 @@ export const isFromWebhook = (message: string): boolean => /admission webhook|fa
 /** The error for a Status object, or whatever else a server or proxy sent in its place. */
 export function errorFromStatus(what: string, status: number, body: unknown, retryAfter?: string): ApiError {
   const message =
-    typeof body === 'object' && body !== null && 'message' in body
-      ? String(body.message)
-      : 'the reply is not a Kubernetes Status';
+    isJsonObject(body) && 'message' in body ? String(body.message) : 'the reply is not a Kubernetes Status';
   const isTooLarge = /request is too large|message larger than max/.test(message);
   const uncertain = status >= 500 && !isFromWebhook(message) && !isTooLarge;
-  const retryAfterMs = retryAfter && /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : undefined;
+  // An error inside a watch has no header.
+  const seconds =
+    retryAfter ?? String(isJsonObject(body) && isJsonObject(body.details) && body.details.retryAfterSeconds);
+  const retryAfterMs = /^\d+$/.test(seconds) ? Number(seconds) * 1000 : undefined;
   return new ApiError(`${what}: ${status} ${message.slice(0, 1000)}`, { status, uncertain, retryAfterMs });
 }

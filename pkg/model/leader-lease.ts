@@ -1,7 +1,8 @@
 import type { BrakeThreshold } from './brake.ts';
 import { excerpt } from './error-text.ts';
 import type { Kind } from './kinds.ts';
-import { metaOf, timeOf, type Meta, type Named } from './meta.ts';
+import { leaseTimes, type LeaseTimes } from './lease.ts';
+import { metaOf, type Meta, type Named } from './meta.ts';
 import { LEADER_SETTINGS } from './names.ts';
 import { LEASES } from './resources.ts';
 import { isJsonObject, parseJson, type StringMap, type WireLease } from './wire.ts';
@@ -35,9 +36,56 @@ function settingsOf({ metadata, spec }: WireLease): LeaderSettings {
   };
 }
 
+export const BLOCK_REASONS = [
+  'OtherInstallation',
+  'InterlockNotInForce',
+  'InTreeVolumes',
+  'TwoWriters',
+  'CheckFailed',
+] as const;
+
+/** Why a controller must not write. */
+export interface Obstacle {
+  readonly reason: (typeof BLOCK_REASONS)[number];
+  readonly why: string;
+}
+
+/** JSON: a supervisor's state. The holder writes it with each renewal, and a blocked replica while nobody leads. */
+const STATE = 'volume-controllers/state';
+/** How often a blocked replica repeats its report. */
+export const REPORT_EVERY_MS = 20_000;
+
+export const stateAnnotation = (
+  report: { state: string; since: string; at: string } & Partial<Obstacle>,
+): StringMap => ({
+  [STATE]: JSON.stringify(report),
+});
+
+export interface StateReport {
+  readonly state: string;
+  readonly why: string | undefined;
+  readonly since: number;
+  /** The annotation outlives its writer, so a report that is not repeated stops counting. */
+  readonly staleAt: number;
+}
+
+function stateOn({ metadata }: WireLease): StateReport | undefined {
+  const stored = parseJson(metadata?.annotations?.[STATE]);
+  const { state, why, since, at } = isJsonObject(stored) ? stored : {};
+  if (typeof state !== 'string' || typeof since !== 'string' || typeof at !== 'string') return undefined;
+  const [from, to] = [Date.parse(since), Date.parse(at)];
+  if (!/^[a-z-]{1,30}$/.test(state) || Number.isNaN(from + to)) return undefined;
+  return {
+    state,
+    why: typeof why === 'string' ? excerpt(why, MAX_WHY_BYTES) : undefined,
+    since: from,
+    staleAt: to + 3 * REPORT_EVERY_MS,
+  };
+}
+
 /** JSON: the `since` and `why` of a stand-down. */
 const STOOD_DOWN = 'volume-controllers/stood-down';
-/** An operator ends a stand-down by setting this to its `since`. The value ends no later one. */
+/** An operator ends a stand-down by setting this to its `since`. Left in place, it does not end a later one. */
 const RESUME = 'volume-controllers/resume';
 const MAX_WHY_BYTES = 512;
 
@@ -71,26 +119,19 @@ export const resumeCommand = ({ namespace = '', name }: Named, { since }: StandD
   ...['--overwrite', `${RESUME}=${since}`],
 ];
 
-export interface LeaderLease extends Meta {
-  /** Empty once it has been released. */
-  readonly holder: string;
-  readonly renewedAt: number;
-  readonly expiresAt: number;
+export interface LeaderLease extends Meta, LeaseTimes {
   readonly settings: LeaderSettings;
   readonly standDown?: StandDown;
+  readonly report?: StateReport;
 }
 
 export const LeaderLeases: Kind<LeaderLease> = {
   resource: LEASES,
-  project(wire: WireLease) {
-    const renewedAt = timeOf(wire.spec?.renewTime) ?? 0;
-    return {
-      ...metaOf(wire),
-      holder: wire.spec?.holderIdentity ?? '',
-      renewedAt,
-      expiresAt: renewedAt + (wire.spec?.leaseDurationSeconds ?? 0) * 1000,
-      settings: settingsOf(wire),
-      standDown: standDownOn(wire).standDown,
-    };
-  },
+  project: (wire: WireLease) => ({
+    ...metaOf(wire),
+    ...leaseTimes(wire),
+    settings: settingsOf(wire),
+    standDown: standDownOn(wire).standDown,
+    report: stateOn(wire),
+  }),
 };

@@ -8,7 +8,7 @@ import type { Index } from '../model/reader.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
-import type { Precondition } from './gate.ts';
+import type { Precondition } from './precondition.ts';
 import type { Loop, LoopSpec } from './loop.ts';
 
 /** What a controller is given for one term as leader. Nothing made from it outlives the term. */
@@ -38,20 +38,30 @@ export interface Context {
    * leave the process, and stops it by throwing. The server is given a deadline that ends before the Lease can pass on.
    */
   withLeaseDeadline<T extends Meta>(kind: Kind<T>, check: () => void): CachedClient<T>;
-  /** If this holds when the term ends, the Lease is left to expire, which outlasts the deadline of every such write. */
+  /** If this is true when the term ends, the Lease is left to expire, so that no successor starts while a write can still land. */
   keepLeaseWhile(hasUncertainWrites: () => boolean): void;
+  /**
+   * For what no watch reports, such as a driver's list of volumes. Runs the task now and after each pause, until the
+   * term ends. The task only reads and adds keys to loops. A failure is logged as "cannot `what`".
+   */
+  every(periodMs: number, what: string, task: () => Promise<unknown>): void;
   loop<A extends Action, D extends Decision<A> = Decision<A>>(spec: LoopSpec<A, D>): Loop<A>;
 }
 
 export interface Controller {
   readonly name: string;
   readonly leaseName: string;
+  /**
+   * Names only its host as the Lease's holder, for another program that looks for that. Elsewhere the holder has a
+   * random suffix, because pods on the host network share a host name, and a sidecar would take our Lease for its own.
+   */
+  readonly holdsLeaseAsHost?: boolean;
   /** Holds its Lease even where leader election is off, because nothing else keeps two of it apart. */
   readonly alwaysElects?: boolean;
   /** Published on its Lease, for `explain`. */
   readonly settings?: LeaderSettings;
   readonly preconditions?: readonly Precondition[];
-  /** Another controller of this process, which finishes what this one begins. This one leads only while that one writes. */
+  /** The controller that finishes what this one begins. This one leads only while that one writes in the same process. */
   readonly dependsOn?: string;
   /** When it sees another writer it stops until an operator resumes it, instead of only raising the alarm. */
   readonly standsDown?: boolean;

@@ -18,7 +18,7 @@ const WRITERS = 4;
 /** client-go's spam filter: each object may have a burst of events of one type, then one every five minutes. */
 const BURST = 25;
 const REFILL_MS = 300_000;
-const RETRIES = { retries: 7, backoff: { initialMs: 1000, maxMs: 20_000 }, timeoutMs: 300_000 };
+const RETRIES = { retries: 7, backoff: { initialMs: 1000, maxMs: 20_000 }, retryIf: isTransient };
 
 /** Sets a key as the most recently used, and drops the least recently used beyond the limit. */
 function remember<T>(table: Map<string, T>, key: string, value: T): void {
@@ -96,7 +96,8 @@ export class EventRecorder {
       try {
         await retry(() => this.#write(id, name, event, at, count), {
           ...RETRIES,
-          retryIf: (error) => isTransient(error) && !this.#signal.aborted,
+          clock: this.#clock,
+          signal: this.#signal,
         });
       } catch (error) {
         this.#dropped.inc({ cause: 'error' });

@@ -11,10 +11,13 @@ export interface Vacancy {
   readonly versions?: StringMap;
 }
 
-/** A bookmark takes a second or two, in which this many objects are listed several times over. */
+/** Listing fewer objects than this is quicker than waiting the second or two that a bookmark takes. */
 const QUICK_TO_LIST = 1000;
 
-/** What a leader leaves on its Lease. It vouches for no resource in which it may have caused a change that it has not seen. */
+/**
+ * The versions that a leader leaves on its Lease. A resource is left out if a write to it has no known version, as
+ * after a timeout: the successor would reach the older version, and act without having seen that write.
+ */
 export function versionsSeen(informers: readonly Informer<Meta>[]): StringMap {
   return Object.fromEntries(
     informers.flatMap(({ kind, cache: { newestChange } }) =>
@@ -23,8 +26,11 @@ export function versionsSeen(informers: readonly Informer<Meta>[]): StringMap {
   );
 }
 
-/** The Lease speaks only of its own holders. Another installation may have written until `noRivalSince`. */
-export function allowingForRivals(vacancy: Vacancy | undefined, noRivalSince: number): Vacancy | undefined {
+/**
+ * Another installation, or the built-in controller, writes without holding our Lease. If one may have been at work
+ * after the Lease fell free, the caches must be newer than the first check that found none, at `noRivalSince`.
+ */
+export function allowingForRivals(vacancy: Vacancy | undefined, noRivalSince = Infinity): Vacancy | undefined {
   return vacancy && noRivalSince > vacancy.since ? { since: noRivalSince } : vacancy;
 }
 

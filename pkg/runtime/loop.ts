@@ -197,10 +197,10 @@ export class Loop<A extends Action> {
     }
   }
 
-  /** Writes each event once for as long as decisions keep repeating it. A step in between does not reset that. */
-  #announce(key: string, events: readonly Event[] | undefined, inPassing: boolean): void {
+  /** Writes each event once for as long as decisions keep repeating it. A decision to act does not reset that. */
+  #announce(key: string, events: readonly Event[] | undefined, isActing: boolean): void {
     if (!events?.length) {
-      if (!inPassing) this.#announced.delete(key);
+      if (!isActing) this.#announced.delete(key);
       return;
     }
     const before = new Set(this.#announced.get(key));

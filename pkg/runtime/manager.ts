@@ -3,14 +3,11 @@ import type { InformerServices } from '../cache/informer.ts';
 import { ConfigError } from '../kube/errors.ts';
 import type { Health } from '../observability/server.ts';
 import type { BackoffPolicy } from '../time/backoff.ts';
-import { childController, finishesWithin, Monitor, onAbort, sleep } from '../time/waiting.ts';
+import { aborted, childController, finishesWithin, sleep } from '../time/waiting.ts';
 import { Caches } from './caches.ts';
 import type { Controller } from './controller.ts';
-import { Gate } from './gate.ts';
-import { allowingForRivals } from './handover.ts';
-import { Elector, type ElectionSettings, type Term } from './leader-election.ts';
-import { StandDownMemory } from './stand-down.ts';
-import { runTerm, type Writing } from './term.ts';
+import type { ElectionSettings } from './lease-lock.ts';
+import { Supervisor } from './supervisor.ts';
 import { WriteCheck } from './write-check.ts';
 
 export interface ManagerOptions extends InformerServices {
@@ -26,13 +23,18 @@ export interface ManagerOptions extends InformerServices {
   readonly quickToList?: number;
 }
 
-/** Everything that is derived from one history of etcd, and is thrown away when a restore starts another. */
+type Group = Pick<ManagerOptions, 'controllers' | 'election'>;
+
+/** Everything that rests on one history of etcd, and is thrown away when a restore starts another. */
 interface Epoch {
   readonly history: History;
   readonly caches: Caches;
-  readonly electors: ReadonlyMap<Controller, Elector>;
-  readonly gates: ReadonlyMap<Controller, Gate>;
-  readonly writeCheck: WriteCheck;
+  /** Stops the supervisors. */
+  readonly stop: AbortController;
+  /** Stops the watches, which the supervisors need until they have released their Leases. */
+  readonly close: AbortController;
+  readonly running: Promise<void>[];
+  readonly watches: Promise<void>[];
 }
 
 /** After this, the caches fill although a Lease cannot be read, so that readiness names that one problem. */
@@ -41,76 +43,55 @@ const CLOSE_WATCHES_LIMIT_MS = 300;
 /** API servers that disagree with each other would otherwise be listed in a tight loop. */
 const RESTART_PAUSE_MS = 500;
 
-function refuseWrite(): never {
-  throw new Error('a dry run writes nothing');
-}
-
-/** Runs controllers over shared caches: each waits for its caches, then for its Lease, and stops in that order reversed. */
+/** Runs a supervisor for each controller of a process, over shared caches, and starts afresh after an etcd restore. */
 export class Manager implements Health {
   readonly #options: ManagerOptions;
-  readonly #standDowns = new Map<string, StandDownMemory>();
-  readonly #writing = new Map<string, Writing>();
-  readonly #starts = new Monitor();
+  readonly #groups: Group[] = [];
+  readonly #supervisors = new Map<Controller, Supervisor>();
   #epoch: Epoch | undefined;
 
   constructor(options: ManagerOptions) {
     this.#options = options;
-    for (const { name, dependsOn } of options.controllers)
-      if (dependsOn !== undefined && !options.controllers.some((other) => other.name === dependsOn))
-        throw new ConfigError(`controller ${name} must run in the same process as ${dependsOn}`);
+    this.add(options.controllers);
   }
 
-  #standDownOf({ name }: Controller): StandDownMemory {
-    const memory = this.#standDowns.get(name) ?? new StandDownMemory(this.#options.clock);
-    this.#standDowns.set(name, memory);
-    return memory;
+  /** Runs more controllers, such as those that had to wait for a driver's name. It may be called at any time. */
+  add(controllers: readonly Controller[], election = this.#options.election): void {
+    for (const { name, dependsOn } of controllers)
+      if (dependsOn !== undefined && !controllers.some((other) => other.name === dependsOn && !other.dependsOn))
+        throw new ConfigError(`controller ${name} must run in the same process as ${dependsOn}`);
+    const dependantsLast = controllers.toSorted((a, b) => Number(Boolean(a.dependsOn)) - Number(Boolean(b.dependsOn)));
+    const group = { controllers: dependantsLast, election };
+    this.#groups.push(group);
+    if (this.#epoch?.stop.signal.aborted === false) this.#launch(group, this.#epoch);
   }
 
   liveness(): string[] {
-    return [...(this.#epoch?.electors ?? [])].flatMap(([{ name }, { fault }]) => (fault ? `${name} ${fault}` : []));
+    return [...this.#supervisors.values()].flatMap((supervisor) => supervisor.liveness());
   }
 
   readiness(): string[] {
-    if (!this.#epoch) return ['starting'];
-    const { history, caches, electors, gates, writeCheck } = this.#epoch;
-    if (history.ended.aborted) return ['starting again, because etcd was restored'];
-    return [...caches.all, ...electors.values(), ...gates.values(), writeCheck].flatMap(({ problem }) => problem ?? []);
+    if (!this.#epoch || this.#supervisors.size === 0) return ['starting'];
+    if (this.#epoch.history.ended.aborted) return ['starting again, because etcd was restored'];
+    const ofCaches = this.#epoch.caches.all.flatMap(({ problem }) => problem ?? []);
+    return [...new Set([...ofCaches, ...[...this.#supervisors.values()].flatMap((each) => each.readiness())])];
   }
 
   /** Resolves after `stopping` is aborted, once work is drained and the Leases are released. */
   async run(stopping: AbortSignal): Promise<void> {
-    while (!stopping.aborted) {
-      await this.#runOneHistory(stopping);
-      await sleep(this.#options.clock, RESTART_PAUSE_MS, stopping);
-    }
-  }
-
-  async #runOneHistory(stopping: AbortSignal): Promise<void> {
     const { clock } = this.#options;
-    const watching = childController();
-    const stop = childController(stopping);
-    const epoch = (this.#epoch = this.#newHistory(stop));
-    const watches = [...epoch.electors.values()].map((elector) => elector.watch(watching.signal));
-    // The Leases are read first. A list that begins after the last writer has stopped need not be made again.
-    const readings = [...epoch.electors].map(async ([controller, elector]) => {
-      await Promise.all([elector.synced(stop.signal), epoch.gates.get(controller)?.lookForRivals()]);
-    });
-    await finishesWithin(clock, READ_LEASES_LIMIT_MS, Promise.all(readings));
-    watches.push(epoch.caches.run(watching.signal));
-    try {
-      await Promise.all(
-        [...epoch.gates].map(([controller, gate]) => this.#runOne(controller, gate, epoch, stop.signal)),
-      );
-    } finally {
-      stop.abort();
-      watching.abort();
+    for (; !stopping.aborted; await sleep(clock, RESTART_PAUSE_MS, stopping)) {
+      const epoch = (this.#epoch = this.#newEpoch(stopping));
+      for (const group of this.#groups) this.#launch(group, epoch);
+      await aborted(epoch.stop.signal);
+      await Promise.all(epoch.running).finally(() => epoch.close.abort());
+      await finishesWithin(clock, CLOSE_WATCHES_LIMIT_MS, Promise.all(epoch.watches));
     }
-    await finishesWithin(clock, CLOSE_WATCHES_LIMIT_MS, Promise.all(watches));
   }
 
-  #newHistory(stop: AbortController): Epoch {
-    const options = this.#options;
-    const { controllers, election, log, metrics } = options;
+  #newEpoch(stopping: AbortSignal): Epoch {
+    const { log, metrics } = this.#options;
+    const [stop, close] = [childController(stopping), childController()];
     const restores = metrics.counter(
       'volume_controllers_history_resets_total',
       'Times that the API server contradicted the caches, as it does after an etcd restore.',
@@ -120,99 +101,30 @@ export class Manager implements Health {
       restores.inc();
       stop.abort();
     });
-    const electors = new Map<Controller, Elector>();
-    for (const controller of controllers) {
-      if (options.dryRunGraceMs !== undefined || !(options.leaderElect || controller.alwaysElects)) continue;
-      const services = { ...options, log: log.child({ controller: controller.name }) };
-      const elector = new Elector(
-        controller.leaseName,
-        { ...election, published: controller.settings },
-        services,
-        history,
-        this.#standDownOf(controller),
-      );
-      const previous = this.#epoch?.electors.get(controller);
-      if (previous) elector.succeedAfterRestore(previous);
-      electors.set(controller, elector);
-    }
-    const kinds = controllers.flatMap(({ watches }) => watches);
-    const caches = new Caches(kinds, options, history);
-    const gateOf = (controller: Controller): Gate => {
-      const { name, leaseName, preconditions = [] } = controller;
-      const lease = electors.has(controller) ? { namespace: election.namespace, name: leaseName } : undefined;
-      return new Gate(
-        name,
-        preconditions,
-        { ...options, caches, signal: stop.signal },
-        this.#standDownOf(controller),
-        lease,
-      );
-    };
-    return {
-      history,
-      caches,
-      electors,
-      gates: new Map(controllers.map((controller) => [controller, gateOf(controller)])),
-      writeCheck: new WriteCheck(options, election.namespace, stop.signal),
-    };
+    return { history, caches: new Caches(this.#options, history, close.signal), stop, close, running: [], watches: [] };
   }
 
-  async #runOne(controller: Controller, gate: Gate, epoch: Epoch, stopping: AbortSignal): Promise<void> {
-    const { caches } = epoch;
-    controller.prepare?.((kind, indexes) => indexes.forEach((index) => caches.of(kind).cache.store.buildIndex(index)));
-    // A replica that cannot fill its caches must not take the Lease from one that can.
-    await Promise.all(controller.watches.map((kind) => caches.of(kind).synced(stopping)));
-    await gate.opened();
-    const { dependsOn } = controller;
-    if (dependsOn === undefined) return this.#campaign(controller, gate, epoch, stopping);
-    while (!stopping.aborted) {
-      await this.#starts.until(() => this.#writing.get(dependsOn)?.signal.aborted === false, stopping);
-      const dependency = this.#writing.get(dependsOn);
-      if (dependency) await this.#campaign(controller, gate, epoch, dependency.signal, dependency);
-    }
-  }
-
-  async #campaign(
-    controller: Controller,
-    gate: Gate,
-    epoch: Epoch,
-    stopping: AbortSignal,
-    dependency?: Writing,
-  ): Promise<void> {
-    const { caches, writeCheck, history } = epoch;
-    const informers = controller.watches.map((kind) => caches.of(kind));
-    const onStarted = (writing: Writing): void => {
-      this.#writing.set(controller.name, writing);
-      this.#starts.changed();
+  #launch({ controllers, election }: Group, { history, caches, stop, close, running, watches }: Epoch): void {
+    const writeCheck = new WriteCheck(this.#options, election.namespace, stop.signal);
+    const services = { ...this.#options, election, history, caches, writeCheck, stopping: stop.signal };
+    const informers = caches.add(controllers.flatMap((controller) => controller.watches));
+    const supervisors = controllers.map((controller) => {
+      const needed = controllers.find(({ name }) => name === controller.dependsOn);
+      const [dependency, previous] = [needed && this.#supervisors.get(needed), this.#supervisors.get(controller)];
+      const supervisor = new Supervisor(controller, { ...services, dependency, previous });
+      this.#supervisors.set(controller, supervisor);
+      watches.push(supervisor.watchLease(close.signal));
+      return supervisor;
+    });
+    const supervise = async (): Promise<void> => {
+      const looks = Promise.all(supervisors.map((supervisor) => supervisor.lookAround()));
+      await finishesWithin(services.clock, READ_LEASES_LIMIT_MS, looks);
+      watches.push(...informers.map((informer) => informer.run(close.signal)));
+      await Promise.all(supervisors.map((supervisor) => supervisor.run()));
     };
-    const services = { ...this.#options, caches, writeCheck, history, dependency, onStarted };
-    let reopening: Promise<void> | undefined;
-    const lead = async (term: Term): Promise<boolean> => {
-      const mayRelease = await gate.lead(term, (halt, standDown) => {
-        const vacancy = allowingForRivals(term.vacancy, gate.noRivalSince);
-        const either = childController(halt);
-        onAbort(
-          either.signal,
-          onAbort(stopping, () => either.abort()),
-        );
-        return runTerm(controller, { ...term, vacancy }, { ...services, standDown }, either.signal);
-      });
-      if (!gate.isOpen) reopening = gate.opened();
-      return mayRelease;
-    };
-    const isEligible = (): boolean =>
-      gate.isOpen &&
-      !history.isInDoubt &&
-      !writeCheck.problem &&
-      informers.every(({ failingForMs }) => failingForMs === undefined);
-    const elector = epoch.electors.get(controller);
-    if (elector) return elector.campaign(stopping, { lead, isEligible });
-    const assertHeld = this.#options.dryRunGraceMs === undefined ? () => undefined : refuseWrite;
-    while (!stopping.aborted) {
-      const term = childController();
-      await lead({ signal: term.signal, assertHeld });
-      term.abort();
-      await reopening;
-    }
+    const done = supervise();
+    // `run` rejects with the error.
+    done.catch(() => stop.abort());
+    running.push(done);
   }
 }

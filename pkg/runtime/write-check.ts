@@ -14,8 +14,8 @@ const isUnserved = (error: unknown): boolean => isTransient(error) && !isThrottl
 
 /**
  * Finds out whether this process can write at all. Leases travel on their own connection, so a leader can renew for
- * ever while all of its work times out. A failing action proves nothing, since a webhook may dislike that one object;
- * it only starts a series of dry-run writes of an event.
+ * ever while all of its work times out. A failed action may be the fault of that one object or its webhook,
+ * so it only starts the real test: a series of dry-run writes of an event.
  */
 export class WriteCheck {
   readonly #services: InformerServices;

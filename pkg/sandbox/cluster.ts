@@ -6,7 +6,7 @@ import { CSI_DRIVERS, STORAGE_CLASSES } from '../model/resources.ts';
 import type { WireCsiDriver, WireStorageClass } from '../model/wire.ts';
 import { createLogger } from '../observability/log.ts';
 import { Metrics } from '../observability/metrics.ts';
-import type { ElectionSettings } from '../runtime/leader-election.ts';
+import type { ElectionSettings } from '../runtime/lease-lock.ts';
 import { Manager } from '../runtime/manager.ts';
 import { DEFAULT_BACKOFF } from '../time/backoff.ts';
 import { systemClock as clock } from '../time/clock.ts';

@@ -33,6 +33,16 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   });
 }
 
+/** Runs the task now, and again after each pause, until the signal is aborted. */
+export async function every(
+  clock: Clock,
+  pauseMs: number,
+  signal: AbortSignal,
+  task: () => Promise<unknown>,
+): Promise<void> {
+  for (; !signal.aborted; await sleep(clock, pauseMs, signal)) await task();
+}
+
 export function aborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => onAbort(signal, resolve));
 }

@@ -78,6 +78,7 @@ withChart(
     await eventually('all three have stopped', () => count(ours, 'stopped') === 3);
     const waiting = await w.volume('waiting');
     await consistently('nothing is written', async () => (await w.phase(waiting)) === 'Pending');
+    expect((await command('doctor')).stdout).toMatch(/pv-binder is blocked, and writes nothing: the admission policy/);
     await chart.lock();
     await w.reaches(waiting, 'Available');
     replicas.push(await run(chart.flags));

@@ -9,7 +9,7 @@ const [FAILOVER, ELIGIBILITY] = ['decide', 'decide-eligibility'].map((name) => `
 const [LIVE_READS, CONFIRMED] = ['pkg/fencing/cluster.ts', 'pkg/runtime/confirmed-write.ts'];
 const [CLIENT, CACHE] = ['pkg/cache/cached-client.ts', 'pkg/cache/mutation-cache.ts'];
 const INFORMER = 'pkg/cache/informer.ts';
-const [TERM, ELECTION] = ['pkg/runtime/term.ts', 'pkg/runtime/leader-election.ts'];
+const [SUPERVISOR, WORK, ELECTION] = ['supervisor', 'work', 'lease-lock'].map((name) => `pkg/runtime/${name}.ts`);
 
 /** Each safety guard, as one or more of: a file, a piece of it with an «expression» marked, and what replaces that. */
 export const GUARDS = {
@@ -105,8 +105,8 @@ export const GUARDS = {
   "cache a write's reply": [CLIENT, '«this.#mutationFromWrite(baseline, reply)»;\n      return reply;', 'undefined'],
   'no object goes back in time': [CACHE, '«!isNewer(item.resourceVersion, known.resourceVersion)»', 'false'],
   'a list infers deletions': [CACHE, '«!outranksList(known)»', 'false'],
-  'a new leader catches up': [TERM, '«catchUp(informer, term.vacancy, signal, services.quickToList)»', 'undefined'],
-  'a list from before the last leader stopped is not enough': [INFORMER, '«this.#begunAt >= time»', 'true'],
+  'a new leader catches up': [SUPERVISOR, '«catchUp(each, vacancy, signal, this.#services.quickToList)»', 'undefined'],
+  'a list from before the last leader stopped is not enough': [INFORMER, '«this.#list.beganAt >= time»', 'true'],
   "wait for the watch to reach the last leader's version": [
     INFORMER,
     '«!isNewer(version ?? current, cache.lastSyncVersion)»',
@@ -120,9 +120,9 @@ export const GUARDS = {
     '«stored.renewTime !== spec?.renewTime»',
     'false',
   ],
-  'check the Lease at each write': [ELECTION, 'if («term.signal.aborted || !this.#holds()»)', 'false'],
-  'wait out a held Lease': [ELECTION, 'Math.max(«this.#remainingMs()»', 'this.#remainingMs() - 9000'],
-  'writes expire before the Lease does': [TERM, 'client.with(«{ timeoutMs, guard }»)', '{ guard }'],
+  'check the Lease at each write': [ELECTION, 'if («this.#heldForMs <= 0»)', 'false'],
+  'wait out a held Lease': [ELECTION, 'Math.max(«othersMs»', 'othersMs - 9000'],
+  'writes expire before the Lease does': [WORK, 'client.with(«{ timeoutMs, guard }»)', '{ guard }'],
   'keep the Lease while a write may land': [inAttachDetach('controller'), '«expectations.hasUncertainWrites»', 'false'],
 };
 

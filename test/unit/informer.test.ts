@@ -45,8 +45,8 @@ async function follow(kind = {}) {
       }
       await clock.advance();
     },
-    async reply(status, body = {}) {
-      requests.at(-1).resolve({ status, body: JSON.stringify(body) });
+    async reply(status, body = {}, retryAfter) {
+      requests.at(-1).resolve({ status, retryAfter, body: JSON.stringify(body) });
       await clock.advance();
     },
     page: (version, ...items) => server.reply(200, { metadata: { resourceVersion: `${version}` }, items }),
@@ -214,4 +214,17 @@ test.each([
   await clock.advance(status === 404 ? 300_000 : 10_000);
   await server.events(added('a', 1), end(2));
   expect([informer.forbidden, cached()]).toEqual([false, ['a@1']]);
+});
+
+test.each([
+  ['a reply', (server) => server.reply(429, {}, '8')],
+  ['an event', (server) => server.events(['ERROR', { code: 429, details: { retryAfterSeconds: 8 } }])],
+])('a streaming list that gets a 429 as %s waits as long as it is told, and asks for no pages', async (_, refuse) => {
+  const { server, clock, asked, relist, informer } = await follow();
+  await refuse(server);
+  await relist();
+  await clock.advance(7900);
+  expect([asked(), informer.interrupted]).toEqual([['stream'], false]);
+  await clock.advance(200);
+  expect(asked()).toEqual(['stream', 'stream']);
 });

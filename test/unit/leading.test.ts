@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { Client } from '../../pkg/kube/client.ts';
 import { Nodes } from '../../pkg/model/kinds.ts';
+import { LeaderLeases } from '../../pkg/model/leader-lease.ts';
 import { Manager } from '../../pkg/runtime/manager.ts';
 import { MemoryApi } from '../simulation/memory-api.ts';
 import { readRequest, serve, watch } from '../simulation/rest.ts';
@@ -38,9 +39,10 @@ function cluster() {
         return resolve({ status, body: JSON.stringify(object) });
       }
       request.stream.open(api.generation);
-      const unsubscribe = watch(api, call, (line) =>
-        clock.after(0, () => watches.has(cut) && request.stream.data(line)),
-      );
+      // What happens in one tick arrives in one chunk.
+      const lines = [];
+      const flush = () => watches.has(cut) && request.stream.data(Buffer.concat(lines.splice(0)));
+      const unsubscribe = watch(api, call, (line) => lines.push(line) === 1 && clock.after(0, flush));
       function cut() {
         watches.delete(cut);
         unsubscribe();
@@ -75,6 +77,8 @@ function cluster() {
     await clock.advance(1000);
     return {
       manager,
+      controller,
+      contexts,
       lines: own.lines,
       stop: () => (own.stop.abort(), clock.advance(1000)),
       seeRival: () => (contexts.main.standDown('a rival wrote'), clock.advance(100)),
@@ -196,4 +200,59 @@ test.each([true, false])('admission that refuses annotations stops no election (
   admission.refusesAnnotations = false;
   await clock.advance(302_000);
   expect(api.get('leases', LEASE).metadata.annotations).toHaveProperty(['volume-controllers/settings']);
+});
+
+test('a standby that hears of a release and a new holder together leaves the Lease alone', async () => {
+  const { api, start, clock } = cluster();
+  api.create('leases', {
+    metadata: { namespace: 'ns', name: 'main' },
+    spec: { holderIdentity: 'old', leaseDurationSeconds: 15 },
+  });
+  const standby = await start('standby');
+  for (const holderIdentity of ['', 'new']) api.patch('leases', LEASE, { spec: { holderIdentity } });
+  await clock.advance(5000);
+  expect([standby.writers(), api.get('leases', LEASE).spec.holderIdentity]).toEqual([[], 'new']);
+});
+
+test("the Lease tells a controller's state, and why it is blocked, for as long as a replica runs", async () => {
+  let obstacle = { reason: 'InterlockNotInForce', why: 'the policy is gone' };
+  const { api, start, clock } = cluster();
+  const only = await start('only', { preconditions: [{ isContinuous: true, check: () => Promise.resolve(obstacle) }] });
+  const after = async (ms) => {
+    await clock.advance(ms);
+    const { report, holder } = LeaderLeases.project(api.get('leases', LEASE));
+    return clock.now() > report.staleAt ? 'stale' : [holder, report.state, report.why];
+  };
+  expect(await after(120_000)).toEqual(['', 'blocked', 'the policy is gone']);
+  obstacle = undefined;
+  expect(await after(5000)).toEqual(['only', 'writing', undefined]);
+  obstacle = { reason: 'InterlockNotInForce', why: 'gone again' };
+  expect(await after(2000)).toEqual(['', 'blocked', 'gone again']);
+  await only.stop();
+  expect(await after(60_000)).toBe('stale');
+});
+
+test('a controller that is added later leads too, also after a restore, and releases its Lease at the end', async () => {
+  const it = cluster();
+  const only = await it.start('only');
+  const snapshot = it.api.version;
+  only.manager.add([only.controller('late')], { ...ELECTION, identity: 'other', namespace: 'elsewhere' });
+  await it.clock.advance(5000);
+  const holder = () => it.api.get('leases', 'elsewhere/late').spec.holderIdentity;
+  expect([only.writers(), holder()]).toEqual([['main', 'helper', 'late'], 'other']);
+  it.restore(snapshot);
+  await it.clock.advance(60_000);
+  expect([only.writers(), holder()]).toEqual([['main', 'helper', 'late'], 'other']);
+  await only.stop();
+  expect(holder()).toBe('');
+});
+
+test('a periodic task goes on after a failure, and ends with the term', async () => {
+  const { start, clock } = cluster();
+  const only = await start('only');
+  only.contexts.main.every(10_000, 'poll', () => Promise.reject(new Error('no answer')));
+  await clock.advance(25_000);
+  await only.seeRival();
+  await clock.advance(60_000);
+  expect(only.lines.filter(({ message }) => message === 'cannot poll')).toHaveLength(3);
 });

@@ -3,6 +3,7 @@ import { formatDuration, parseDuration } from '../../pkg/model/duration.ts';
 import { printable } from '../../pkg/model/error-text.ts';
 import { fromBytes, parseQuantity, toBytes } from '../../pkg/model/quantity.ts';
 import { backoffDelay, DEFAULT_BACKOFF } from '../../pkg/time/backoff.ts';
+import { systemClock } from '../../pkg/time/clock.ts';
 import { retry } from '../../pkg/time/retry.ts';
 
 test.each([
@@ -52,12 +53,21 @@ test('backoff doubles from half a second to its cap, and jitter only shortens it
 
 test.each([
   ['the attempts run out', {}, 3],
+  ['it is aborted in a pause', { backoff: { initialMs: 1e9, maxMs: 1e9 }, signal: AbortSignal.timeout(1) }, 1],
+  [
+    'its clock skips the pauses',
+    {
+      backoff: { initialMs: 1e9, maxMs: 1e9 },
+      clock: { ...systemClock, after: (_ms, fire) => systemClock.after(0, fire) },
+    },
+    3,
+  ],
   ['the error is final', { retryIf: () => false }, 1],
 ])('retry rejects with the last error when %s', async (_, options, expected) => {
   let calls = 0;
   const failing = retry(() => Promise.reject(new Error(`call ${++calls}`)), {
     retries: 2,
-    timeoutMs: 60_000,
+    clock: systemClock,
     retryIf: () => true,
     backoff: { initialMs: 1, maxMs: 1 },
     ...options,

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { messageOf } from '../../model/error-text.ts';
+import { systemClock } from '../../time/clock.ts';
 import { retry } from '../../time/retry.ts';
 
 export interface ReleaseSites {
@@ -36,7 +37,7 @@ function fetchWith<T>(url: string, read: (response: Response) => Promise<T>): Pr
   };
   const options = {
     retries: 2,
-    timeoutMs: 3 * DOWNLOAD_TIMEOUT_MS,
+    clock: systemClock,
     backoff: { initialMs: 500, maxMs: 2000 },
     retryIf: (error: unknown) => !(error instanceof Refused),
   };

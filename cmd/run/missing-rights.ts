@@ -1,12 +1,12 @@
-import type { InformerServices, WatchedKind } from '../cache/informer.ts';
-import type { Client } from '../kube/client.ts';
-import { ConfigError } from '../kube/errors.ts';
-import type { Meta } from '../model/meta.ts';
-import { LEASES, type Resource } from '../model/resources.ts';
-import type { WireObject } from '../model/wire.ts';
-import type { Health } from '../observability/server.ts';
-import { sleep } from '../time/waiting.ts';
-import type { Controller } from './controller.ts';
+import type { InformerServices, WatchedKind } from '../../pkg/cache/informer.ts';
+import type { Client } from '../../pkg/kube/client.ts';
+import { ConfigError } from '../../pkg/kube/errors.ts';
+import type { Meta } from '../../pkg/model/meta.ts';
+import { LEASES, type Resource } from '../../pkg/model/resources.ts';
+import type { WireObject } from '../../pkg/model/wire.ts';
+import type { Health } from '../../pkg/observability/server.ts';
+import { sleep } from '../../pkg/time/waiting.ts';
+import type { Controller } from '../../pkg/runtime/controller.ts';
 
 /** A process that is ready by then has shown that it has its rights. */
 const ASK_AFTER_MS = 2000;
