@@ -63,7 +63,7 @@ function reportedIdle(lease: LeaderLease, now: number): { how: string; since: nu
 
 function notRunning(lease: LeaderLease, now: number): ReturnType<typeof reportedIdle> {
   const { namespace, name, holder, renewedAt } = lease;
-  // A Lease that was never held was made for a report, which has gone stale.
+  // A Lease that was never held was made only to store a stand-down.
   if (isLive(lease, now, GRACE_MS) || renewedAt === 0) return undefined;
   const last = `${holder ? `last renewed by ${holder}` : 'released'} ${formatAge(now - renewedAt)} ago`;
   return { how: `is not running: Lease ${namespace}/${name} was ${last}`, since: renewedAt };

@@ -335,10 +335,12 @@ export class Supervisor {
     if (this.#standDown) {
       const isStored = lease?.stored && published.standDownOn(lease.stored).standDown;
       if (!isStored) await lease?.annotate(published.standDownAnnotation(this.#standDown));
-    } else if (reason !== 'OtherInstallation' && reason !== 'CheckFailed' && lease?.availableInMs === 0) {
-      if (this.#state.name !== 'blocked' || now - this.#reportedAt < published.REPORT_EVERY_MS) return;
-      this.#reportedAt = now;
-      await lease.annotate(this.#stateAnnotation());
+      return;
     }
+    // No Lease is made for this: an installation that has never been free to write leaves nothing behind.
+    if (!lease?.stored || lease.availableInMs > 0 || now - this.#reportedAt < published.REPORT_EVERY_MS) return;
+    if (this.#state.name !== 'blocked' || reason === 'OtherInstallation' || reason === 'CheckFailed') return;
+    this.#reportedAt = now;
+    await lease.annotate(this.#stateAnnotation());
   }
 }

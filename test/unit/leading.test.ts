@@ -223,6 +223,8 @@ test("the Lease tells a controller's state, and why it is blocked, for as long a
     const { report, holder } = LeaderLeases.project(api.get('leases', LEASE));
     return clock.now() > report.staleAt ? 'stale' : [holder, report.state, report.why];
   };
+  expect(api.get('leases', LEASE)).toBeUndefined();
+  api.create('leases', { metadata: { namespace: 'ns', name: 'main' } });
   expect(await after(120_000)).toEqual(['', 'blocked', 'the policy is gone']);
   obstacle = undefined;
   expect(await after(5000)).toEqual(['only', 'writing', undefined]);
