@@ -91,6 +91,15 @@ PATH=$kubernetes:$PATH KUBEBUILDER_ASSETS=$kubernetes setpriv --pdeathsig KILL \
   unshare --net --mount --pid --uts --ipc --fork --kill-child --mount-proc --propagation private \
   bash hack/e2e/inside.sh "$@" &
 cluster=$!
+
+# For --keep: runs a shell, or a command, in the cluster's namespaces.
+cat >"$E2E/state/enter" <<EOF
+#!/usr/bin/env bash
+export KUBECONFIG=${E2E@Q}/state/kubeconfig PATH=${kubernetes@Q}:$(printf %q "${HELM_4%/*}"):\$PATH
+exec nsenter --target "\$(pgrep --parent $cluster)" --net --mount --pid --uts --ipc --wd=${PWD@Q} "\${@:-bash}"
+EOF
+chmod 700 "$E2E/state/enter"
+
 status=0
 wait "$cluster" || status=$?
 cluster=

@@ -1,5 +1,5 @@
 // Runs the scenarios in the order of their file names, on one cluster. Started by hack/e2e/run.sh.
-import { cpSync, existsSync, readdirSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { crash, LOGS, startCluster, STATE } from './cluster.ts';
@@ -10,9 +10,9 @@ const names = readdirSync(new URL('scenarios', import.meta.url)).sort();
 const text = { type: 'string' };
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { 'upstream-suite': text, provisioner: text, focus: text },
+  options: { keep: { type: 'boolean' }, 'upstream-suite': text, provisioner: text, focus: text },
 });
-const { 'upstream-suite': program, provisioner, focus } = values;
+const { keep, 'upstream-suite': program, provisioner, focus } = values;
 // For hack/e2e/images.sh.
 if (program) process.env.UPSTREAM_SUITE = program;
 // That scenario leaves our protection and ephemeral controllers on.
@@ -36,7 +36,10 @@ async function keepEvidence() {
 try {
   const unknown = wanted.find((word) => !names.some((name) => name.includes(word)));
   if (unknown) throw new Error(`no scenario is named ${unknown}; choose from ${names.join(', ')}`);
-  if (Object.keys(values).length && ![program, provisioner].every((path) => path && existsSync(path)))
+  if (
+    (program ?? provisioner ?? focus) !== undefined &&
+    ![program, provisioner].every((path) => path && existsSync(path))
+  )
     throw new Error('--upstream-suite and --provisioner must be the paths of e2e.test and csi-provisioner');
   await step('the image is built, and the cluster starts', async () => {
     cluster = await startCluster();
@@ -63,4 +66,9 @@ if (process.exitCode && overview)
       .filter((line) => !/ (Normal|MissingClusterDNS) /.test(line))
       .join('\n'),
   );
+if (keep && cluster) {
+  symlinkSync(cluster.kubeconfig, join(STATE, 'kubeconfig'));
+  console.log(`The cluster stays up until Ctrl-C. For a shell in it, run as root: ${join(STATE, 'enter')}`);
+  await new Promise(() => setInterval(() => undefined, 3_600_000));
+}
 process.exit();
