@@ -1,7 +1,7 @@
 import { parentPort } from 'node:worker_threads';
 import { childController } from '../pkg/time/waiting.ts';
 
-/** A second Ctrl-C this soon is the first one again: npm passes on the signal that the terminal also sent. */
+/** A second SIGINT this soon is a duplicate: npm passes on the signal that the terminal also sent. */
 const ECHO_MS = 1000;
 
 /** Aborted by the first SIGTERM, SIGINT or SIGHUP. A later SIGINT ends the process at once. */

@@ -14,7 +14,7 @@ const noEffect = <T>(why: string, parse: (given: string) => T) => ({
   hidden: true,
 });
 
-/** For a switch of which only one position can be honoured. */
+/** For a flag of which only one value is supported. */
 function only(allowed: string | boolean, why: string): (given: string) => void {
   return (given) => {
     if ((typeof allowed === 'boolean' ? boolean(given) : given) !== allowed) throw new Error(why);

@@ -35,7 +35,7 @@ function errorStatus(attachment: CsiAttachment, error: unknown, now: number): Pa
   return { attachError: { ...reported, errorCode: error instanceof CsiError ? CODES.indexOf(error.code) : null } };
 }
 
-/** Goes behind all other requests, so that a flood of errors delays no attach. */
+/** Writes the error to the status at background priority, so that a flood of errors delays no attach. */
 async function reportFailure({ context, attachments }: Attacher, attachment: CsiAttachment, error: unknown) {
   const current = attachments.get(attachment.name);
   const reported = attachment.deletedAt === undefined ? current?.attachError : current?.detachError;

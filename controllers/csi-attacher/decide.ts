@@ -33,7 +33,7 @@ export type AttacherWaitReason =
 
 type Outcome = Decision<AttacherAction, AttacherWaitReason>;
 
-/** Waits, once the attachment's status says why. */
+/** Writes the message to the attachment's status if it is not there yet, and waits. */
 function blocked(attachment: CsiAttachment, reason: AttacherWaitReason, message: string): Outcome {
   const reported = attachment.deletedAt === undefined ? attachment.attachError : attachment.detachError;
   const action =
@@ -52,7 +52,7 @@ function isFor(attachment: CsiAttachment, volumeHandle: string): boolean {
   return !attachment.disk || attachment.disk === csiDiskName(attachment.driver, volumeHandle);
 }
 
-/** The volume that an attachment holds, from whichever source still knows. */
+/** The volume that an attachment holds: from its PersistentVolume, or else from our annotations. */
 export function identify(view: AttacherView, attachment: CsiAttachment): Published | undefined {
   const spec = attachment.inline ?? view.volumes.get(attachment.volumeName)?.spec;
   if (spec?.csi.driver === view.driver && isFor(attachment, spec.csi.volumeHandle)) {
@@ -161,7 +161,7 @@ export function decideAttachment(view: AttacherView, name: string): Outcome {
     return attachment.attached ? SETTLED : { action: { ...base, kind: 'mark-attached' } };
   const changedId = decideChangedId(view, attachment);
   if (!attachment.attached || view.lost.has(attachment.uid)) return changedId ?? decideAttach(view, attachment);
-  // One that the sidecar attached gets its record while its volume is still there to read.
+  // external-attacher wrote no `published` annotation. Add it now, so that a detach works even if the volume is gone.
   const published = needsRecord(view, attachment) ? identify(view, attachment) : undefined;
   const nodeId = attachment.nodeId ?? registeredNodeId(view, attachment);
   if (!published || !nodeId) return changedId ?? SETTLED;

@@ -16,7 +16,7 @@ const SECRET_NAMESPACE = 'volume.kubernetes.io/controller-modify-secret-namespac
 
 const progress = (target: string, status: string) => ({ targetVolumeAttributesClassName: target, status });
 
-/** Writes to the claim's status, unless it has meanwhile left this modification. */
+/** Writes to the claim's status, unless the claim moved on to another modification while the driver was called. */
 function writeClaim(
   { claims }: Resizer,
   { claim, target }: ModifyAction,

@@ -22,7 +22,7 @@ const INFEASIBLE = 'ControllerResizeInfeasible';
 
 /** The driver answered, but not with the size that was asked for. */
 class ShortReply extends Error {}
-/** No CSI request can say this size. */
+/** The size is too large for a CSI request. */
 class BeyondProtocol extends Error {}
 
 function marked({ driver, context }: Resizer, claim: Claim, { size, volume }: ResizeAction): Patch<WireClaim> {
@@ -53,7 +53,7 @@ function handedOver(claim: Claim, size: Quantity, now: number): Patch<WireClaim>
 const nodeMustResize = (claim: Claim) =>
   normal(PERSISTENT_VOLUME_CLAIMS, claim, 'FileSystemResizeRequired', 'Require file system resize of volume on node');
 
-/** Writes to the claim, unless it has meanwhile left this resize. */
+/** Writes to the claim, unless it moved on to another resize while the driver was called. */
 function writeClaim(
   { claims }: Resizer,
   { claim, size }: ResizeAction,
@@ -63,7 +63,7 @@ function writeClaim(
   return writeOutcome(claims, claim, (now) => (isOurs(resizeOf(now)) ? patchFor(now) : undefined), 'status');
 }
 
-/** The second attempt at an infeasible size keeps that status until there is reason to doubt it. */
+/** A retry of an infeasible size keeps that status until the driver gives another answer. */
 const leaveInfeasible = (resizer: Resizer, action: ResizeAction): Promise<boolean> =>
   writeClaim(resizer, action, (now) => (resizeOf(now).stage === INFEASIBLE ? marked(resizer, now, action) : undefined));
 
@@ -139,7 +139,7 @@ async function expand(resizer: Resizer, action: ResizeAction): Promise<void> {
     throw error;
   }
   const { size } = granted;
-  // The annotation outlives a crash, after which a driver that has nothing left to do may no longer ask for the node.
+  // Store that the node must follow. After a crash, the repeated call may no longer ask for a node expansion.
   const pending = granted.needsNode || PRE_RESIZE_CAPACITY in volume.annotations;
   const needsNode = pending && size.nanos > (claim.capacity?.nanos ?? 0n);
   await leaveInfeasible(resizer, action);

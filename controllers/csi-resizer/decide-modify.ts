@@ -41,7 +41,7 @@ export function decideModify(view: ResizerView, key: string, now: number): Decis
   if (view.classesForbidden) {
     const message = `the resizer of ${view.driver} needs the right to list and watch volumeattributesclasses`;
     const { wait, events } = stuck('DriverCannotModify', message);
-    // If the class does not exist, no change of the cache tells that the right has come.
+    // Look again later: if the class does not exist, no event tells us that we may now read classes.
     return { wait: { ...wait, until: now + RECHECK_RIGHTS_MS }, events };
   }
 

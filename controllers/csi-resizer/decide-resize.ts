@@ -57,7 +57,7 @@ function decideIdle(bound: BoundClaim): Outcome {
   const { claim, volume } = bound;
   const capacity = claim.capacity ?? ZERO;
   const covered = volume.capacity.nanos >= claim.request.nanos;
-  // A resizer from before the status protocol has handed it over.
+  // An old resizer, which wrote no resize status, has already handed the resize to the node.
   if (covered && isWithNode(resizeOf(claim))) return WAITING_FOR_NODE;
   if (PRE_RESIZE_CAPACITY in volume.annotations) {
     const oldSize = tryParseQuantity(volume.annotations[PRE_RESIZE_CAPACITY]);

@@ -18,7 +18,7 @@ export interface ResizerView {
   /** Absent if in-use errors get no special handling. */
   readonly pods?: Reader<Pod>;
   readonly attributesClasses?: Reader<AttributesClass>;
-  /** The classes cannot be read, so that none is found says nothing. */
+  /** We may not read the classes, so one that is not in the cache may still exist. */
   readonly classesForbidden?: boolean;
   /** By claim UID. */
   readonly refusals: Record<'resize' | 'modify', ReadonlyMap<string, Refusal>>;

@@ -99,7 +99,7 @@ function fromNamespace(view: Snapshot, namespace: string): Finding[] {
 function fromClaim(view: Snapshot, claim: Claim): Finding[] {
   const key = keyOf(claim);
   const throughClaim = (pod: DetailedPod): Finding[] =>
-    // Each pod is seen through this claim alone. Its other claims have not been read, and may be why it is stuck.
+    // Consider only this claim of each pod. Its other claims have not been read, and may be why it is stuck.
     podWithDisks(view, { ...pod, claims: [key], inline: [] })
       .filter(({ reason }) => reason !== 'FinalizerHeld')
       .filter(({ reason }) => reason !== 'PodStuck' || pod.claims.length === 1);

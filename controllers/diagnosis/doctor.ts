@@ -14,7 +14,7 @@ import { blameStoppedControllers, lapsedLeaders, secondInstallations } from './l
 import { Snapshot, type GivenSettings } from './snapshot.ts';
 import { unusedClaims } from './unused.ts';
 
-/** Lists of several kinds are not one moment, and healthy work takes a moment too. A blocker must be seen twice. */
+/** The lists are read at different times, and healthy work is often in progress. So a blocker must be seen twice. */
 const SECOND_LOOK_AFTER_MS = 2000;
 
 async function lookTwice(client: Client, given: GivenSettings, look: (view: Snapshot) => Promise<Finding[]>) {

@@ -3,7 +3,7 @@ import { CLUSTER, type Finding } from '../../pkg/findings/finding.ts';
 import { ADMIN, on } from '../../pkg/findings/remedies.ts';
 import type { Snapshot } from './snapshot.ts';
 
-/** What the snapshot lacks, so that silence is not taken for health. */
+/** What could not be read, so that an empty report is not taken for a healthy cluster. */
 export function gapFindings({ tables }: Snapshot): Finding[] {
   const findings = tables.flatMap(({ kind: { resource }, malformed }) =>
     [...malformed].map(([key, why]): Finding => ({

@@ -167,7 +167,7 @@ async function usersSelector(view: Snapshot, claimKeys: readonly string[]): Prom
 
 async function readUsers(view: Snapshot, namespace: string, claimKeys: readonly string[]): Promise<void> {
   const [key = ''] = claimKeys;
-  // Parsing every pod is most of the cost. A pod spells out its claim, unless it is an ephemeral volume.
+  // Parsing every pod is most of the cost. Its JSON has the claim's name, unless that is an ephemeral volume's.
   const mentioning =
     claimKeys.length === 1 && !view.claims.get(key)?.ownerUid ? JSON.stringify(splitKey(key).name) : undefined;
   const scope = { ...CACHED, namespace, mentioning, fieldSelector: await usersSelector(view, claimKeys) };
@@ -249,7 +249,7 @@ async function readHolders(view: Snapshot, { kind, name }: Target): Promise<void
 const refusedPods = (view: Snapshot): DetailedPod[] =>
   [...view.pods.values()].filter(({ nodeName, unschedulable }) => !nodeName && unschedulable);
 
-/** The scheduler's refusal names no node, so every one is a suspect. */
+/** The scheduler's message names no node, so all nodes are read. */
 async function readCandidates(view: Snapshot): Promise<void> {
   if (refusedPods(view).length === 0) return;
   await Promise.all(

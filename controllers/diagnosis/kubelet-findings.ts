@@ -30,7 +30,7 @@ export const isBeingCreated = ({ phase, hasSandbox, containers }: DetailedPod): 
   !hasSandbox &&
   containers.every(({ running, fault, changedAt }) => !running && !fault && !changedAt);
 
-/** What the kubelet reports of a pod's volumes, and what it is known to do without a word. */
+/** What the kubelet reports of a pod's volumes, and the known cases in which it hangs with no event. */
 export function kubeletFindings(view: Snapshot, pod: DetailedPod): Finding[] {
   if (!pod.nodeName) return [];
   return [mountErrors, slowOwnership, containerErrors, repeatedVolumes].flatMap((check) => check(view, pod));

@@ -33,7 +33,7 @@ export function missingDrivers(view: Snapshot, pod: DetailedPod): Finding[] {
   const registered = view.csiNodes.get(node.name)?.nodeIds;
   const drivers = volumesOfPod(view, pod).flatMap(({ disk }) => {
     const driver = parseCsiDisk(disk)?.driver;
-    // With no CSINode at all, a finished attach is the better witness.
+    // If the node has no CSINode, a finished attach shows that the driver is there.
     const isPresent = registered ? registered.has(driver ?? '') : node.attached.has(disk);
     return driver && !isPresent ? driver : [];
   });
@@ -60,7 +60,7 @@ export function selfAttachFindings(view: Snapshot, pod: DetailedPod): Finding[] 
   });
 }
 
-/** A pod's status is its kubelet's last word, so on a dead node it goes on showing Running. */
+/** Only the kubelet updates a pod's status, so a pod on a dead node goes on showing Running. */
 export function deadNodeFindings(view: Snapshot, pod: DetailedPod): Finding[] {
   const { nodeName, phase, deletedAt } = pod;
   const node = view.nodes.get(nodeName);

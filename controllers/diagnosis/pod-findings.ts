@@ -34,7 +34,7 @@ function missingClaims(view: Snapshot, pod: DetailedPod): Finding[] {
     .map((key) => aboutPod(pod, 'ClaimMissing', `claim ${splitKey(key).name} does not exist`, advice));
 }
 
-/** What events tell of attachments that are hidden. */
+/** For a user who may not read attachments: what the pod's events say of them. */
 function reportedAttachError(view: Snapshot, pod: DetailedPod): Finding[] {
   if (view.seesAttachments || pod.phase !== 'Pending' || pod.hasSandbox) return [];
   const attach = lastWarning(view.warnings, pod, 'FailedAttachVolume');

@@ -18,7 +18,7 @@ export interface Report {
   readonly findings: readonly Finding[];
   readonly chain?: readonly Link[];
   readonly now: number;
-  /** The namespace that goes without saying. */
+  /** Objects in this namespace are printed without it. */
   readonly namespace?: string;
   /** Flags that every remedy needs, to reach the cluster that was inspected. */
   readonly kubectlFlags: readonly string[];

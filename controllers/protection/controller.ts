@@ -90,7 +90,7 @@ export const vacProtection = controller('vac-protection', [AttributesClasses, Vo
     objects: view.attributesClasses,
     decide: (name) => rules.decideAttributesClassProtection(view, name),
     async confirm({ name }) {
-      // An object that cannot be read is not in the cache. It holds only a class that it names.
+      // A malformed volume or claim is not in the cache, and may still name this class.
       const user = (await reads.read('users', refreshUsers))
         .flat()
         .find((wire) => attributesClassesIn(wire).includes(name));

@@ -27,7 +27,7 @@ export interface UnusedAction {
   readonly conditions: readonly WireClaimCondition[];
 }
 
-/** Keeps a claim's `Unused` condition right. One that is there always is: a stale one invites a clean-up of live data. */
+/** Maintains a claim's `Unused` condition. An existing one is always updated: a stale one could get data deleted. */
 export function decideUnused(view: UnusedView, key: string, now: number): Decision<UnusedAction> {
   const claim = view.claims.get(key);
   if (claim?.phase !== 'Bound' || claim.deletedAt !== undefined) return SETTLED;

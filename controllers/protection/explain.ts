@@ -66,7 +66,7 @@ function dataAtStake(view: ClusterSnapshot, claim: Claim): Finding[] {
   ];
 }
 
-/** Both objects are made again around the same storage, because the finalizer lets go only when the claim has gone. */
+/** The volume stays Terminating until its claim is gone, so both are deleted and created again for the same storage. */
 function undoDeletion(volume: Volume, claim: Claim): Advice {
   const [pv, pvc] = [refOf('pv', volume), refOf('pvc', claim)];
   const [volumeFile, claimFile] = [`pv-${volume.name}.json`, `pvc-${volume.name}.json`];

@@ -51,7 +51,7 @@ export class AssumeCache {
     return this.#assumptions.get(volume.name)?.claimUid;
   }
 
-  /** Holds until the volume changes, which settles a write that was guarded by its version, or until `unassume`. */
+  /** Reserves the volume until `unassume`, or until it changes: a write guarded by the old version cannot land then. */
   assume(volume: Volume, claim: Claim): void {
     const claimKey = keyOf(claim);
     const earlier = this.#assumedByClaim.get(claimKey);
@@ -89,7 +89,7 @@ export class AssumeCache {
     if (offered !== undefined) queueMicrotask(() => this.offer(offered));
   }
 
-  /** A volume that is made again holds its old claim's data, and goes to no other while that claim exists. */
+  /** A recreated volume holds its old claim's data, so no other claim may have it while that one exists. */
   #isOpen(volumeName: string): boolean {
     return !this.#assumptions.has(volumeName) && !this.#hooks.hasPreviouslyBoundClaim(volumeName);
   }

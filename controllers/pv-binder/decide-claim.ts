@@ -100,7 +100,7 @@ function pending(
   wakeOn?: string[],
 ): ClaimDecision {
   if (claim.phase !== 'Pending' || hasBoundStatus(claim)) return { action: { kind: 'mark-claim-pending', claim } };
-  // A claim that waits for its first consumer is not late, so the next stage is timed from its own start.
+  // Time spent waiting for the first consumer is normal, so it does not count towards the wait for the provisioner.
   const followsConsumer = reason === 'ExternalProvisioning' && names.SELECTED_NODE in claim.annotations;
   const since =
     followsConsumer || reason === 'WaitForPodScheduled' || reason === 'SchedulerBypassed' ? undefined : claim.createdAt;

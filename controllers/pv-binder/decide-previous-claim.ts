@@ -9,7 +9,7 @@ const volumeIfCompleted = ({ annotations, volumeName }: Claim): string | undefin
 export const completedByVolume: Index<Claim> = volumeIfCompleted;
 export const boundByVolume: Index<Claim> = (claim) => (claim.phase === 'Bound' ? volumeIfCompleted(claim) : undefined);
 
-/** The claim that names this volume and is named by it, but whose UID the claimRef lacks: as after a restore or a sync. */
+/** The claim that matches this volume by name both ways but not by UID, as after a restore or a GitOps sync. */
 export function claimPairedByName(claims: Reader<Claim>, { name, claimRef }: Volume): Claim | undefined {
   const claim = claimRef && claims.get(keyOf(claimRef));
   return claim?.volumeName === name && claim.uid !== claimRef?.uid ? claim : undefined;
@@ -19,8 +19,8 @@ export function claimPairedByName(claims: Reader<Claim>, { name, claimRef }: Vol
  * The claim that a volume of this name was bound to, and that still names it. A volume that is made again holds that
  * claim's data. If two are returned, they have equal right and there may be more.
  *
- * A tenant can write `bind-completed` and `volumeName`, and the binder itself then marks such a claim Lost. Only the
- * phase Bound cannot be had that way.
+ * A tenant can write `bind-completed` and `volumeName`, and the binder itself then marks such a claim Lost. So only
+ * the phase Bound shows that the claim really had the volume.
  */
 export function previouslyBoundClaims(claims: Reader<Claim>, volumeName: string): readonly Claim[] {
   const bound = claims.by(boundByVolume, volumeName, 2);

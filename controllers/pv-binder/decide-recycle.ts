@@ -90,7 +90,7 @@ export function failReclaim(volume: Volume, reason: string, message: string): Vo
 }
 
 function decideStart(view: BinderView, volume: Volume, claimKey: string, now: number): VolumeDecision {
-  // If the name belongs to a new claim, its pods are that claim's.
+  // If a new claim has taken the name, the pods that name it use that claim's volume, not this one.
   const users = view.claims.get(claimKey) ? [] : view.pods.by(podsByClaim, claimKey).filter((pod) => !pod.terminated);
   if (users.length) {
     const message = `Volume is used by pods: ${users.map(keyOf).sort().join()}`;

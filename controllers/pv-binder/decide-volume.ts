@@ -11,7 +11,7 @@ import { claimPairedByName } from './decide-previous-claim.ts';
 import { decideRecycle, failReclaim, recyclerPodsOf, withoutStaleRecyclers } from './decide-recycle.ts';
 import type { BinderView } from './view.ts';
 
-/** Binding is the claim's business: this decides only what happens to a volume without one. */
+/** Decides what happens to a volume that has no claim. decide-claim.ts does the binding. */
 export function decideVolume(view: BinderView, name: string, now: number): VolumeDecision {
   const volume = view.volumes.get(name);
   const recyclers = recyclerPodsOf(view, name);
@@ -49,7 +49,7 @@ export function isAboutToBeUnbound(view: BinderView, { name, claimRef, annotatio
 const canSaveData = ({ reclaimPolicy, phase }: Volume): boolean =>
   reclaimPolicy === 'Recycle' || (reclaimPolicy === 'Delete' && phase !== 'Released' && phase !== 'Failed');
 
-/** Only an administrator can tell that the new claim has a right to the old one's data, so it is not bound either. */
+/** Neither releases nor binds: only an administrator can tell that the new claim may have the old one's data. */
 function holdFor(claim: Claim, volume: Volume): VolumeDecision {
   const message = `volume ${volume.name} holds the UID of an earlier claim ${keyOf(claim)}, and a new claim of that name asks for it. Its reclaim policy ${volume.reclaimPolicy} would destroy the data, so it is held. Remove spec.claimRef.uid to bind the two, or delete the claim to give up the data`;
   const reason = 'HeldForRestoredClaim';

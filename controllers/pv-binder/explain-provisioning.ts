@@ -75,7 +75,7 @@ function sourceBlame(view: BinderSnapshot, claim: Claim, source: DataSource): Bl
   };
 }
 
-/** For a claim that leaves its class to a default that there is not. */
+/** For a claim that names no class, in a cluster that has no default class. */
 export function defaultClassBlame(view: BinderSnapshot, claim: Claim): Blame | undefined {
   if (claim.className !== undefined) return undefined;
   const names = [...view.classes.values()].map(({ name }) => name).sort();

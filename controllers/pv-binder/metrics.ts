@@ -129,7 +129,7 @@ export class BinderMetrics {
     this.#context.metrics.gauge(name, help, labelNames, samples, this.#context.signal);
   }
 
-  /** Times an operation that someone else performs: from when `pluginOf` first names them until it no longer does. */
+  /** Times an external provision or delete, which lasts as long as `pluginOf` returns a plugin for the object. */
   #time<T extends Meta>(
     objects: CachedClient<T>,
     operation: string,

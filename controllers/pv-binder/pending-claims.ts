@@ -3,7 +3,7 @@ import { keyOf } from '../../pkg/model/meta.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { firstIndex, fits, bucketOf } from './match.ts';
 
-/** A claim's place depends on nothing that its owner can edit. */
+/** The order uses nothing that a claim's owner can edit, so nobody can jump the queue. */
 const comparePlaces = (a: Claim, b: Claim, arrivals: ReadonlyMap<string, number>): number =>
   a.createdAt - b.createdAt || (arrivals.get(a.uid) ?? 0) - (arrivals.get(b.uid) ?? 0);
 

@@ -51,7 +51,7 @@ async function publish(mounter: Mounter, podVolume: PodVolume): Promise<void> {
   records.noteMount({ ...mount, certain: true });
 }
 
-/** Writes to the claim's status while it is handed over at this size. */
+/** Writes to the claim's status, provided that it still waits for a node expansion to this size. */
 function writeClaim(
   { claims }: Mounter,
   { claim }: PodVolume,

@@ -80,7 +80,7 @@ export async function applyVolume(
       records.noteVolume({ ...action.record, certain: false });
       return attachments.delete(action.attachment);
     case 'forget':
-      // An attachment whose creation had no reply may exist all the same.
+      // A create that got no reply may still have made the attachment.
       if (!view.managed) await attachments.refresh(attachmentNameOf(view, action.record.handle));
       if (decideAgain()?.kind === 'forget') await records.removeVolume(action.record);
   }

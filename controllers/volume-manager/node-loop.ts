@@ -14,7 +14,7 @@ interface NodeObjects {
   readonly nodes: CachedClient<LocalNode>;
   readonly csiNodes: CachedClient<Registrations>;
   readonly dropping: Set<string>;
-  /** Hears of each entry that has left `dropping`. */
+  /** Called for each disk whose removal from `volumesInUse` has succeeded or is known to have failed. */
   readonly settled: (disk: string) => void;
 }
 

@@ -11,7 +11,7 @@ export const digest = (text: string): string => createHash('sha256').update(text
 
 export const isSegment = (name: string): boolean => !/^\.{0,2}$|[/\0]/.test(name);
 
-/** Staging paths lie at one depth, above which nothing is mounted. Any other could lead through a mount point. */
+/** Staging paths have a fixed depth. A deeper one could lead through a mount point, into a volume's data. */
 export function isStagingPath(path: unknown): path is string {
   if (typeof path !== 'string' || !path.startsWith(`${PLUGIN}/`)) return false;
   const parts = path.slice(PLUGIN.length + 1).split('/');
@@ -89,7 +89,7 @@ export class Paths {
     if (stagingPath.endsWith('/globalmount')) prune(this.staging(stagingPath), 1);
   }
 
-  /** Synchronous, like `prune`, so that another volume's clean-up cannot take a shared folder half way. */
+  /** Synchronous, like `prune`, so that another volume's clean-up cannot remove a parent folder meanwhile. */
   prepareTarget(mount: Mount): void {
     mkdirSync(dirname(this.target(mount)), { recursive: true, mode: FOLDER_MODE });
   }

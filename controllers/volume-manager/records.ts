@@ -41,13 +41,13 @@ function readVolume({ handle, attachable, stagingPath, devicePath, bytes }: Json
 }
 
 /**
- * What may be staged and published on this node, as one file each. A record reaches the disk before the call that it
- * announces, and leaves it only after the call that undoes that one. A change shows in memory at once.
+ * What may be staged and published on this node, as one file each. So that a crash leaks no mount, a record is
+ * saved before the mount call, and deleted only after the unmount. A change shows in memory at once.
  */
 export class Records implements RecordReader {
   readonly volumes = new Map<string, VolumeRecord>();
   readonly mounts = new Map<string, MountRecord>();
-  /** Why each file cannot be used, by its path. Such a file is never removed, but a pod's need replaces it. */
+  /** Why each file cannot be used, by its path. It is never removed, only overwritten when a pod needs its volume. */
   readonly damaged = new Map<string, string>();
   readonly #mountKeys = new MultiMap();
   readonly #folder: string;

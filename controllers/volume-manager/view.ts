@@ -134,7 +134,7 @@ export interface NodeView {
   readonly attachments: Reader<ContextAttachment>;
   readonly csiDrivers: Reader<CsiDriver>;
   readonly records: RecordReader;
-  /** Entries of `volumesInUse` that a write, whose outcome is not known yet, removes. */
+  /** Disks that an unfinished write may remove from `volumesInUse`. They must not be mounted meanwhile. */
   readonly dropping: ReadonlySet<string>;
 }
 

@@ -71,7 +71,7 @@ export interface Finding extends Advice {
   readonly affected?: readonly Ref[];
 }
 
-/** A better account of a finding: a sentence to add to its message, and the advice that follows from it. */
+/** The deeper cause of a finding: a sentence to add to its message, and the advice that follows from it. */
 export interface Blame extends Advice {
   readonly detail: string;
   readonly cause?: Ref;

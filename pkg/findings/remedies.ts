@@ -77,7 +77,7 @@ export const checkController = (controller: string): Advice => ({
   remedy: ['volumes', 'doctor'],
 });
 
-/** The decision is an action: nothing is in the way but the controller itself. */
+/** For a step that a controller could take now, and has not taken yet. */
 export const controllerPending = (controller: string, object: Ref, step: string, since?: number): Finding => ({
   reason: 'ControllerPending',
   object,
