@@ -5,6 +5,7 @@ import { describe } from '../../pkg/findings/remedies.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { parseCsiDisk } from '../../pkg/model/disk.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
+import { isLive } from '../../pkg/model/lease.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { volumeManagerLease } from '../../pkg/model/volume-manager-lease.ts';
@@ -30,7 +31,7 @@ function mountFindings(view: ClusterSnapshot, pod: DetailedPod): Finding[] {
     ...aboutPod(pod, reason, message, describe(manager, refOf('node', node), advice)),
     cause: refOf('node', node),
   });
-  if (!lease.holder || lease.expiresAt + GRACE_MS < view.now) {
+  if (!isLive(lease, view.now, GRACE_MS)) {
     const message = `${manager} is not running: Lease ${keyOf(lease)} was last renewed ${formatAge(view.now - lease.renewedAt)} ago`;
     return [found('ControllerDown', message, 'Start it again with the same --root-dir, which holds its records')];
   }
