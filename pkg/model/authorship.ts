@@ -1,4 +1,5 @@
 import { timeOf } from './meta.ts';
+import { PRODUCT } from './names.ts';
 import { isJsonObject, type WireObject } from './wire.ts';
 
 /** The field manager of every controller in kube-controller-manager, not only of its volume controllers. */
@@ -48,4 +49,25 @@ export function authorOf(
 ): { manager: string; at: number } | undefined {
   const entry = metadata?.managedFields?.find(({ fieldsV1 }) => covers(fieldsV1, own));
   return entry && { manager: entry.manager ?? '', at: timeOf(entry.time) ?? 0 };
+}
+
+export const REQUEST_FIELD = { path: ['f:spec', 'f:resources', 'f:requests', 'f:storage'] };
+
+export const isOurs = ({ metadata }: WireObject, own: Pick<OwnField, 'path'>): boolean =>
+  metadata?.managedFields?.some(({ manager, fieldsV1 }) => manager === PRODUCT && covers(fieldsV1, own)) ?? false;
+
+/** An empty level would mean that the manager owns that level itself, so it goes too. */
+function without(level: unknown, [step, ...deeper]: readonly string[]): object | undefined {
+  if (step === undefined || !isJsonObject(level)) return undefined;
+  const entries = Object.entries({ ...level, [step]: without(level[step], deeper) }).filter(([, value]) => value);
+  return entries.length ? Object.fromEntries(entries) : undefined;
+}
+
+/** The object's managedFields, in which we no longer own this field. */
+export function withoutOurs({ metadata }: WireObject, own: Pick<OwnField, 'path'>) {
+  return (metadata?.managedFields ?? []).map((entry) =>
+    entry.manager === PRODUCT && covers(entry.fieldsV1, own)
+      ? { ...entry, fieldsV1: without(entry.fieldsV1, own.path) ?? {} }
+      : entry,
+  );
 }

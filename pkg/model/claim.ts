@@ -1,6 +1,7 @@
-import { internList, internText, internValue, NONE } from './intern.ts';
+import { isOurs, REQUEST_FIELD } from './authorship.ts';
+import { internList, internMap, internText, internValue, NONE } from './intern.ts';
 import { metaOf, timeOf, volumeAnnotations, type ProjectionOf } from './meta.ts';
-import { BETA_STORAGE_CLASS } from './names.ts';
+import { BETA_STORAGE_CLASS, GROWN_FROM } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
 import type { Volume } from './volume.ts';
 import type { LabelSelector, StringMap, WireClaim, WireClaimCondition } from './wire.ts';
@@ -18,10 +19,13 @@ export interface Claim extends ProjectionOf<WireClaim> {
   readonly createdAt: number;
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
+  readonly labels: StringMap;
   readonly annotations: StringMap;
   /** The UID of its controlling owner, which is the pod for a generic ephemeral volume. */
   readonly ownerUid: string | undefined;
   readonly request: Quantity;
+  /** We grew it, and managedFields still name us as the owner of its request. */
+  readonly ownsRequest: boolean;
   readonly accessModes: readonly string[];
   /** Undefined leaves the class to the cluster's default; the empty string asks for none. */
   readonly className: string | undefined;
@@ -68,9 +72,11 @@ export function projectClaim(wire: WireClaim): Claim {
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
     deletedAt: timeOf(metadata.deletionTimestamp),
     finalizers: internList(metadata.finalizers),
+    labels: internMap(metadata.labels),
     annotations: volumeAnnotations(wire),
     ownerUid: metadata.ownerReferences?.find((owner) => owner.controller)?.uid,
     request: storageOf(spec.resources?.requests) ?? ZERO,
+    ownsRequest: metadata.annotations?.[GROWN_FROM] !== undefined && isOurs(wire, REQUEST_FIELD),
     accessModes: internList(spec.accessModes),
     className: className && internText(className),
     attributesClass: internText(spec.volumeAttributesClassName ?? ''),

@@ -53,9 +53,9 @@ export function formatTime(time: number): string {
   return `${new Date(time).toISOString().slice(0, 19)}Z`;
 }
 
-const VOLUME_ANNOTATION = /^((pv|volume(\.alpha|\.beta)?)\.kubernetes\.io|volume-controllers)\//;
+const VOLUME_ANNOTATION = /^((pv|volume(\.alpha|\.beta)?)\.kubernetes\.io|volume-controllers|resize\.topolvm\.io)\//;
 
-/** The annotations of Kubernetes' volume machinery, and our own. Others, which can be large, are not cached. */
+/** The annotations of Kubernetes' volume machinery, pvc-autoresizer's and our own. Others, which can be large, are not cached. */
 export function volumeAnnotations({ metadata }: WireObject): StringMap {
   const all = metadata?.annotations;
   return internMap(all && Object.fromEntries(Object.entries(all).filter(([key]) => VOLUME_ANNOTATION.test(key))));

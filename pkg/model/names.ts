@@ -32,6 +32,9 @@ export const NODE_RECORDS = 'volume-controllers/attachments';
 export const VOLUME_NODES = 'volume-controllers/nodes';
 export const ATTACHED_DISK = 'volume-controllers/disk';
 export const LEADER_SETTINGS = 'volume-controllers/settings';
+export const CLAIM_SIZES = 'volume-controllers/claim-sizes';
+export const GROW_LIMIT = 'volume-controllers/grow-limit';
+export const GROWN_FROM = 'volume-controllers/grown-from';
 export const RECYCLES = 'volume-controllers/recycles';
 /** The environment variable that stands in for that annotation where admission refuses it. */
 export const RECYCLES_ENV = 'VOLUME_CONTROLLERS_RECYCLES';

@@ -1,12 +1,14 @@
-import { metaOf, timeOf, type Meta } from './meta.ts';
+import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
 import { BETA_IS_DEFAULT_CLASS, FAILOVER_AFTER, FORCE_DETACH_AFTER, IS_DEFAULT_CLASS } from './names.ts';
-import type { WireStorageClass } from './wire.ts';
+import type { StringMap, WireStorageClass } from './wire.ts';
 
 export interface StorageClass extends Meta {
   readonly createdAt: number;
   readonly provisioner: string;
   readonly waitsForConsumer: boolean;
   readonly isDefault: boolean;
+  readonly allowsExpansion: boolean;
+  readonly annotations: StringMap;
   readonly forceDetachAfter: string | undefined;
   readonly failoverAfter: string | undefined;
   /** Trident's parameter for the kind of storage behind the class. */
@@ -21,6 +23,8 @@ export function projectStorageClass(wire: WireStorageClass): StorageClass {
     provisioner: wire.provisioner,
     waitsForConsumer: wire.volumeBindingMode === 'WaitForFirstConsumer',
     isDefault: annotations[IS_DEFAULT_CLASS] === 'true' || annotations[BETA_IS_DEFAULT_CLASS] === 'true',
+    allowsExpansion: wire.allowVolumeExpansion ?? false,
+    annotations: volumeAnnotations(wire),
     forceDetachAfter: annotations[FORCE_DETACH_AFTER],
     failoverAfter: annotations[FAILOVER_AFTER],
     backendType: wire.parameters?.backendType,
