@@ -15,6 +15,7 @@ const PKG_LAYERS = [
   'cache',
   'runtime',
   'fencing',
+  'usage',
   'csi',
   'kcm',
   'sandbox',

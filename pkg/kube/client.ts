@@ -1,7 +1,7 @@
 import { messageOf } from '../model/error-text.ts';
 import { keyOf, type Named } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
-import { LEASES, type Resource } from '../model/resources.ts';
+import { LEASES, NODES, type Resource } from '../model/resources.ts';
 import { isJsonObject, parseJson, type WireObject } from '../model/wire.ts';
 import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
@@ -84,9 +84,12 @@ function pathOf(
   timeoutMs: number | undefined,
 ): string {
   if (resource === VERSION) return '/version';
-  const segments = [...(namespace ? ['namespaces', namespace] : []), resource.plural, name, subresource].filter(
-    (part) => part !== undefined,
-  );
+  const segments = [
+    ...(namespace ? ['namespaces', namespace] : []),
+    resource.plural,
+    name,
+    ...(subresource?.split('/') ?? []),
+  ].filter((part) => part !== undefined);
   // Some references, such as a claimRef, are not validated. They must not be able to name another path.
   if (segments.some((part) => /^\.{0,2}$|[/%]/.test(part)))
     throw new ApiError(`no ${resource.kind} can have that name`, { status: 404, uncertain: false });
@@ -169,6 +172,18 @@ export class Client {
     const { minor, emulationMinor } = await this.#json<{ minor?: string; emulationMinor?: string }>(call);
     // Some providers write "37+".
     return Number.parseInt(emulationMinor || minor || '', 10);
+  }
+
+  /** Streams a kubelet's /stats/summary through the API server, which takes the right to `get nodes/proxy`. */
+  async nodeSummary(name: string, data: (chunk: Buffer) => void): Promise<void> {
+    await this.#call({
+      verb: 'get',
+      method: 'GET',
+      resource: NODES,
+      target: { name },
+      subresource: 'proxy/stats/summary',
+      stream: { open: () => undefined, data },
+    });
   }
 
   /** Calls back for each object of one snapshot as it arrives, and resolves with the snapshot's version. */
