@@ -145,7 +145,13 @@ export function chainOf(view: Snapshot, target: Target): Link[] {
           [...view.pods.values()].filter((pod) => isPodOf(owner, pod)),
         );
       return [
-        link(target.kind, view.owners[target.kind], key, ({ pods, wanted }) => [`${pods} of ${wanted} pods`], podsOf),
+        link(
+          target.kind,
+          view.owners[target.kind],
+          key,
+          ({ ready, wanted }) => [`${ready} of ${wanted} pods ready`],
+          podsOf,
+        ),
       ];
     }
     case 'namespace':

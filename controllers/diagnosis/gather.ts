@@ -8,6 +8,7 @@ import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { BOUND_BY_CONTROLLER, SELECTED_NODE } from '../../pkg/model/names.ts';
 import { reachOf } from '../../pkg/findings/placement.ts';
+import { ownerKeyOf } from '../../pkg/findings/stop-pods.ts';
 import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
@@ -38,8 +39,18 @@ export async function gather(client: Client, view: Snapshot, target: Target): Pr
   await Promise.all([readTarget(client, view, target), readLeaders(view)]);
   await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
   await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
-  await Promise.all([readSources(view), readOutages(view)]);
+  await Promise.all([readSources(view), readOutages(view), readOwners(view)]);
   await explainers.read(view);
+}
+
+/** How a pod can be stopped without harm depends on its owner's spec. */
+async function readOwners(view: Snapshot): Promise<void> {
+  const wanted = [...view.pods.values()].filter(hasVolumeOfInterest).flatMap((pod) => ownerKeyOf(pod) ?? []);
+  await Promise.all(
+    (['statefulset', 'deployment'] as const).map((kind) =>
+      view.owners[kind].fetch(wanted.filter((each) => each.kind === kind).map(({ key }) => key)),
+    ),
+  );
 }
 
 /** The brake counts all nodes, and a failover rests on every volume of the pods on a dead one. */
@@ -76,7 +87,12 @@ export async function gatherCluster(view: Snapshot): Promise<void> {
         aboutKind === 'StatefulSet' && reason === 'FailedCreate' && /claim|PVC/i.test(message),
     )
     .map(({ namespace, aboutName }) => keyOf({ namespace, name: aboutName }));
-  await Promise.all([view.owners.statefulset.fetch(refused), readCapacities(view), readSources(view)]);
+  await Promise.all([
+    view.owners.statefulset.fetch(refused),
+    readCapacities(view),
+    readSources(view),
+    readOwners(view),
+  ]);
   await explainers.read(view);
 }
 

@@ -32,8 +32,8 @@ const commandOf = (args: readonly string[], { kubectlFlags }: Report): string =>
   ['kubectl', ...args, ...kubectlFlags].map(quote).join(' ');
 
 /** Every command of the remedy, in order. */
-const stepsOf = ({ remedy, nextSteps = [] }: Finding, report: Report): string[] =>
-  [{ args: remedy }, ...nextSteps].map(({ args, pipeTo, saveAs }: Step) =>
+const stepsOf = ({ remedy, saveAs: file, nextSteps = [] }: Finding, report: Report): string[] =>
+  [{ args: remedy, saveAs: file }, ...nextSteps].map(({ args, pipeTo, saveAs }: Step) =>
     [commandOf(args, report), pipeTo && `| ${commandOf(pipeTo, report)}`, saveAs && `> ${quote(saveAs)}`]
       .filter(Boolean)
       .join(' '),
@@ -52,7 +52,7 @@ export function renderJson(report: Report): string {
       since: time(since),
       deadline: time(deadline),
       advice,
-      remedy: commandOf(finding.remedy, report),
+      remedy: stepsOf(finding, report)[0],
       steps: stepsOf(finding, report),
       nearest,
       affected,

@@ -21,6 +21,8 @@ export interface DetailedPod extends Pod {
   /** It has an fsGroup, for which the kubelet visits every file at each mount. */
   readonly changesOwnership: boolean;
   readonly tolerations: readonly Toleration[];
+  /** Its controller. `isBuiltIn` is false for a custom kind, even one that has a built-in kind's name. */
+  readonly owner: { readonly kind: string; readonly name: string; readonly isBuiltIn: boolean } | undefined;
   /** The Deployment that it belongs to, and the revision of that Deployment's template. */
   readonly rollout: { readonly deployment: string; readonly revision: string } | undefined;
   readonly nodeSelector: StringMap;
@@ -29,10 +31,18 @@ export interface DetailedPod extends Pod {
   readonly unschedulable: { readonly message: string; readonly since: number | undefined } | undefined;
 }
 
-function rolloutOf({ metadata }: WirePod): DetailedPod['rollout'] {
+function ownerOf({ metadata }: WirePod): DetailedPod['owner'] {
   const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  if (!owner) return undefined;
   // A pod's author writes the owner's name, and the API server does not check it.
-  if (owner?.kind !== 'ReplicaSet' || !/^[a-z0-9][a-z0-9.-]{0,252}$/.test(owner.name)) return undefined;
+  const isBuiltIn = /^(apps|batch)\//.test(owner.apiVersion) && /^[a-z0-9][a-z0-9.-]{0,252}$/.test(owner.name);
+  return { kind: owner.kind, name: owner.name, isBuiltIn };
+}
+
+function rolloutOf(wire: WirePod): DetailedPod['rollout'] {
+  const { metadata } = wire;
+  const owner = ownerOf(wire);
+  if (owner?.kind !== 'ReplicaSet' || !owner.isBuiltIn) return undefined;
   // A Deployment names each ReplicaSet after itself and the hash of the template.
   const revision = metadata?.labels?.['pod-template-hash'] ?? owner.name.slice(owner.name.lastIndexOf('-') + 1);
   return owner.name.endsWith(`-${revision}`)
@@ -59,6 +69,7 @@ export const DetailedPods: Kind<DetailedPod> = {
       hasSandbox: condition('PodReadyToStartContainers', 'True') !== undefined,
       changesOwnership: fsGroup !== undefined && fsGroupChangePolicy !== 'OnRootMismatch',
       tolerations: internList(spec?.tolerations),
+      owner: ownerOf(wire),
       rollout: rolloutOf(wire),
       nodeSelector: internMap(spec?.nodeSelector),
       nodeAffinity: spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution,

@@ -50,6 +50,8 @@ export interface Advice {
   readonly actor: string;
   /** The arguments of a kubectl command. */
   readonly remedy: readonly string[];
+  /** The file to which its output goes. */
+  readonly saveAs?: string;
   /** What to run after it, in order, where one command is not enough. */
   readonly nextSteps?: readonly Step[];
   /** What the command is for, and what must be true before it is run. */
@@ -77,10 +79,15 @@ export interface Blame extends Advice {
   readonly cause?: Ref;
 }
 
+/** The advice alone, with every field set, so that spreading it over a finding leaves none of the old steps. */
+export function adviceOf({ actor, advice, remedy, saveAs, nextSteps }: Advice): Advice {
+  return { actor, advice, remedy, saveAs, nextSteps };
+}
+
 export function withBlame(finding: Finding, blame: Blame | undefined): Finding {
   if (!blame) return finding;
-  const { detail, ...advice } = blame;
-  return { ...finding, ...advice, message: `${finding.message}. ${detail}` };
+  const { detail, cause = finding.cause } = blame;
+  return { ...finding, ...adviceOf(blame), cause, message: detail ? `${finding.message}. ${detail}` : finding.message };
 }
 
 export const severityOf = ({ reason, severity }: Finding): Severity =>

@@ -1,5 +1,5 @@
 import { BIND_COMPLETED, BOUND_BY_CONTROLLER, OUT_OF_SERVICE, SELECTED_NODE } from '../model/names.ts';
-import type { Advice, Finding, Ref } from './finding.ts';
+import type { Advice, Finding, Ref, Step } from './finding.ts';
 
 export const OWNER = "the workload's owner";
 export const ADMIN = 'a cluster administrator';
@@ -18,6 +18,15 @@ export const describe = (actor: string, ref: Ref, advice: string): Advice => ({
   advice,
   remedy: on('describe', ref),
 });
+
+/** Advice of several commands. `fallback` stands in where there is none to run. */
+export function inSteps(actor: string, advice: string, steps: readonly Step[], fallback: Ref): Advice {
+  const [first, ...nextSteps] = steps;
+  if (!first) return describe(actor, fallback, advice);
+  return { actor, advice, remedy: first.args, saveAs: first.saveAs, nextSteps };
+}
+
+export const waitUntilGone = (ref: AnyRef): string[] => on('wait', ref, '--for=delete', '--timeout=10m');
 
 export const listClaims = (namespace: string, advice: string): Advice => ({
   actor: OWNER,

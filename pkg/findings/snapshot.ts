@@ -5,6 +5,8 @@ import type { CsiDriver } from '../model/csi-objects.ts';
 import type { DetailedNode, DetailedPod, Warning } from './details.ts';
 import type { LeaderLease } from '../model/leader-lease.ts';
 import type { Meta } from '../model/meta.ts';
+import type { OwnerKind } from './finding.ts';
+import type { Owner } from './owners.ts';
 import type { Reader } from '../model/reader.ts';
 import type { DetailedClass, DetailedCsiNode, StorageCapacity, VolumeSnapshot } from './storage-details.ts';
 import type { Volume } from '../model/volume.ts';
@@ -36,6 +38,7 @@ export interface ClusterSnapshot {
   readonly volumeSnapshots: SnapshotTable<VolumeSnapshot>;
   readonly attributesClasses: SnapshotTable<AttributesClass>;
   readonly warnings: SnapshotTable<Warning>;
+  readonly owners: Readonly<Record<OwnerKind, SnapshotTable<Owner>>>;
   readonly leases: SnapshotTable<LeaderLease>;
   /** Whether all that attach-detach reads is visible. If not, its decisions would take hidden objects for deleted. */
   readonly seesAttachments: boolean;

@@ -36,7 +36,7 @@ export const HEALTHY = {
 export function snapshotOf(changes, hidden = []) {
   const view = new Snapshot(undefined, { forceDetachAfterMs: 360_000 }, NOW);
   for (const [table, objects] of Object.entries({ ...HEALTHY, ...changes }))
-    objects.forEach((each) => view[table].add(each));
+    objects.forEach((each) => (view[table] ?? view.owners[table]).add(each));
   for (const table of view.tables) table.listed.add('');
   for (const table of hidden) view[table].hidden = true;
   return view;
