@@ -3,27 +3,57 @@ const PIECE_LENGTH = 24;
 /** Shorter encodings of a secret would match by chance. */
 const SHORTEST_ENCODING = 4;
 const MAX_SECRET_LENGTH = 64 * 1024;
-const NAMED_ESCAPES: Readonly<Record<string, string>> = { '\n': 'n', '\r': 'r', '\t': 't', '\b': 'b', '\f': 'f' };
+/** No event or status shows more of an error than its start. */
+const MAX_TEXT_BYTES = 8192;
+/** Where a text is cut, this much of its end may be the start of a piece, even in the longest escapes. */
+const CUT_PIECE_BYTES = PIECE_LENGTH * 12;
+const MAX_ESCAPE_DEPTH = 3;
 
-const hex = (code: number, digits: number): string => code.toString(16).padStart(digits, '0');
-const BACKSLASHES = String.raw`(?:\\{1,4}|(?<=\\))`;
+/** A text as bytes, one to a character, with the place in the original at which each begins. */
+interface Reading {
+  readonly bytes: string;
+  /** It has one more entry, for the end. */
+  readonly places: readonly number[];
+}
 
-/** A pattern for one character: as it is, URL-encoded, or escaped as JSON, Go and protobuf do, perhaps repeatedly. */
-function spellingsOf(character: string): string {
-  const bytes = [...Buffer.from(character)];
-  const units = character.split('').map((unit) => hex(unit.charCodeAt(0), 4));
-  const literal = units.map((unit) => `\\u${unit}`).join('');
-  if (/^[a-z0-9]$/i.test(character)) return character;
-  const spellings = [
-    bytes.map((byte) => `%(?:25)?${hex(byte, 2)}`).join(''),
-    units.map((unit) => `${BACKSLASHES}u${unit}`).join(''),
-    bytes.map((byte) => `${BACKSLASHES}(?:x${hex(byte, 2)}|${byte.toString(8).padStart(3, '0')})`).join(''),
-    // A run of backslashes is matched as one, since trying each way to divide it would take exponential time.
-    character === '\\' ? String.raw`\\*(?!\\)` : String.raw`\\{0,7}${literal}`,
-  ];
-  if (character in NAMED_ESCAPES) spellings.push(`${BACKSLASHES}${NAMED_ESCAPES[character] ?? ''}`);
-  if (character === ' ') spellings.push(String.raw`\+`);
-  return `(?:${spellings.join('|')})`;
+const toBytes = (text: string): string => Buffer.from(text).toString('latin1');
+/** Drivers change the case of hex, and a URL's query has `+` for a space. */
+const fold = (bytes: string): string => bytes.replaceAll('+', ' ').toLowerCase();
+
+const NAMED: Readonly<Record<string, string>> = { n: '\n', r: '\r', t: '\t', b: '\b', f: '\f' };
+
+/** The escapes of JSON, Go and protobuf. */
+function fromBackslashes(escape: string): string {
+  const body = escape.slice(1);
+  if (body.length === 1) return NAMED[body] ?? body;
+  if (body.startsWith('u')) return toBytes(JSON.parse(`"${escape}"`) as string);
+  return String.fromCharCode(body.startsWith('x') ? parseInt(body.slice(1), 16) : parseInt(body, 8));
+}
+
+const ESCAPES: readonly (readonly [RegExp, (escape: string) => string])[] = [
+  [/%[\da-fA-F]{2}/g, (escape) => String.fromCharCode(parseInt(escape.slice(1), 16))],
+  [
+    /\\(?:u[dD][89abAB][\da-fA-F]{2}\\u[\da-fA-F]{4}|u[\da-fA-F]{4}|x[\da-fA-F]{2}|[0-3][0-7]{2}|[^])/g,
+    fromBackslashes,
+  ],
+];
+
+function unescaped(reading: Reading, [pattern, decode]: (typeof ESCAPES)[number]): Reading {
+  const places: number[] = [];
+  let copied = 0;
+  const bytes = reading.bytes.replace(pattern, (escape, at: number) => {
+    const decoded = decode(escape);
+    places.push(...reading.places.slice(copied, at), ...Array.from(decoded, () => reading.places[at] ?? 0));
+    copied = at + escape.length;
+    return decoded;
+  });
+  return { bytes, places: [...places, ...reading.places.slice(copied)] };
+}
+
+/** Every way to read the text, since nothing tells which of its escapes are a secret's own characters. */
+function readingsOf(reading: Reading, depth = MAX_ESCAPE_DEPTH): Reading[] {
+  const deeper = depth ? ESCAPES.map((kind) => unescaped(reading, kind)) : [];
+  return [reading, ...deeper.flatMap((each) => (each.bytes === reading.bytes ? [] : readingsOf(each, depth - 1)))];
 }
 
 /** The part of a base64 text that the secret alone determines, for each of the three offsets at which it can stand. */
@@ -36,34 +66,52 @@ function base64Forms(bytes: Buffer): string[] {
 }
 
 function formsOf(secret: string): string[] {
-  const encoded = [secret, secret.trim()].flatMap((value) => {
+  return [...new Set([secret, secret.trim()])].flatMap((value) => {
     const bytes = Buffer.from(value);
-    return [bytes.toString('base64'), bytes.toString('hex'), ...base64Forms(bytes)];
+    const encoded = [bytes.toString('base64'), bytes.toString('hex'), ...base64Forms(bytes)];
+    return [bytes.toString('latin1'), ...encoded.filter(({ length }) => length >= SHORTEST_ENCODING)];
   });
-  return [secret, secret.trim(), ...encoded.filter(({ length }) => length >= SHORTEST_ENCODING)].filter(Boolean);
 }
 
-function piecesOf(form: string): string[][] {
-  const characters = Array.from(form);
-  const pieces: string[][] = [];
-  for (let start = 0; start < characters.length; start += PIECE_LENGTH) {
-    const end = Math.min(start + PIECE_LENGTH, characters.length);
-    pieces.push(characters.slice(Math.max(0, end - PIECE_LENGTH), end));
+/** Where in the original each run of this many bytes stands, by its folded text. */
+function runsOf(readings: readonly Reading[], length: number): Map<string, [start: number, end: number][]> {
+  const runs = new Map<string, [number, number][]>();
+  for (const { bytes, places } of readings) {
+    const folded = fold(bytes);
+    for (let at = 0; at + length <= folded.length; at++) {
+      const run = folded.slice(at, at + length);
+      const found = runs.get(run) ?? [];
+      found.push([places[at] ?? 0, places[at + length] ?? 0]);
+      runs.set(run, found);
+    }
   }
-  return pieces;
+  return runs;
 }
 
-/** A driver may quote its request in an error, in any encoding, and errors go to logs, events and statuses. */
+/**
+ * A driver may quote its request in an error, in any encoding, and errors go to logs, events and statuses. The error
+ * is indexed and the secrets are only looked up, so that a large Secret costs next to nothing.
+ */
 export function redact(text: string, secrets: readonly string[]): string {
   if (secrets.join('').length > MAX_SECRET_LENGTH) return '(withheld, since it may quote a Secret)';
-  const isSecret = new Uint8Array(text.length);
-  for (const piece of [...new Set(secrets.flatMap(formsOf))].flatMap(piecesOf)) {
-    const pattern = new RegExp(piece.map(spellingsOf).join(''), 'gi');
-    for (const { index, 0: match } of text.matchAll(pattern)) isSecret.fill(1, index, index + match.length);
+  const bytes = toBytes(text.slice(0, MAX_TEXT_BYTES)).slice(0, MAX_TEXT_BYTES);
+  const isSecret = new Uint8Array(bytes.length);
+  if (secrets.length && bytes.length === MAX_TEXT_BYTES) isSecret.fill(1, -CUT_PIECE_BYTES);
+  const readings = readingsOf({ bytes, places: Array.from({ length: bytes.length + 1 }, (_, at) => at) });
+  const byLength = new Map<number, ReturnType<typeof runsOf>>();
+  for (const form of secrets.flatMap(formsOf).filter(Boolean)) {
+    const length = Math.min(form.length, PIECE_LENGTH);
+    const runs = byLength.get(length) ?? runsOf(readings, length);
+    byLength.set(length, runs);
+    const folded = runs.size ? fold(form) : '';
+    for (let end = length; end < folded.length + length; end += length) {
+      const piece = folded.slice(Math.min(end, folded.length) - length, end);
+      for (const [from, to] of runs.get(piece) ?? []) isSecret.fill(1, from, to);
+    }
   }
-  const shown = (unit: string, index: number): string => {
-    if (!isSecret[index]) return unit;
-    return isSecret[index - 1] ? '' : '***';
+  const shown = (byte: string, at: number): string => {
+    if (!isSecret[at]) return byte;
+    return isSecret[at - 1] ? '' : '***';
   };
-  return text.split('').map(shown).join('');
+  return Buffer.from(Array.from(bytes, shown).join(''), 'latin1').toString();
 }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
@@ -41,6 +42,16 @@ test.each(Object.entries(ENCODINGS))('a Secret is removed from an error that quo
 test.each(['a', 'ab', 'abc'])('a password is removed from the basic authentication of user %s', (user) => {
   const header = Buffer.from(`${user}:correct horse battery`).toString('base64');
   expect(redact(header, ['correct horse battery'])).toMatch(/^.{3,6}\*\*\*.{0,3}$/);
+});
+
+test('a key file is removed from an error that quotes it whole, or is cut off in it', () => {
+  const key = range(1000)
+    .map((line) => createHash('sha384').update(`${line}`).digest('base64'))
+    .join('\n');
+  expect(redact(`bad key: ${JSON.stringify(key)}`, [key])).toBe('bad key: "***');
+  expect(redact('the backend is down, and has been for a while', [key])).toBe(
+    'the backend is down, and has been for a while',
+  );
 });
 
 test('an excerpt has no control character, and no half of a character', () => {
