@@ -9,7 +9,7 @@ import { sleep } from '../time/waiting.ts';
 import { ApiError, errorFromStatus, isNotFound, NotSentError } from './errors.ts';
 import { ListParser, type ListMeta } from './list-stream.ts';
 import { patchType } from './patch-type.ts';
-import { Throttle, type Priority } from './throttle.ts';
+import { BACKGROUND, Throttle } from './throttle.ts';
 import type { Reply, Request, Transport } from './transport.ts';
 import { watchParser, type WatchEvent } from './watch-stream.ts';
 
@@ -51,7 +51,7 @@ export type WatchEnding = 'timeout' | 'cut short';
 /** How one user of the shared connection sends its requests. */
 export interface RequestOptions {
   readonly signal?: AbortSignal;
-  readonly priority?: Priority;
+  readonly priority?: 'normal' | 'background';
   readonly timeoutMs?: number;
   /** Runs just before each write leaves the process, and stops it by throwing. */
   readonly guard?: () => void;
@@ -384,8 +384,10 @@ export class Client {
       signal,
       stream: stream && isWatch ? { ...stream, open } : stream,
     };
+    const flow =
+      priority === 'background' ? BACKGROUND : `${call.verb} ${call.resource.plural}/${call.subresource ?? ''}`;
     const queuedAt = clock.monotonic();
-    if (!isControl) await throttle.enter(priority);
+    if (!isControl) await throttle.enter(flow);
     const sentAt = clock.monotonic();
     if (!isControl) throttled.observe({ verb: method, host }, (sentAt - queuedAt) / 1000);
     try {
@@ -402,7 +404,7 @@ export class Client {
         cause,
       });
     } finally {
-      if (!isControl) throttle.leave(priority);
+      if (!isControl) throttle.leave(flow);
     }
   }
 }

@@ -1,24 +1,30 @@
 import type { Cancel, Clock } from '../time/clock.ts';
 
-export type Priority = 'normal' | 'background';
+/** Requests that a slow webhook would hold up together, such as `POST volumeattachments`. */
+export type Flow = string;
+export const BACKGROUND: Flow = 'background';
 
 /** The API server allows 100 streams on a connection. Beyond that, requests would queue out of our sight. */
 const MAX_IN_FLIGHT = 96;
+/** A flow may have twice as many requests open as there is room left. However many of its own hang, others find room. */
+const SHARE_OF_ROOM = 2;
 /** Background requests wait for a pause this long in the others, so that they do not compete for the server... */
 const QUIET_MS = 40;
-/** ...unless there has been none for this long. Then they go whenever few requests are under way... */
+/** ...unless there has been none for this long. Then they go one at a time, or freely if few others are open... */
 const PATIENCE_MS = 10_000;
 const FEW_IN_FLIGHT = 8;
 /** ...and one always goes after this many others, so that they are delayed and never starved. */
 const BACKGROUND_EVERY = 100;
 
-/** A token bucket and a limit on concurrent requests, in which background requests go last. */
+/** A token bucket and a limit on concurrent requests. Flows take turns, and background requests go last. */
 export class Throttle {
   readonly #clock: Clock;
   readonly #perMs: number;
   readonly #burst: number;
-  readonly #waiting: Record<Priority, (() => void)[]> = { normal: [], background: [] };
-  readonly #inFlight: Record<Priority, number> = { normal: 0, background: 0 };
+  /** In the order of their turns. A flow with nothing waiting has no entry. */
+  readonly #lines: { readonly flow: Flow; readonly waiting: (() => void)[] }[] = [];
+  readonly #inFlightOf = new Map<Flow, number>();
+  #inFlight = 0;
   #tokens: number;
   #filledAt: number;
   #sinceBackground = 0;
@@ -33,39 +39,63 @@ export class Throttle {
     this.#filledAt = clock.monotonic();
   }
 
+  /** Whether requests wait for the rate limit. Those that wait behind their own flow delay nobody else. */
   get congested(): boolean {
-    return this.#waiting.normal.length > 0;
+    return this.#nextNormal() !== undefined;
   }
 
   /** Resolves when the request may go. Call `leave` when it has ended. */
-  enter(priority: Priority): Promise<void> {
+  enter(flow: Flow): Promise<void> {
     const now = this.#clock.monotonic();
-    if (priority === 'normal' && this.#quietAt() <= now) this.#busy.from = now;
+    if (flow !== BACKGROUND && this.#quietAt() <= now) this.#busy.from = now;
     return new Promise((admit) => {
-      this.#waiting[priority].push(admit);
+      const line = this.#lineOf(flow);
+      if (line) line.waiting.push(admit);
+      else this.#lines.push({ flow, waiting: [admit] });
       this.#admit();
     });
   }
 
-  leave(priority: Priority): void {
-    this.#inFlight[priority]--;
-    if (priority === 'normal') this.#busy.to = this.#clock.monotonic();
+  leave(flow: Flow): void {
+    this.#count(flow, -1);
+    if (flow !== BACKGROUND) this.#busy.to = this.#clock.monotonic();
     this.#admit();
   }
 
+  #lineOf(flow: Flow) {
+    return this.#lines.find((line) => line.flow === flow);
+  }
+
+  #open(flow: Flow): number {
+    return this.#inFlightOf.get(flow) ?? 0;
+  }
+
+  #count(flow: Flow, by: number): void {
+    this.#inFlight += by;
+    this.#inFlightOf.set(flow, this.#open(flow) + by);
+  }
+
+  #hasRoom(flow: Flow): boolean {
+    return this.#open(flow) < SHARE_OF_ROOM * (MAX_IN_FLIGHT - this.#inFlight);
+  }
+
+  #nextNormal() {
+    return this.#lines.find(({ flow }) => flow !== BACKGROUND && this.#hasRoom(flow));
+  }
+
   #quietAt(): number {
-    return this.#inFlight.normal + this.#waiting.normal.length > 0 ? Infinity : this.#busy.to + QUIET_MS;
+    return this.#inFlight > this.#open(BACKGROUND) || this.congested ? Infinity : this.#busy.to + QUIET_MS;
   }
 
   /** Whose turn is next, and from when. */
-  #next(now: number): { priority: Priority; at: number } | undefined {
-    const { normal, background } = this.#waiting;
-    const inFlight = this.#inFlight.normal + this.#inFlight.background;
-    if (inFlight >= MAX_IN_FLIGHT) return undefined;
-    if (background.length && this.#sinceBackground >= BACKGROUND_EVERY) return { priority: 'background', at: now };
-    if (normal.length) return { priority: 'normal', at: now };
-    if (background.length === 0 || this.#inFlight.normal >= FEW_IN_FLIGHT) return undefined;
-    return { priority: 'background', at: Math.min(this.#quietAt(), this.#busy.from + PATIENCE_MS) };
+  #next(now: number) {
+    const background = this.#hasRoom(BACKGROUND) ? this.#lineOf(BACKGROUND) : undefined;
+    const isOverdue = background && this.#sinceBackground >= BACKGROUND_EVERY;
+    const line = isOverdue ? background : this.#nextNormal();
+    if (line) return { line, at: now };
+    const open = this.#open(BACKGROUND);
+    if (!background || (open > 0 && this.#inFlight - open >= FEW_IN_FLIGHT)) return undefined;
+    return { line: background, at: Math.min(this.#quietAt(), this.#busy.from + PATIENCE_MS) };
   }
 
   #admit(): void {
@@ -73,14 +103,15 @@ export class Throttle {
     this.#tokens = Math.min(this.#burst, this.#tokens + (now - this.#filledAt) * this.#perMs);
     this.#filledAt = now;
     for (let next = this.#next(now); next; next = this.#next(now)) {
-      const { priority } = next;
+      const { line } = next;
       const at = Math.max(next.at, now + Math.ceil((1 - this.#tokens) / this.#perMs));
       if (at > now) return this.#wakeAt(at, now);
       this.#tokens--;
-      this.#inFlight[priority]++;
-      this.#sinceBackground =
-        priority === 'background' || !this.#waiting.background.length ? 0 : this.#sinceBackground + 1;
-      this.#waiting[priority].shift()?.();
+      this.#count(line.flow, 1);
+      this.#sinceBackground = line.flow === BACKGROUND || !this.#lineOf(BACKGROUND) ? 0 : this.#sinceBackground + 1;
+      line.waiting.shift()?.();
+      this.#lines.splice(this.#lines.indexOf(line), 1);
+      if (line.waiting.length) this.#lines.push(line);
     }
     this.#timer?.cancel();
     this.#timer = undefined;

@@ -6,6 +6,7 @@ import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
 import { backoffDelay, type BackoffPolicy } from '../time/backoff.ts';
 import type { Clock } from '../time/clock.ts';
+import { ActionShares } from './action-shares.ts';
 import { Divergences } from './divergences.ts';
 import { sweeper, type Sweep } from './sweep.ts';
 import { Waits } from './waits.ts';
@@ -69,6 +70,7 @@ export class Loop<A extends Action> {
   readonly #spec: LoopSpec<A>;
   readonly #services: LoopServices;
   readonly #queue: WorkQueue;
+  readonly #shares: ActionShares;
   readonly #sweep: Sweep;
   readonly #waits: Waits;
   readonly #divergences: Divergences | undefined;
@@ -82,6 +84,8 @@ export class Loop<A extends Action> {
     this.#spec = spec;
     this.#services = services;
     this.#queue = new WorkQueue({ ...services, name, workers, process: (key) => this.#process(key) });
+    // A number of workers that was asked for, as by a sidecar's flag, is open to any one kind of action.
+    this.#shares = new ActionShares(spec.workers ? Infinity : workers, (key) => this.#queue.add(key));
     this.#sweep = sweeper(services.clock, services.signal);
     this.#waits = new Waits(services, { controller, queue: name });
     this.#divergences = dryRunGraceMs === undefined ? undefined : new Divergences(services, controller, dryRunGraceMs);
@@ -116,7 +120,9 @@ export class Loop<A extends Action> {
 
   #process(key: string): Promise<void> | undefined {
     const action = this.#next(key);
-    return action && this.#act(key, action);
+    if (action) return this.#act(key, action).then(() => this.#shares.offer());
+    this.#shares.offer();
+    return undefined;
   }
 
   async #act(key: string, first: A): Promise<void> {
@@ -128,6 +134,7 @@ export class Loop<A extends Action> {
         await verified;
         continue;
       }
+      if (!this.#shares.hasRoom(action.kind)) return this.#shares.park(action.kind, key);
       const repeats = tries.get(idOf(action)) ?? 0;
       tries.set(idOf(action), repeats + 1);
       if (repeats > MAX_REPEATS) {
@@ -140,6 +147,7 @@ export class Loop<A extends Action> {
       }
       const fields = { key, action: action.kind, intent: action.intent };
       log[action.bookkeeping || this.#spec.followsOn?.(action) ? 'debug' : 'info']('acting', fields);
+      this.#shares.count(action.kind, 1);
       try {
         await this.#spec.apply(action, () => this.#spec.decide(key, clock.now()).action);
         if (this.#failures.get(key)?.id === idOf(action)) this.#failures.delete(key);
@@ -149,6 +157,7 @@ export class Loop<A extends Action> {
           log.debug('the object had changed', fields);
         else if (!signal.aborted) this.#fail(key, idOf(action), error);
       }
+      this.#shares.count(action.kind, -1);
     }
   }
 

@@ -177,3 +177,15 @@ test('a wait is announced once, is counted by reason, and ends at its deadline o
   stop.abort();
   expect(sampleOf(await metrics.render(), 'volume_controllers_waiting')).toBeUndefined();
 });
+
+test('actions of one kind that hang leave workers for another kind, and all are done in the end', async () => {
+  const perform = ({ kind }, { clock }) => kind === 'attach' && sleep(clock, 20_000);
+  const { clock, want, attempts } = setUp({ perform });
+  range(300).forEach((index) => want(`hung ${index}`, 'attach'));
+  await clock.advance(1000);
+  want('fenced', 'detach');
+  await clock.advance(10);
+  expect(attempts.at(-1).kind).toBe('detach');
+  await clock.advance(80_000);
+  expect(new Set(attempts.map(({ key }) => key)).size).toBe(301);
+});
