@@ -7,6 +7,7 @@ import type { Loop } from '../../pkg/runtime/loop.ts';
 import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import * as rules from './decide.ts';
 import type { Protected, ProtectionAction, ProtectionDecision } from './decide.ts';
+import { podLists } from './pod-lists.ts';
 import { trackUnused } from './unused.ts';
 
 type ClaimStatus = NonNullable<WireClaim['status']>;
@@ -47,13 +48,12 @@ export interface ClaimProtectionOptions {
 export const pvcProtection = ({ addsUnused }: ClaimProtectionOptions): Controller =>
   controller('pvc-protection', [Claims, Pods], (context) => {
     const view = { claims: context.cachedClient(Claims), pods: context.cachedClient(Pods) };
-    const reads = new SharedReads();
-    const refreshPods = (namespace: string) => reads.read(namespace, () => view.pods.refreshAll({ namespace }));
+    const refreshPods = podLists(context, view);
     const loop = protectionLoop(context, {
       queue: 'pvcprotection',
       objects: view.claims,
       decide: (key) => rules.decideClaimProtection(view, key),
-      confirm: (claim) => refreshPods(claim.namespace),
+      confirm: refreshPods,
     });
     view.pods.onChange((pod) => {
       for (const key of pod.claims) if (view.claims.get(key)?.deletedAt !== undefined) loop.add(key);

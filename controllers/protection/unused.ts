@@ -15,7 +15,7 @@ const RETRY_VERSION_MS = 10_000;
 interface Sources {
   readonly claims: CachedClient<Claim>;
   readonly pods: CachedClient<Pod>;
-  readonly refreshPods: (namespace: string) => Promise<unknown>;
+  readonly refreshPods: (claim: Claim) => Promise<unknown>;
 }
 
 /** Resolves when the server is that new, which it may become by an upgrade, or when the term ends. */
@@ -43,7 +43,7 @@ export function trackUnused(context: Context, { claims, pods, refreshPods }: Sou
     workers: 64,
     decide: (key, now) => decideUnused(view, key, now),
     async apply({ kind, claim }, decideAgain) {
-      if (kind === 'mark-unused') await refreshPods(claim.namespace);
+      if (kind === 'mark-unused') await refreshPods(claim);
       const action = decideAgain();
       if (action?.kind === kind)
         await claims.patch(action.claim, { status: { conditions: action.conditions } }, 'status');
