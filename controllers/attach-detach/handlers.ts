@@ -96,6 +96,14 @@ export function registerHandlers(cluster: DetachCluster & Pick<AttachView, 'memo
       if (isAttachable(disk)) queues.volumeOnNode({ node: node.name, disk }, urgency, interrupts);
   }
 
+  /** All of a node's disks at once, so that its attachments complete together and share one status write. */
+  function enqueueNode(name: string): void {
+    for (const pod of pods.by(podsByNode, name)) enqueuePod(pod, 'backlog');
+    for (const attachment of attachments.by(attachmentsByNode, name)) enqueueAttachment(attachment, 'backlog');
+    const node = nodes.get(name);
+    if (node) enqueueListed(node, 'backlog');
+  }
+
   pods.onChange((pod, before, after) => {
     if (!differ(before, after, 'nodeName', 'terminated', 'deletedAt', 'shutDown', 'phase', 'failoverMark')) return;
     const interrupts = before !== undefined && !before.terminated && !before.shutDown;
@@ -179,17 +187,17 @@ export function registerHandlers(cluster: DetachCluster & Pick<AttachView, 'memo
 
   const { sweep } = queues;
   for (const name of classes.keys()) queues.policy(name, 'backlog');
-  sweep(pods.recentlyChanged(), (pod) => enqueuePod(pod, 'backlog'));
-  sweep(attachments.recentlyChanged(), (attachment) => enqueueAttachment(attachment, 'backlog'));
-  sweep(claims.recentlyChanged(), (claim) => {
-    for (const pod of pods.by(podsByClaim, keyOf(claim))) enqueuePod(pod, 'backlog');
+  // What changed while nobody led goes first.
+  sweep(pods.recentlyChanged(), ({ key }) => {
+    const pod = pods.get(key);
+    if (pod) enqueuePod(pod, 'backlog');
   });
-  // Node by node, so that each node's attachments complete together and share one status write.
-  sweep(nodes.values(), (node) => {
-    for (const pod of pods.by(podsByNode, node.name)) enqueuePod(pod, 'backlog');
-    for (const attachment of attachments.by(attachmentsByNode, node.name)) enqueueAttachment(attachment, 'backlog');
-    enqueueListed(node, 'backlog');
+  const others = [...pods.recentlyChanged().filter(({ key }) => !pods.get(key)), ...attachments.recentlyChanged()];
+  sweep(new Set(others.map(({ related }) => related)), enqueueNode);
+  sweep(claims.recentlyChanged(), ({ key }) => {
+    for (const pod of pods.by(podsByClaim, key)) enqueuePod(pod, 'backlog');
   });
+  sweep(nodes.keys(), enqueueNode);
   sweep(volumes.values(), (volume) => volume.nodeNotes && enqueueVolume(volume, 'backlog'));
   sweep(pods.values(), (pod) => nodes.get(pod.nodeName) ?? enqueuePod(pod, 'backlog'));
   sweep(attachments.values(), (each) => nodes.get(each.nodeName) ?? enqueueAttachment(each, 'backlog'));

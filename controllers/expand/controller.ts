@@ -27,7 +27,7 @@ export const expandHandOff: Controller = {
       for (const claimRef of [before?.claimRef, after?.claimRef])
         if (claimRef && claims.get(keyOf(claimRef))?.phase === 'Bound') loop.add(keyOf(claimRef));
     });
-    loop.addBacklog(claims.recentlyChanged().map(keyOf));
+    loop.addBacklog(claims.recentlyChanged().map(({ key }) => key));
     loop.addBacklog(claims.keys());
   },
 };

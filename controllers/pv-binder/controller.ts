@@ -116,8 +116,8 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   claimLoop.addBacklog(unbound.filter(({ volumeName }) => volumeName).map(keyOf));
   claimLoop.addBacklog(unbound.filter(({ volumeName }) => !volumeName).map(keyOf));
   claimLoop.addBacklog(claims.keys());
-  volumeLoop.addBacklog(volumes.recentlyChanged().map(keyOf));
-  volumeLoop.addBacklog(claims.recentlyChanged().flatMap(({ volumeName }) => volumeName || []));
+  volumeLoop.addBacklog(volumes.recentlyChanged().map(({ key }) => key));
+  volumeLoop.addBacklog(claims.recentlyChanged().flatMap(({ related }) => related || []));
   volumeLoop.addBacklog(volumes.keys());
   for (const pod of pods.values()) if (pod.recycler) volumeLoop.add(pod.recycler.volumeName, 'backlog');
 }

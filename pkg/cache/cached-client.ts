@@ -7,6 +7,7 @@ import type { WireObject } from '../model/wire.ts';
 import { onAbort } from '../time/waiting.ts';
 import type { Informer } from './informer.ts';
 import type { Baseline } from './mutation-cache.ts';
+import type { Change } from './recent.ts';
 import type { Listener } from './store.ts';
 
 /** Whether a reply shows the object just before the server removed it. */
@@ -44,7 +45,7 @@ export class CachedClient<T extends Meta> implements Reader<T> {
   }
 
   /** What changed while no controller led is among these, newest first. They may have changed again, or be gone. */
-  recentlyChanged(): T[] {
+  recentlyChanged(): Change[] {
     return this.#informer.recent.newestFirst();
   }
 

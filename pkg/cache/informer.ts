@@ -3,7 +3,7 @@ import { ApiError, isExpired, isForbidden, isNotFound, isThrottled, isTransient 
 import { WatchStreamError, type WatchEvent } from '../kube/watch-stream.ts';
 import { messageOf } from '../model/error-text.ts';
 import type { Kind } from '../model/kinds.ts';
-import type { Meta } from '../model/meta.ts';
+import { keyOf, type Meta } from '../model/meta.ts';
 import type { WireObject } from '../model/wire.ts';
 import type { Logger } from '../observability/log.ts';
 import type { Metrics } from '../observability/metrics.ts';
@@ -14,7 +14,7 @@ import { Contradiction } from './contradictions.ts';
 import { Feed } from './feed.ts';
 import type { History } from './history.ts';
 import { MutationCache, type Baseline } from './mutation-cache.ts';
-import { Recent } from './recent.ts';
+import { Recent, type Change } from './recent.ts';
 import { streamList, type OpenWatch } from './streaming-list.ts';
 import { isNewer } from './versions.ts';
 
@@ -87,8 +87,8 @@ function needsList(error: unknown): boolean {
 export class Informer<T extends Meta> {
   readonly kind: WatchedKind<T>;
   readonly cache: MutationCache<T>;
-  /** The objects that changed last, as they were then. The first list is no change. */
-  readonly recent = new Recent<T>(RECENT_CHANGES);
+  /** The first list is no change. */
+  readonly recent = new Recent<Change>(RECENT_CHANGES);
   readonly #services: InformerServices;
   readonly #history: History;
   readonly #feed: Feed<T>;
@@ -111,7 +111,10 @@ export class Informer<T extends Meta> {
       remembersDeleted: kind.remembersDeleted,
       onContradiction: (evidence, isRestore) => this.#contradicted(evidence, isRestore),
     });
-    this.cache.store.subscribe((before, now) => this.cache.lastSyncVersion && this.recent.add((now ?? before) as T));
+    this.cache.store.subscribe((before, after) => {
+      const item = (after ?? before) as T;
+      if (this.cache.lastSyncVersion) this.recent.add({ key: keyOf(item), related: kind.related?.(item) ?? '' });
+    });
     this.#feed = new Feed(kind, this.cache, services);
     this.#state = this.#listing();
     this.#trouble = { problem: `${kind.resource.plural} are not listed yet`, pauses: 0 };

@@ -1,3 +1,10 @@
+/** Names only. Whole objects would let one large object that keeps changing fill the heap with its old versions. */
+export interface Change {
+  readonly key: string;
+  /** See `Kind.related`. Empty if there is none. */
+  readonly related: string;
+}
+
 /** The last few items that were added, in a ring. */
 export class Recent<T> {
   readonly #items: T[] = [];

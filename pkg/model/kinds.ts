@@ -23,6 +23,8 @@ export interface Kind<T extends Meta> {
   readonly optional?: boolean;
   /** Keep the final state of recently deleted objects; see `Reader.recentlyDeleted`. */
   readonly remembersDeleted?: boolean;
+  /** The name of the object that a change of this one concerns, for `recentlyChanged`. */
+  related?(item: T): string;
 }
 
 function kind<T extends Meta>(
@@ -34,10 +36,10 @@ function kind<T extends Meta>(
 }
 
 export const Volumes = kind(api.PERSISTENT_VOLUMES, projectVolume);
-export const Claims = kind(api.PERSISTENT_VOLUME_CLAIMS, projectClaim);
-export const Pods = kind(api.PODS, projectPod);
+export const Claims = kind(api.PERSISTENT_VOLUME_CLAIMS, projectClaim, { related: (claim) => claim.volumeName });
+export const Pods = kind(api.PODS, projectPod, { related: (pod) => pod.nodeName });
 export const Nodes = kind(api.NODES, projectNode, { remembersDeleted: true });
-export const Attachments = kind(api.VOLUME_ATTACHMENTS, projectAttachment);
+export const Attachments = kind(api.VOLUME_ATTACHMENTS, projectAttachment, { related: (each) => each.nodeName });
 export const StorageClasses = kind(api.STORAGE_CLASSES, projectStorageClass, { remembersDeleted: true });
 export const CsiDrivers = kind(api.CSI_DRIVERS, projectCsiDriver);
 export const CsiNodes = kind(api.CSI_NODES, projectCsiNode);
