@@ -5,6 +5,7 @@ import { warning } from '../../pkg/model/decision.ts';
 import { parseCsiDisk } from '../../pkg/model/disk.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { Claims, CsiDrivers } from '../../pkg/model/kinds.ts';
+import { expiryOf } from '../../pkg/model/lease.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { NODE_LEASES, projectNodeLease, type NodeLease } from '../../pkg/model/node-lease.ts';
 import { LEASES, NODES } from '../../pkg/model/resources.ts';
@@ -36,7 +37,7 @@ type Kinds = ReturnType<typeof kindsFor>;
 
 /** A volume manager never writes the Lease that is named after the node, so a fresh one is a kubelet's. */
 function kubeletIn(lease: NodeLease | undefined, now: number): Error | undefined {
-  if (!lease || lease.renewedAt + lease.durationMs <= now) return undefined;
+  if (!lease || expiryOf(lease) <= now) return undefined;
   return new Error(`node ${lease.name} has a live kubelet, which manages its volumes: Lease ${keyOf(lease)} is fresh`);
 }
 
