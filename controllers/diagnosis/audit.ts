@@ -1,22 +1,23 @@
 import type { Finding } from '../../pkg/findings/finding.ts';
-import { claimsFindings, listedDiskFindings, podWithDisks, softened } from './diagnose.ts';
+import { findingsByClaim, listedDiskFindings, podWithDisks, softened } from './diagnose.ts';
 import { explainers } from './explainers.ts';
 import { leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals } from './owner-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 import { unusedClaims, unusedVolumes } from './unused.ts';
 
-/** The findings of every object in a snapshot of the whole cluster. */
-export function audit(view: Snapshot): Finding[] {
-  return softened([
-    ...claimsFindings(view, [...view.claims.values()]),
-    ...[...view.volumes.values()].flatMap((volume) => explainers.volume(view, volume)),
-    ...[...view.pods.values()].flatMap((pod) => podWithDisks(view, pod)),
-    ...[...view.attachments.values()].flatMap((attachment) => explainers.attachment(view, attachment)),
-    ...[...view.nodes.values()].flatMap((node) => [...listedDiskFindings(view, node), ...leftoverTaintFindings(node)]),
-    ...explainers.cluster(view),
-    ...allRefusals(view),
-    ...unusedClaims(view),
-    ...unusedVolumes(view),
-  ]);
+/** An audit, one object at a time, so that a process which holds a Lease can renew it in between. */
+export function* auditSteps(view: Snapshot): Generator<Finding[]> {
+  yield* findingsByClaim(view, [...view.claims.values()]);
+  for (const volume of view.volumes.values()) yield explainers.volume(view, volume);
+  for (const pod of view.pods.values()) yield podWithDisks(view, pod);
+  for (const attachment of view.attachments.values()) yield explainers.attachment(view, attachment);
+  for (const node of view.nodes.values()) yield [...listedDiskFindings(view, node), ...leftoverTaintFindings(node)];
+  yield explainers.cluster(view);
+  yield allRefusals(view);
+  yield unusedClaims(view);
+  yield unusedVolumes(view);
 }
+
+/** The findings of every object in a snapshot of the whole cluster. */
+export const audit = (view: Snapshot): Finding[] => softened([...auditSteps(view)].flat());

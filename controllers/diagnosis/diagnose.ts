@@ -31,10 +31,13 @@ export const softened = (findings: readonly Finding[]): Finding[] =>
 export const storageOnly = (findings: readonly Finding[]): Finding[] =>
   findings.map((finding) => (finding.reason === 'PodStuck' ? { ...finding, severity: 'warning' } : finding));
 
-export function claimsFindings(view: Snapshot, claims: readonly Claim[]): Finding[] {
+export function* findingsByClaim(view: Snapshot, claims: readonly Claim[]): Generator<Finding[]> {
   const ranked = new Set(claims.filter(({ volumeName }) => !volumeName).slice(0, MOST_RANKED));
-  return claims.flatMap((claim) => explainers.claim(view, claim, ranked.has(claim)));
+  for (const claim of claims) yield explainers.claim(view, claim, ranked.has(claim));
 }
+
+const claimsFindings = (view: Snapshot, claims: readonly Claim[]): Finding[] =>
+  [...findingsByClaim(view, claims)].flat();
 
 /** The pod, its node, and its disks there. Another pod's trouble with the same claim is not this one's. */
 export function podWithDisks(view: Snapshot, pod: DetailedPod): Finding[] {

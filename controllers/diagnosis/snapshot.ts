@@ -33,6 +33,13 @@ const MOST_SINGLE_READS = 200;
 /** The controller's settings, as far as they were given on the command line. */
 export type GivenSettings = LeaderSettings;
 
+/** An informer's copy of all objects of one kind. */
+export interface TableCache<T> {
+  readonly forbidden: boolean;
+  get(key: string): T | undefined;
+  values(): Iterable<T>;
+}
+
 /** The objects of one kind that have been read so far. It asks for nothing twice. */
 export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> {
   readonly kind: kinds.Kind<T>;
@@ -40,6 +47,8 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   readonly malformed = new Map<string, string>();
   /** Sees each object whole, before it is projected. */
   observer: ((wire: WireObject) => void) | undefined;
+  /** If set, it is read in place of the API server. It ignores selectors, so a list may bring more than was asked for. */
+  cache: TableCache<T> | undefined;
   readonly #client: Client;
   readonly #requests = new Map<string, Promise<void>>();
   readonly #sought = new Set<string>();
@@ -75,7 +84,8 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
       const wire = await this.#client.get(this.kind.resource, splitKey(key));
       if (wire) this.add(wire);
     };
-    if (wanted.size > MOST_SINGLE_READS) await this.list({ cached: true }, (item) => wanted.has(keyOf(item)));
+    if (this.cache) this.#copy([...wanted].flatMap((key) => this.cache?.get(key) ?? []));
+    else if (wanted.size > MOST_SINGLE_READS) await this.list({ cached: true }, (item) => wanted.has(keyOf(item)));
     else await Promise.all([...wanted].map((key) => this.#once(key, () => get(key))));
     for (const key of wanted) this.#sought.add(key);
   }
@@ -83,12 +93,18 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   list(scope: Scope = {}, keep?: (item: T) => boolean): Promise<void> {
     const id = JSON.stringify(scope);
     const read = async (): Promise<void> => {
-      await this.#client.each(this.kind.resource, scope, (wire) => this.add(wire, keep));
+      if (this.cache) this.#copy(this.cache.values(), scope.namespace, keep);
+      else await this.#client.each(this.kind.resource, scope, (wire) => this.add(wire, keep));
       if (!(keep ?? scope.fieldSelector ?? scope.labelSelector ?? scope.mentioning))
         this.listed.add(scope.namespace ?? '');
     };
     // A list that kept only some objects does not answer a later one.
     return keep ? (this.#requests.get(id) ?? this.#attempt(read)) : this.#once(id, read);
+  }
+
+  #copy(items: Iterable<T>, namespace?: string, keep: (item: T) => boolean = () => true): void {
+    if (this.cache?.forbidden) this.hidden = true;
+    for (const item of items) if ((!namespace || item.namespace === namespace) && keep(item)) this.put(item);
   }
 
   #once(id: string, read: () => Promise<void>): Promise<void> {
@@ -202,7 +218,7 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   }
 
   /** The tables whose gaps are reported. Leases are left out: few users may read them, and they only add detail. */
-  get tables(): Pick<Table<Meta>, 'kind' | 'hidden' | 'malformed' | 'list'>[] {
+  get tables(): Pick<Table<Meta>, 'kind' | 'hidden' | 'malformed' | 'list' | 'cache'>[] {
     const { pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings } = this;
     return [
       ...[pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings],
