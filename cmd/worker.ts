@@ -1,5 +1,6 @@
 import { getHeapStatistics } from 'node:v8';
 import { Worker } from 'node:worker_threads';
+import { PRODUCT } from '../pkg/model/names.ts';
 import { stopSignal } from './signals.ts';
 
 /**
@@ -13,6 +14,9 @@ const YOUNG_GENERATION_MIB = 12;
  */
 const OLD_GENERATION_MIB = 2000;
 const FLUSH_LOG_LIMIT_MS = 1000;
+const OUT_OF_MEMORY =
+  "out of memory: the heap has reached its limit. Raise the container's memory limit (Helm: resources.limits.memory). " +
+  `Outside the image, or for a heap above ${OLD_GENERATION_MIB} MiB, set NODE_OPTIONS=--max-old-space-size=<MiB>`;
 
 /**
  * Runs the program again in a worker thread, whose limits are the one supported way for a script to size its own heap.
@@ -26,6 +30,10 @@ export function runInWorker(program: URL, argv: readonly string[]): void {
   const worker = new Worker(program, { argv: [...argv], resourceLimits });
   stopSignal().addEventListener('abort', () => worker.postMessage('stop'));
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+  worker.on('error', (error: NodeJS.ErrnoException) => {
+    const why = error.code === 'ERR_WORKER_OUT_OF_MEMORY' ? OUT_OF_MEMORY : (error.stack ?? error.message);
+    process.stderr.write(`${PRODUCT}: ${why}\n`);
+  });
   worker.on('exit', (code) => {
     process.exitCode = code;
     setTimeout(() => process.exit(), FLUSH_LOG_LIMIT_MS).unref();

@@ -179,3 +179,16 @@ alone('sends nothing while idle', async (w, run) => {
   });
   expect(await child.metric('process_cpu_seconds_total')).toBeGreaterThan(0);
 });
+
+alone('says what to raise when it runs out of heap, which old versions of one object do not cause', async (w, run) => {
+  const child = await run(['--controllers=pv-binder'], { env: { NODE_OPTIONS: '--max-old-space-size=48' } });
+  const bulky = (index) => ({ annotations: { 'volume.kubernetes.io/note': `${index}`.padEnd(250_000, 'x') } });
+  const claim = await w.claim('edited');
+  for (let index = 0; index < 200; index++) await w.api.patch(claim, { metadata: bulky(index) });
+  await w.available('afterwards', { size: '1Mi' });
+
+  for (let index = 0; index < 400 && child.alive(); index++) await w.claim(`c${index}`, { metadata: bulky(index) });
+  await eventually('it exits', () => !child.alive());
+  expect(child.output()).toMatch(/out of memory.*resources\.limits\.memory.*--max-old-space-size/);
+  expect(child.output()).not.toContain('Unhandled');
+});
