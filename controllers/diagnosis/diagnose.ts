@@ -2,7 +2,13 @@ import type { Claim } from '../../pkg/model/claim.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { isInTreeAttachable } from '../../pkg/model/disk.ts';
 import { blocks, type Finding } from '../../pkg/findings/finding.ts';
-import { attachmentsByNode, attachmentsByVolume, podsByClaim, podsByNode } from '../../pkg/model/indexes.ts';
+import {
+  attachmentsByNode,
+  attachmentsByVolume,
+  podsByClaim,
+  podsByNode,
+  volumesByClaim,
+} from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import { hasVolumeOfInterest } from '../../pkg/model/pod.ts';
@@ -139,9 +145,10 @@ export function diagnose(view: Snapshot, target: Target): Finding[] {
       return fromNamespace(view, key);
     case 'pvc': {
       const claim = view.claims.get(key);
-      const volume = view.volumes.get(claim?.volumeName ?? '');
-      const isOwn = volume && volume.claimRef?.uid === claim?.uid;
-      return [...(claim ? fromClaim(view, claim) : []), ...(isOwn ? holderFindings(view, volume) : [])];
+      if (!claim) return view.volumes.by(volumesByClaim, key).flatMap((each) => explainers.volume(view, each));
+      const volume = view.volumes.get(claim.volumeName);
+      const isOwn = volume && volume.claimRef?.uid === claim.uid;
+      return [...fromClaim(view, claim), ...(isOwn ? holderFindings(view, volume) : [])];
     }
     case 'pv': {
       const volume = view.volumes.get(key);

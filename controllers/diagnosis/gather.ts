@@ -6,7 +6,7 @@ import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
-import { BOUND_BY_CONTROLLER, SELECTED_NODE } from '../../pkg/model/names.ts';
+import { BOUND_BY_CONTROLLER, KEEP_DELETED_FOR, SELECTED_NODE } from '../../pkg/model/names.ts';
 import { reachOf } from '../../pkg/findings/placement.ts';
 import { ownerKeyOf } from '../../pkg/findings/stop-pods.ts';
 import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
@@ -104,6 +104,7 @@ async function readTarget(client: Client, view: Snapshot, target: Target): Promi
     if (kind !== 'namespace' || !isForbidden(error)) throw error;
     return {};
   });
+  if (!wire && (await readKeptVolumes(view, target))) return;
   if (!wire)
     throw new Error(
       `${resource.kind} ${JSON.stringify(name)} not found${namespace ? ` in namespace ${namespace}` : ''}`,
@@ -113,6 +114,17 @@ async function readTarget(client: Client, view: Snapshot, target: Target): Promi
   table.add(wire);
   const fault = table.malformed.get(keyOf(target));
   if (fault) throw new Error(`${resource.kind} ${JSON.stringify(name)} cannot be read: ${fault}`);
+}
+
+/** Whether a claim or namespace that is gone has left volumes that can be brought back. */
+async function readKeptVolumes(view: Snapshot, target: Target): Promise<boolean> {
+  if (target.kind !== 'pvc' && target.kind !== 'namespace') return false;
+  const isItsOwn = ({ claimRef, phase }: Volume): boolean =>
+    phase !== 'Released' &&
+    Boolean(claimRef?.uid) &&
+    (target.kind === 'pvc' ? claimRef && keyOf(claimRef) : claimRef?.namespace) === keyOf(target);
+  await view.volumes.list({ ...CACHED, mentioning: KEEP_DELETED_FOR }, isItsOwn);
+  return view.volumes.size > 0;
 }
 
 /** The pods and claims that an owner or a namespace stands for. */
@@ -162,12 +174,15 @@ async function readChain(view: Snapshot, target: Target): Promise<void> {
   ]);
 }
 
-/** A Released volume may hold the data of an earlier claim. No selector finds it, so it is sought only where it matters. */
+/** A Released or kept volume may hold the data of an earlier claim. No selector finds it, so it is sought only where it matters. */
 async function readEarlierVolumes(view: Snapshot, { kind, name }: Target): Promise<void> {
+  const missing = [...view.pods.values()].flatMap(({ claims }) => claims).filter((key) => view.claims.lacks(key));
+  const isAsked = (key: string): boolean => view.claims.get(key) !== undefined || missing.includes(key);
   const isOwn = ({ claimRef }: Volume): boolean =>
-    claimRef !== undefined && (kind === 'namespace' ? claimRef.namespace === name : !!view.claims.get(keyOf(claimRef)));
+    claimRef !== undefined && (kind === 'namespace' ? claimRef.namespace === name : isAsked(keyOf(claimRef)));
   const wasMatched = [...view.claims.values()].some(({ annotations }) => BOUND_BY_CONTROLLER in annotations);
-  if (kind === 'namespace' || wasMatched) await view.volumes.list({ ...CACHED, mentioning: '"Released"' }, isOwn);
+  if (kind === 'namespace' || wasMatched || missing.length)
+    await view.volumes.list({ ...CACHED, mentioning: ['"Released"', KEEP_DELETED_FOR] }, isOwn);
 }
 
 /** Narrows the list where it can: no pod has started with a claim that was never bound. */

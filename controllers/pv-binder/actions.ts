@@ -1,8 +1,19 @@
 import type { Decision, Event } from '../../pkg/model/decision.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
+import type { StringMap } from '../../pkg/model/wire.ts';
+
+export interface KeepAction {
+  readonly kind: 'record-keeping';
+  readonly bookkeeping: true;
+  readonly volume: Volume;
+  /** The annotations that the volume is to have, and the patch that gives it those. */
+  readonly record: StringMap;
+  readonly annotations: Readonly<Record<string, string | null>>;
+}
 
 export type VolumeAction =
+  | KeepAction
   | {
       readonly kind: 'update-migration';
       readonly volume: Volume;
@@ -18,6 +29,7 @@ export type VolumeAction =
 export type VolumeWaitReason =
   | 'VolumeModeMismatch'
   | 'HeldForRestoredClaim'
+  | 'KeptAfterDeletion'
   | 'Retained'
   | 'ExternalDeletion'
   | 'ReclaimFailed'

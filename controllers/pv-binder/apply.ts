@@ -15,6 +15,7 @@ import type { Context } from '../../pkg/runtime/controller.ts';
 import type { VolumeAction } from './actions.ts';
 import type { AssumeCache } from './assume-cache.ts';
 import type { ClaimAction } from './decide-claim.ts';
+import type { Keeper } from './keeper.ts';
 import type { BinderMetrics } from './metrics.ts';
 import { recyclerPod, withJobInEnv, type Recyclers } from './recycler-pod.ts';
 import type { RecyclerRuns } from './recycler-runs.ts';
@@ -25,6 +26,7 @@ export interface BinderTools {
   readonly claims: CachedClient<Claim>;
   readonly pods: CachedClient<Pod>;
   readonly assumeCache: AssumeCache;
+  readonly keeper: Keeper;
   readonly metrics: BinderMetrics;
   readonly recyclers: Recyclers;
   readonly recorder: Recorder;
@@ -149,6 +151,7 @@ export async function applyToVolume(
 ): Promise<unknown> {
   const { volumes, claims, pods, metrics, recorder } = tools;
   if (action.kind === 'remove-recycler') return pods.delete(action.pod);
+  if (action.kind === 'record-keeping') return tools.keeper.record(action, decideAgain);
   const { volume } = action;
   if (action.kind === 'mark-available') return setPhase(volumes, volume, 'Available');
   if (action.kind === 'update-migration') {
@@ -159,7 +162,10 @@ export async function applyToVolume(
 
   // Each remaining step can lead to the loss of the data, and the claim may only be missing from the cache.
   const stillWanted = (): boolean => decideAgain()?.kind === action.kind;
-  if (volume.claimRef) await claims.refresh(keyOf(volume.claimRef));
+  await Promise.all([
+    volume.claimRef && claims.refresh(keyOf(volume.claimRef)),
+    action.kind === 'release' && tools.keeper.readBeforeRelease(volume),
+  ]);
   if (!stillWanted()) return undefined;
   if (action.kind === 'start-recycler') return startRecycler(tools, volume, action.job, stillWanted);
   const { kind } = action;

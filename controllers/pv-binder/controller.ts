@@ -10,6 +10,7 @@ import { boundByVolume, completedByVolume, previouslyBoundClaims } from './decid
 import { isOwnRecycler } from './decide-recycle.ts';
 import { decideVolume } from './decide-volume.ts';
 import { AssumeCache } from './assume-cache.ts';
+import { Keeper, volumesWithWait } from './keeper.ts';
 import { BinderMetrics } from './metrics.ts';
 import { DEFAULT_RECYCLERS, type Recyclers } from './recycler-pod.ts';
 import { RecyclerRuns } from './recycler-runs.ts';
@@ -27,6 +28,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
   const classes = context.cachedClient(StorageClasses);
   const pods = context.cachedClient(Pods);
   const recyclerRuns = new RecyclerRuns(clock, recyclers);
+  const keeper = new Keeper(context);
 
   const wakeNamingClaims = (volumeName: string): void =>
     claims.by(claimsByVolume, volumeName).forEach((claim) => claimLoop.add(keyOf(claim)));
@@ -44,6 +46,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     dynamicProvisioning,
     freeMatch: (claim) => assumeCache.match(claim),
     assumedFor: (volume) => assumeCache.assumedFor(volume),
+    keeping: keeper,
     recyclerRuns,
   };
   const tools: BinderTools = {
@@ -51,6 +54,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     claims,
     pods,
     assumeCache,
+    keeper,
     recyclers,
     recyclerRuns,
     recorder,
@@ -73,6 +77,7 @@ function start(context: Context, { dynamicProvisioning = true, recyclers = DEFAU
     apply: (action, decideAgain) => applyToVolume(tools, action, decideAgain),
   });
 
+  keeper.start(volumeLoop);
   volumes.onChange(({ name }, before, after) => {
     assumeCache.volumeChanged(name, before, after);
     if (!after?.claimRef?.uid) recyclerRuns.forget(name);
@@ -130,7 +135,7 @@ export function pvBinder(settings: BinderSettings = {}): Controller {
     eventSource: 'persistentvolume-controller',
     watches: [Volumes, Claims, StorageClasses, Pods],
     prepare(buildIndexes) {
-      buildIndexes(Volumes, [volumesByClaim]);
+      buildIndexes(Volumes, [volumesByClaim, volumesWithWait]);
       buildIndexes(Claims, [claimsByVolume, completedByVolume, boundByVolume]);
     },
     start: (context) => start(context, settings),

@@ -7,6 +7,7 @@ import type { Pod } from '../../pkg/model/pod.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
 import type { ClaimRef, Volume } from '../../pkg/model/volume.ts';
 import type { VolumeDecision } from './actions.ts';
+import { decideCopy, decideKept } from './decide-kept.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';
 import { decideRecycle, failReclaim, recyclerPodsOf, withoutStaleRecyclers } from './decide-recycle.ts';
 import type { BinderView } from './view.ts';
@@ -15,8 +16,18 @@ import type { BinderView } from './view.ts';
 export function decideVolume(view: BinderView, name: string, now: number): VolumeDecision {
   const volume = view.volumes.get(name);
   const recyclers = recyclerPodsOf(view, name);
-  const decision = volume ? (decideMigration(volume) ?? decidePhase(view, volume, recyclers.own, now)) : SETTLED;
+  const decision = volume ? (decideMigration(volume) ?? decideFate(view, volume, recyclers.own, now)) : SETTLED;
   return withoutStaleRecyclers(recyclers, decision);
+}
+
+function decideFate(view: BinderView, volume: Volume, recycler: Pod | undefined, now: number): VolumeDecision {
+  const kept = decideKept(view, volume, now);
+  if (kept) return kept;
+  const decision = decidePhase(view, volume, recycler, now);
+  // A volume that is held after its wait has ended keeps the record of that wait, or it would begin again.
+  if (decision.action || decision.wait?.reason === 'HeldForRestoredClaim') return decision;
+  const copy = decideCopy(view, volume);
+  return copy ? { ...decision, ...copy } : decision;
 }
 
 /** Keeps the annotation and finalizer that tell who deletes a volume that an in-tree plugin provisioned. */
@@ -67,7 +78,9 @@ function decidePhase(view: BinderView, volume: Volume, recycler: Pod | undefined
     const isHealing = paired !== undefined && volume.phase === 'Bound';
     return isHealing || volume.phase === 'Available' ? SETTLED : { action: { kind: 'mark-available', volume } };
   }
-  if (paired && canSaveData(volume)) return holdFor(paired, volume);
+  // Deleting a kept volume gives up its data, whichever claim asks for it.
+  const isGivenUp = volume.deletedAt !== undefined && names.KEPT in volume.annotations;
+  if (paired && canSaveData(volume) && !isGivenUp) return holdFor(paired, volume);
   const claim = view.claims.get(keyOf(claimRef));
   if (claim?.uid === claimRef.uid) {
     if (claim.volumeName === volume.name) return SETTLED;

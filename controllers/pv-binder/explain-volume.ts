@@ -27,11 +27,12 @@ export function phaseFindings(view: BinderSnapshot, volume: Volume): Finding[] {
   const { action, wait } = decideVolume(view, volume.name, view.now);
   if (action?.kind === 'mark-failed')
     return [waiting(view, volume, { reason: 'ReclaimFailed', message: action.event.message })];
-  if (action)
+  if (action && action.kind !== 'record-keeping')
     return [
       controllerPending('pv-binder', refOf('pv', volume), STEPS[action.kind] ?? `take its next step (${action.kind})`),
     ];
-  return wait ? [waiting(view, volume, wait)] : [];
+  // explain-kept.ts reports a kept volume.
+  return wait && wait.reason !== 'KeptAfterDeletion' ? [waiting(view, volume, wait)] : [];
 }
 
 function waiting(
@@ -60,6 +61,7 @@ function adviceFor(view: BinderSnapshot, volume: Volume, reason: VolumeWaitReaso
   const { annotations, source, claimRef } = volume;
   switch (reason) {
     case 'HeldForRestoredClaim':
+    case 'KeptAfterDeletion':
       return rebind(volume);
     case 'Retained':
       return reuse(view, volume);

@@ -4,6 +4,21 @@ import type { Reader } from '../../pkg/model/reader.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
+import type { StringMap } from '../../pkg/model/wire.ts';
+
+/** Annotations that admission did not let us store on this version of a volume. */
+export interface UnstoredRecord {
+  readonly record: StringMap;
+  readonly resourceVersion: string;
+}
+
+/** What a running binder knows about kept volumes. The times are by the API server's clock. */
+export interface Keeping {
+  serverTime(): number;
+  /** `restoredAt` is -Infinity if this process has seen no etcd restore. */
+  times(): { readonly leadingSince: number; readonly restoredAt: number };
+  unstored(volume: Volume): UnstoredRecord | undefined;
+}
 
 /** What the binder's decisions see. The optional parts are writes under way, which only a running controller has. */
 export interface BinderView {
@@ -16,6 +31,7 @@ export interface BinderView {
   freeMatch(claim: Claim): Volume | undefined;
   /** The UID of the claim that this free volume is being given to. */
   assumedFor?(volume: Volume): string | undefined;
+  readonly keeping?: Keeping;
   readonly recyclerRuns?: {
     /** Whether the pod is in a namespace where the binder starts recyclers. */
     isInRecyclerNamespace(pod: Pod): boolean;
@@ -31,4 +47,5 @@ export type BinderSnapshot = ClusterSnapshot & BinderView;
 /** Topics of `Wait.wakeOn`. */
 export const classTopic = (name: string): string => `class ${name}`;
 export const DEFAULT_CLASS_TOPIC = 'default class';
+export const SERVER_TIME_TOPIC = 'server time';
 export const podsTopic = (claimKey: string): string => `pods ${claimKey}`;

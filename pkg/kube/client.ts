@@ -30,8 +30,8 @@ export interface Scope {
   readonly labelSelector?: string;
   /** Lets a list come from the server's cache: much cheaper when filtered, but perhaps stale. Never for a controller. */
   readonly cached?: boolean;
-  /** Items whose JSON lacks this text are skipped without being parsed. */
-  readonly mentioning?: string;
+  /** Items whose JSON lacks this text, or all of these, are skipped without being parsed. */
+  readonly mentioning?: string | readonly string[];
 }
 
 export interface ClientOptions {

@@ -20,7 +20,7 @@ function metaIn(envelope: string): ListMeta | undefined {
  */
 export class ListParser {
   readonly #onItem: (item: WireObject, list: ListMeta) => void;
-  readonly #mentioning: string | undefined;
+  readonly #mentioning: readonly string[];
   readonly #splitter = new ItemSplitter({
     maxBytes: MAX_WATCH_LINE_BYTES,
     onArray: (): void => {
@@ -32,9 +32,9 @@ export class ListParser {
   readonly #early: WireObject[] = [];
   #meta: ListMeta | undefined;
 
-  constructor(onItem: (item: WireObject, list: ListMeta) => void, mentioning?: string) {
+  constructor(onItem: (item: WireObject, list: ListMeta) => void, mentioning: string | readonly string[] = []) {
     this.#onItem = onItem;
-    this.#mentioning = mentioning;
+    this.#mentioning = [mentioning].flat();
   }
 
   push(chunk: Buffer): void {
@@ -50,7 +50,7 @@ export class ListParser {
   }
 
   #parseItem(json: Buffer): void {
-    if (this.#mentioning && !json.includes(this.#mentioning)) return;
+    if (this.#mentioning.length && !this.#mentioning.some((text) => json.includes(text))) return;
     const item = parseJson(json.toString());
     if (!isJsonObject(item)) throw new Error('an item of the list is not a JSON object');
     if (this.#meta) this.#onItem(item, this.#meta);

@@ -19,7 +19,7 @@ export interface DetachOptions extends Partial<DetachSettings> {
   readonly brakeThreshold?: BrakeThreshold;
 }
 
-/** A force-detach-after or failover-after value in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
+/** One of our class annotations in milliseconds, with Infinity for `never`. Undefined if it cannot be read. */
 export function parsePolicy(value: string): number | undefined {
   const text = value.trim().toLowerCase();
   if (text === 'never') return Infinity;

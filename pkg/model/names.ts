@@ -35,6 +35,10 @@ export const LEADER_SETTINGS = 'volume-controllers/settings';
 export const CLAIM_SIZES = 'volume-controllers/claim-sizes';
 export const GROW_LIMIT = 'volume-controllers/grow-limit';
 export const GROWN_FROM = 'volume-controllers/grown-from';
+export const KEEP_DELETED_FOR = 'volume-controllers/keep-deleted-for';
+export const KEPT = 'volume-controllers/kept';
+export const KEPT_SINCE = 'volume-controllers/kept-since';
+export const KEPT_UNTIL = 'volume-controllers/kept-until';
 export const RECYCLES = 'volume-controllers/recycles';
 /** The environment variable that stands in for that annotation where admission refuses it. */
 export const RECYCLES_ENV = 'VOLUME_CONTROLLERS_RECYCLES';

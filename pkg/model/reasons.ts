@@ -105,6 +105,9 @@ export const REASONS = {
   ExternalModifying: {},
 
   Retained: { ...waits(), atRest: true },
+  KeptAfterDeletion: { ...waits(), severity: 'info', rank: -1 },
+  InvalidKeepDeletedPolicy: { severity: 'warning' },
+  KeepDeletedNotInForce: { severity: 'warning' },
   ExternalDeletion: waits(),
   ReclaimFailed: waits(),
   RecycleBlocked: waits(),

@@ -1,5 +1,11 @@
 import { metaOf, timeOf, volumeAnnotations, type Meta } from './meta.ts';
-import { BETA_IS_DEFAULT_CLASS, FAILOVER_AFTER, FORCE_DETACH_AFTER, IS_DEFAULT_CLASS } from './names.ts';
+import {
+  BETA_IS_DEFAULT_CLASS,
+  FAILOVER_AFTER,
+  FORCE_DETACH_AFTER,
+  IS_DEFAULT_CLASS,
+  KEEP_DELETED_FOR,
+} from './names.ts';
 import type { StringMap, WireStorageClass } from './wire.ts';
 
 export interface StorageClass extends Meta {
@@ -11,6 +17,7 @@ export interface StorageClass extends Meta {
   readonly annotations: StringMap;
   readonly forceDetachAfter: string | undefined;
   readonly failoverAfter: string | undefined;
+  readonly keepDeletedFor: string | undefined;
   /** Trident's parameter for the kind of storage behind the class. */
   readonly backendType: string | undefined;
 }
@@ -27,6 +34,7 @@ export function projectStorageClass(wire: WireStorageClass): StorageClass {
     annotations: volumeAnnotations(wire),
     forceDetachAfter: annotations[FORCE_DETACH_AFTER],
     failoverAfter: annotations[FAILOVER_AFTER],
+    keepDeletedFor: annotations[KEEP_DELETED_FOR],
     backendType: wire.parameters?.backendType,
   };
 }

@@ -21,6 +21,8 @@ export interface Context {
   /** For objects that are not cached. Its writes stop with the Lease. */
   readonly client: Client;
   readonly dryRun: boolean;
+  /** When this process last saw an etcd restore, by the monotonic clock. */
+  readonly restoredAt?: number;
   /** Throws unless this process may write now. Call it just before any effect outside the API, such as a CSI call. */
   readonly assertLeading: () => void;
   readonly recorder: Recorder;

@@ -48,6 +48,7 @@ export class Manager implements Health {
   readonly #options: ManagerOptions;
   readonly #groups: Group[] = [];
   readonly #supervisors = new Map<Controller, Supervisor>();
+  #restoredAt: number | undefined;
   #epoch: Epoch | undefined;
 
   constructor(options: ManagerOptions) {
@@ -99,6 +100,7 @@ export class Manager implements Health {
     const history = new History((resource, evidence) => {
       log.error('etcd seems to have been restored; dropping all caches and starting again', { resource, evidence });
       restores.inc();
+      this.#restoredAt = this.#options.clock.monotonic();
       stop.abort();
     });
     return { history, caches: new Caches(this.#options, history, close.signal), stop, close, running: [], watches: [] };
@@ -111,7 +113,12 @@ export class Manager implements Health {
     const supervisors = controllers.map((controller) => {
       const needed = controllers.find(({ name }) => name === controller.dependsOn);
       const [dependency, previous] = [needed && this.#supervisors.get(needed), this.#supervisors.get(controller)];
-      const supervisor = new Supervisor(controller, { ...services, dependency, previous });
+      const supervisor = new Supervisor(controller, {
+        ...services,
+        dependency,
+        previous,
+        restoredAt: this.#restoredAt,
+      });
       this.#supervisors.set(controller, supervisor);
       watches.push(supervisor.watchLease(close.signal));
       return supervisor;

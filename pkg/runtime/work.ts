@@ -14,7 +14,7 @@ import type { LeaseLock, LeaseServices } from './lease-lock.ts';
 import { Loop } from './loop.ts';
 import type { WriteCheck } from './write-check.ts';
 
-export interface WorkServices extends LeaseServices, Pick<Context, 'installed'> {
+export interface WorkServices extends LeaseServices, Pick<Context, 'installed' | 'restoredAt'> {
   readonly caches: Caches;
   readonly writeCheck: WriteCheck;
   readonly backoff: BackoffPolicy;
@@ -64,6 +64,7 @@ export function startWork(controller: Controller, services: WorkServices, permit
     ...{ clock, log, metrics, signal, client, dryRun, recorder },
     assertLeading: assertMayWrite,
     installed: services.installed,
+    restoredAt: services.restoredAt,
     standDown: controller.standsDown ? permit.standDown : undefined,
     cachedClient: (kind) => new CachedClient(caches.of(kind), client, signal),
     withLeaseDeadline(kind, check) {

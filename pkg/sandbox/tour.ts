@@ -8,6 +8,7 @@ import type { WireClaim, WireCsiNode, WireEvent, WireNode, WirePod } from '../mo
 import { systemClock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { CLASS_NAME, NODE_NAMES, type Cluster } from './cluster.ts';
+import { deleteAndBringBack } from './tour-keep.ts';
 
 const STEP_LIMIT_MS = 120_000;
 const CLAIM = { namespace: 'default', name: 'data' };
@@ -71,6 +72,11 @@ export async function showTour(cluster: Cluster, say: (line: string) => void, si
     };
     return metaOf(await client.create<WirePod>(api.PODS, { metadata: { ...CLAIM, name }, spec }));
   }
+  async function stopPod(pod: Meta): Promise<void> {
+    await client.delete(api.PODS, pod);
+    await gone(api.PODS, pod.name, pod.namespace);
+    await wait(async () => (await client.list(api.VOLUME_ATTACHMENTS)).length === 0);
+  }
 
   await client.create<WireClaim>(api.PERSISTENT_VOLUME_CLAIMS, {
     metadata: CLAIM,
@@ -109,16 +115,23 @@ export async function showTour(cluster: Cluster, say: (line: string) => void, si
   done('read', `note.txt: ${JSON.stringify(read)}`);
 
   await client.patch(api.PERSISTENT_VOLUME_CLAIMS, CLAIM, { spec: { resources: { requests: { storage: '2Gi' } } } });
-  await claimWhen((status) => status?.capacity?.storage === '2Gi');
+  const grown = await claimWhen((status) => status?.capacity?.storage === '2Gi');
   done('expand', 'the volume has grown in the driver and on the node, and the claim shows 2Gi');
 
-  await client.delete(api.PODS, reader);
-  await gone(api.PODS, reader.name, reader.namespace);
-  await wait(async () => (await client.list(api.VOLUME_ATTACHMENTS)).length === 0);
+  await stopPod(reader);
   done('detach', 'reader is deleted; the volume is unmounted and detached');
-  await client.delete(api.PERSISTENT_VOLUME_CLAIMS, metaOf(claim));
+
+  const restored = await deleteAndBringBack({ client, wait, done }, grown);
+  const checker = await startPod('checker', NODE_A);
+  await running(checker);
+  const kept = readFileSync(fileOf(checker, NODE_A), 'utf8');
+  if (kept !== note) throw new Error(`note.txt now says ${JSON.stringify(kept)}`);
+  done('read', `note.txt: ${JSON.stringify(kept)}`);
+
+  await stopPod(checker);
+  await client.delete(api.PERSISTENT_VOLUME_CLAIMS, restored);
   await gone(api.PERSISTENT_VOLUMES, volumeName);
-  done('release', 'the claim is deleted; the volume is Released and then deleted');
+  done('release', 'without that annotation the claim is deleted; the volume is Released and then deleted');
 
   const [breach] = cluster.backend.breaches();
   if (breach) throw new Error(`the driver got ${breach.method} out of order: ${breach.message}`);

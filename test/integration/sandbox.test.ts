@@ -9,7 +9,21 @@ import { apiOf } from '../support/api.ts';
 import { CLI, cli } from '../support/cluster.ts';
 import { eventually } from '../support/wait.ts';
 
-const STEPS = ['bind', 'attach', 'mount', 'write', 'explain', 'move', 'read', 'expand', 'detach', 'release'];
+const STEPS = [
+  'bind',
+  'attach',
+  'mount',
+  'write',
+  'explain',
+  'move',
+  'read',
+  'expand',
+  'detach',
+  'keep',
+  'restore',
+  'read',
+  'release',
+];
 
 /** Gives the sandbox a temporary folder of its own, and checks that nothing that names it is left. */
 const inFolder = (name, body) =>

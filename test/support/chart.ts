@@ -38,12 +38,14 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
       metadata: { name: `${name}-probe` },
       involvedObject: { namespace: 'default' },
     });
+  const interlocks = policies.filter(({ metadata }) => metadata.name !== 'volume-controllers-keep-deleted');
   const enforcement = (wanted) =>
     eventually(`the policies are ${wanted}`, async () => {
-      const probes = await Promise.allSettled(policies.map(({ metadata }) => probe(metadata.name)));
+      const probes = await Promise.allSettled(interlocks.map(({ metadata }) => probe(metadata.name)));
       return probes.every(({ status }) => status === (wanted === 'in force' ? 'rejected' : 'fulfilled'));
     });
   return {
+    policies,
     flags: [...own, '--leader-elect=true', `--kubeconfig=${kubeconfig}`],
     async lock() {
       for (const policy of policies) await api.create(policy);

@@ -1,0 +1,59 @@
+{{- /*
+The built-in binder releases a volume as soon as its claim is gone. This policy refuses that until the deadline that our
+binder has stored on the volume, so it must outlive the release. It needs no process of ours: the API server stamps
+lastPhaseTransitionTime before admission, and the built-in binder tries again every 15 s.
+It lets pass every volume without a deadline, and whatever it cannot evaluate.
+*/}}
+{{- if and .Values.interlock.enabled (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) }}
+{{- $name := "volume-controllers-keep-deleted" }}
+{{- $metadata := include "volume-controllers.outlivingMetadata" (dict "root" $ "name" $name) }}
+{{- /* It names no release, so one that another has left serves this one as it is. */}}
+{{- if not (include "volume-controllers.isLeftByAnother" (dict "root" $ "kind" "ValidatingAdmissionPolicy" "name" $name)) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ $metadata }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes/status]
+        operations: [UPDATE]
+  matchConditions:
+    - name: releases
+      expression: >-
+        object.?status.?phase.orValue('') == 'Released' &&
+        !(oldObject.?status.?phase.orValue('') in ['Released', 'Failed'])
+    - name: would-lose-data
+      expression: >-
+        oldObject.spec.?persistentVolumeReclaimPolicy.orValue('Retain') != 'Retain' &&
+        !has(oldObject.metadata.deletionTimestamp)
+    # A deadline that is left from an earlier claim, or came with a backup, does not count.
+    - name: is-kept
+      expression: >-
+        oldObject.metadata.?annotations[?'volume-controllers/kept'].orValue('') ==
+        oldObject.metadata.uid + '/' + oldObject.spec.?claimRef.?uid.orValue('')
+  variables:
+    - name: until
+      expression: oldObject.metadata.annotations['volume-controllers/kept-until']
+  validations:
+    - expression: >-
+        variables.until != 'never' &&
+        timestamp(object.status.lastPhaseTransitionTime) >= timestamp(variables.until)
+      messageExpression: >-
+        'volume-controllers keeps this volume (kept-until: ' + variables.until +
+        '). Delete the PersistentVolume to give up its data sooner'
+      reason: Forbidden
+{{- end }}
+{{- if not (include "volume-controllers.isLeftByAnother" (dict "root" $ "kind" "ValidatingAdmissionPolicyBinding" "name" $name)) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ $metadata }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,147 @@
+import { expect, jest } from '@jest/globals';
+import { chartOn } from '../support/chart.ts';
+import { etcdOf } from '../support/etcd.ts';
+import {
+  annotate,
+  annotated,
+  deleteClaim,
+  KEEP,
+  keeping,
+  keptPair,
+  provisioned,
+  releasedAfter,
+  stays,
+  UNTIL,
+} from '../support/kept.ts';
+import { useCluster } from '../support/suite.ts';
+import { eventually } from '../support/wait.ts';
+import { explainer } from './explain/scenes.ts';
+
+jest.setTimeout(300_000);
+const suite = useCluster({ durable: true });
+const { alone } = suite;
+const { run: cli, explain, follow } = explainer(suite);
+
+const BINDER = ['--controllers=pv-binder'];
+const skewed = (hours) => {
+  const script = `const{now}=Date;Date.now=()=>now()+${hours * 3_600_000}`;
+  return { env: { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(script)}` } };
+};
+const warnsOfClass = async (w) =>
+  JSON.parse((await cli('doctor', '-o', 'json')).stdout).findings.some(
+    ({ reason, object }) => reason === 'KeepDeletedNotInForce' && object.name === w.id,
+  );
+
+alone(
+  'class and claim go while the binder is down, and leaders with wrong clocks keep one deadline',
+  async (w, run) => {
+    const [first, storageClass] = await Promise.all([run(BINDER), keeping(w, '20s')]);
+    const pair = await provisioned(w);
+    await annotated(w, pair, KEEP);
+    await first.stop();
+    await Promise.all([w.api.remove(storageClass), deleteClaim(w, pair)]);
+
+    const slow = await run(BINDER, skewed(-5));
+    const until = (await annotated(w, pair, UNTIL)).metadata.annotations[UNTIL];
+    expect(Date.parse(until)).toBeGreaterThanOrEqual(pair.goneAt + 20_000);
+    expect(Date.parse(until)).toBeLessThanOrEqual(Date.now() + 21_000);
+    await slow.stop();
+    const fast = await run(BINDER, skewed(5));
+    await stays(w, pair);
+    expect((await w.api.get(pair.volume)).metadata.annotations[UNTIL]).toBe(until);
+    await fast.stop();
+    await run(BINDER, skewed(-5));
+    await releasedAfter(w, pair, 20);
+  },
+);
+
+alone('a dry run stores nothing, and sees no divergence in that', async (w, run) => {
+  await keeping(w, '1h');
+  const claimRef = { namespace: w.id, name: 'data', uid: 'old' };
+  const volume = await w.volume('data', { claimRef, persistentVolumeReclaimPolicy: 'Delete' });
+  const dry = await run([...BINDER, '--dry-run']);
+  expect(await warnsOfClass(w)).toBe(true);
+  expect((await w.api.get(volume)).metadata.resourceVersion).toBe(volume.metadata.resourceVersion);
+  expect(dry.logs().filter(({ key, level }) => key === volume.metadata.name || level === 'warn')).toEqual([]);
+});
+
+alone('a volume that was brought back after an etcd snapshot waits afresh after the restore', async (w, run) => {
+  await Promise.all([run(BINDER), keeping(w, '1h')]);
+  const pair = await keptPair(w);
+  const etcd = etcdOf(suite.cluster.plane);
+  etcd.snapshot();
+  await w.api.patch(pair.volume, { spec: { claimRef: { uid: null } } });
+  await w.reaches(await w.claim('data'), 'Bound');
+  const restoredAt = Date.now();
+  await etcd.restore('bumped');
+  await w.until(
+    pair.volume,
+    'waits afresh',
+    ({ metadata }) => Date.parse(metadata.annotations[UNTIL]) > restoredAt + 3_601_000,
+  );
+  await stays(w, pair);
+});
+
+alone(
+  "the chart's policy holds the built-in binder to the waits that have begun, and to nothing else",
+  async (w, run) => {
+    const chart = await chartOn(suite.cluster, w.id);
+    const [policy, binding] = chart.policies.filter(({ metadata }) => metadata.name.endsWith('keep-deleted'));
+    for (const object of [policy, binding]) {
+      expect(object.metadata.annotations['helm.sh/resource-policy']).toBe('keep');
+      await w.api.create(object);
+    }
+    const [ours, storageClass] = await Promise.all([run([...chart.flags, ...BINDER]), keeping(w, '1h')]);
+    const names = ['timed', 'deleted', 'retained', 'rescued', 'shortened'];
+    const [timed, deleted, retained, rescued, shortened] = await Promise.all(names.map((name) => keptPair(w, name)));
+    const live = await provisioned(w, 'live');
+    expect(await warnsOfClass(w)).toBe(false);
+
+    const release = (pair) =>
+      w.api.json(
+        'PATCH',
+        `/api/v1/persistentvolumes/${pair.volume.metadata.name}/status?dryRun=All`,
+        { status: { phase: 'Released' } },
+        'application/merge-patch+json',
+      );
+    await eventually('the policy is in force', () =>
+      release(timed).then(
+        () => false,
+        ({ message }) => /keeps this volume/.test(message),
+      ),
+    );
+    // With the class gone each volume goes by its own copy. Our binder withdraws a deadline before it releases.
+    await w.api.remove(storageClass);
+    await eventually('the binder obeys the copy', async () => {
+      await annotate(w, shortened.volume, '0s');
+      return shortened.releasedAt;
+    });
+    await ours.stop('SIGTERM');
+    await keeping(w, '1h');
+
+    const builtIn = await suite.cluster.runUpstream(['persistentvolume-binder'], ['--pvclaimbinder-sync-period=1s']);
+    try {
+      await eventually('it is refused', () => builtIn.output().includes('keeps this volume'));
+      await Promise.all([timed, deleted, retained, rescued].map((pair) => stays(w, pair, 2)));
+      const until = Math.ceil(Date.now() / 1000) * 1000 + 6000;
+      await w.api.patch(timed.volume, { metadata: { annotations: { [UNTIL]: new Date(until).toISOString() } } });
+      await Promise.all([
+        deleteClaim(w, live),
+        w.api.remove(deleted.volume),
+        w.api.patch(retained.volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } }),
+        follow((await explain(w, `pv/${rescued.volume.metadata.name}`)).findings[0]),
+      ]);
+      await Promise.all([live, deleted, retained, timed].map(({ volume }) => w.reaches(volume, 'Released')));
+      await releasedAfter(w, timed, (until - timed.goneAt) / 1000);
+      expect(await warnsOfClass(w)).toBe(true);
+
+      // The deadline that is left on it was its earlier claim's.
+      const again = await w.reaches(await w.claim('rescued'), 'Bound');
+      expect([again.spec.volumeName, rescued.releasedAt]).toEqual([rescued.volume.metadata.name, undefined]);
+      await w.api.remove(again);
+      await w.reaches(rescued.volume, 'Released');
+    } finally {
+      await builtIn.stop();
+    }
+  },
+);
