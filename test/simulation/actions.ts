@@ -1,11 +1,17 @@
 import { OUT_OF_SERVICE } from '../support/world.ts';
+import { fallSick } from './heartbeats.ts';
 import { keyOf, timestamp } from './memory-api.ts';
 import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
+import { DRIVER, FICKLE_DRIVER } from './storage.ts';
 import { spellUnderUpstream } from './upstream.ts';
-import { DRIVER, FAILOVER_MS, FICKLE_DRIVER, POLICIES } from './world.ts';
+import { FAILOVER_MS, POLICIES } from './world.ts';
 
 const WATCHED = ['pods', 'pods', 'nodes', 'nodes', PV, PVC, VA, VA, 'storageclasses', 'csidrivers', 'leases'];
+const CLASSES = 'volumeattributesclasses';
+const OWNERS = ['StatefulSet', 'StatefulSet', 'ReplicaSet', 'Job', 'DaemonSet', undefined];
+export const BACKENDS = ['cloud', 'cloud', 'unknown disk', 'unknown disk', 'unknown share', 'ceph', 'no finalizer'];
+const SKEWS_MS = [0, 0, 0, -600_000, -20_000, 20_000, 600_000];
 const POOL = { className: 'pool', accessModes: ['ReadWriteOnce'] };
 
 export function setPolicy({ api }, name, value) {
@@ -29,8 +35,8 @@ export function addBoundPair({ api }, name, disk, volumeName = name) {
 
 const someNode = ({ rng, world }) => rng.pick([...world.machines.keys()]);
 
-export function addPod(sim, claimNames, nodeName = someNode(sim), name = `p${sim.api.version}`) {
-  const owner = sim.rng.pick(['StatefulSet', 'StatefulSet', 'StatefulSet', 'DaemonSet', undefined]);
+export function addPod(sim, claimNames, nodeName = someNode(sim), name = `p${sim.api.version}`, kind = undefined) {
+  const owner = kind ?? sim.rng.pick(OWNERS);
   if (!sim.api.get('pods', `${o.NAMESPACE}/${name}`))
     sim.api.create('pods', o.podObject(name, nodeName, claimNames, owner));
 }
@@ -49,14 +55,18 @@ function leaveAttachment({ api, world }, volume, nodeName) {
 
 /** A small cluster, so that pods and claims often compete for the same volume. */
 export function populate(sim) {
-  const { api, rng, world } = sim;
+  const { api, rng, world, settings } = sim;
   for (const name of ['a', 'b', 'c'].slice(0, rng.between(2, 3))) world.setAlive(name, true);
+  for (const machine of world.machines.values()) machine.skewMs = rng.pick(SKEWS_MS);
+  if (settings.resizer) api.create(CLASSES, { metadata: { name: 'fast' }, driverName: DRIVER, parameters: {} });
+  const usualClass = settings.forceDetachAfterMs === undefined ? 'plain' : 'quick';
   for (const [name, value] of Object.entries(POLICIES)) setPolicy(sim, name, value);
   if (rng.chance(0.5)) setPolicy(sim, POOL.className, undefined);
   for (let count = rng.between(1, 3); count > 0; count--) {
     const disk = world.addDisk({
-      className: rng.pick(['quick', 'quick', ...Object.keys(POLICIES)]),
+      className: rng.pick([usualClass, usualClass, usualClass, ...Object.keys(POLICIES)]),
       type: rng.pick(['single', 'single', 'single', 'single', 'shared', 'iscsi', 'iscsi', 'fickle']),
+      on: settings.resizer ? 'unknown disk' : rng.pick(BACKENDS),
     });
     disk.pristine = disk.type !== 'fickle';
     addBoundPair(sim, disk.id, disk);
@@ -89,11 +99,51 @@ export function fence({ api, world }, name) {
   api.patch('nodes', name, { spec: { taints: [OUT_OF_SERVICE] } });
 }
 
-/** The operator has made sure of it. */
-export function declareSafe({ api, world }, name) {
+/** The operator has made sure of it. The API server notes when each field manager last wrote. */
+export function declareSafe({ api, world, scheduler }, name) {
   const attachment = api.get(VA, name);
-  world.machines.get(attachment.spec.nodeName).cutOff.add(world.diskOfAttachment(attachment));
-  api.patch(VA, name, { metadata: { annotations: { [o.SAFE_TO_DETACH]: 'true' } } });
+  world.machines.get(attachment.spec.nodeName).declaredSafe.add(world.diskOfAttachment(attachment));
+  const fieldsV1 = { 'f:metadata': { 'f:annotations': { [`f:${o.SAFE_TO_DETACH}`]: {} } } };
+  const entry = { manager: 'kubectl-annotate', operation: 'Update', time: timestamp(scheduler.now()), fieldsV1 };
+  api.patch(VA, name, { metadata: { annotations: { [o.SAFE_TO_DETACH]: 'true' }, managedFields: [entry] } });
+}
+
+/** The pods of a dead node are deleted, most of them by force, and their successors are scheduled. */
+function evict(sim, nodeName) {
+  for (const pod of sim.world.podsOn(nodeName)) {
+    if (sim.rng.chance(0.75)) forceDelete(sim, keyOf(pod));
+    else sim.api.delete('pods', keyOf(pod));
+    addPod(sim, claimNamesOf(pod));
+  }
+}
+
+/** Every process is killed, and none starts for this long. */
+export function stopControllers(sim, durationMs) {
+  sim.absentUntil = Math.max(sim.absentUntil, sim.scheduler.elapsed + durationMs);
+  for (const replica of sim.replicas) replica.crash();
+}
+
+/** A declaration is left over from one outage, and the controllers first see the node again in the next. */
+function outliveDeclaration(sim, { spec: { nodeName } }, name) {
+  const { api, rng, scheduler, world } = sim;
+  world.setAlive(nodeName, false);
+  declareSafe(sim, name);
+  scheduler.after(rng.delay(2000), () => {
+    stopControllers(sim, 5000);
+    scheduler.after(1500, () => api.get('nodes', nodeName) && revive(sim, nodeName));
+    scheduler.after(3500, () => {
+      world.setAlive(nodeName, false);
+      evict(sim, nodeName);
+    });
+  });
+}
+
+/** Every request under way is cut off, and the new watch cache has no history. etcd keeps all that it had. */
+function restartApiServer({ api, rng, replicas }) {
+  api.generation++;
+  api.compacted = api.version;
+  const downMs = rng.between(100, 8000);
+  for (const { network } of replicas) network.cutOff(downMs);
 }
 
 /** User actions, operator actions and failures, each with its weight. Each seed omits some, so rare ones get a turn. */
@@ -137,13 +187,24 @@ export const ACTIONS = {
     withSome('pods', (sim, { spec: { nodeName } }) => {
       sim.world.setAlive(nodeName, false);
       if (sim.settings.failsOver && sim.rng.chance(0.6)) return;
-      sim.later(3000, () => {
-        for (const pod of sim.world.podsOn(nodeName)) {
-          if (sim.rng.chance(0.75)) forceDelete(sim, keyOf(pod));
-          else sim.api.delete('pods', keyOf(pod));
-          addPod(sim, claimNamesOf(pod));
-        }
-      });
+      sim.later(3000, () => evict(sim, nodeName));
+    }),
+  ],
+  'a running pod loses its node': [
+    1,
+    withSome('pods', (sim, { spec: { nodeName }, status }) => {
+      const isOtherReady = (node) => o.nameOf(node) !== nodeName && o.isReady(node);
+      if (!sim.api.list('nodes').some(isOtherReady)) revive(sim, someNode(sim));
+      else if (status.phase === 'Running') sim.world.setAlive(nodeName, false);
+    }),
+  ],
+  'time passes': [1, () => undefined],
+  'kubelet reports Ready=False': [
+    2,
+    withSome('nodes', (sim, node, name) => {
+      if (!o.isReady(node)) return;
+      fallSick(sim, name);
+      if (sim.rng.chance(0.3)) sim.later(20_000, () => sim.world.setAlive(name, false));
     }),
   ],
   'node recovers': [
@@ -156,10 +217,9 @@ export const ACTIONS = {
   ],
   'node flips between False and Unknown': [
     1,
-    withSome('nodes', ({ api, scheduler }, node, name) => {
-      const status = node.status.conditions[0].status === 'False' ? 'Unknown' : 'False';
-      const conditions = [{ type: 'Ready', status, lastTransitionTime: timestamp(scheduler.now()) }];
-      if (!o.isReady(node)) api.patch('nodes', name, { status: { conditions } }, 'status');
+    withSome('nodes', ({ world }, node, name) => {
+      if (o.isReady(node) || world.machines.get(name).alive) return;
+      world.setReady(name, o.readyStatusOf(node) === 'False' ? 'Unknown' : 'False');
     }),
   ],
   'detaches from a node never succeed again': [2, (sim) => sim.world.undetachable.add(someNode(sim))],
@@ -192,6 +252,7 @@ export const ACTIONS = {
     1,
     withSome(VA, (sim, { spec }, name) => sim.world.machines.get(spec.nodeName).alive || declareSafe(sim, name)),
   ],
+  'declaration outlives its outage': [1, withSome(VA, outliveDeclaration)],
   'foreign attachment': [
     1,
     withSome(PV, (sim, volume, volumeName) => {
@@ -287,13 +348,24 @@ export const ACTIONS = {
   'watch gets 410': [2, withReplica(({ rng }, { network }) => network.expire(rng.pick(WATCHED)))],
   'history is compacted': [1, ({ api }) => (api.compacted = api.version)],
   'connection drops': [1, withReplica(({ rng }, { network }) => network.disconnect(rng.delay(20_000)))],
+  'API server restarts': [2, restartApiServer],
+  'one list lags': [2, withReplica(({ rng }, { network }) => network.lag(rng.pick(WATCHED)))],
+  'a right is missing for a while': [
+    1,
+    (sim) => {
+      const plural = sim.settings.resizer ? CLASSES : sim.rng.pick(WATCHED);
+      sim.forbiddenUntil[plural] = sim.scheduler.elapsed + sim.rng.between(2000, 20_000);
+      // Rights are checked only as a watch opens.
+      for (const { network } of sim.replicas) network.expire(plural);
+    },
+  ],
   'etcd is restored': [
     1,
     ({ api, rng, world, replicas, settings, populatedAt }) => {
       // What the storage did after the snapshot is beyond the controllers, and a resize cannot be undone.
       if (settings.resizer || api.restoredAt > -Infinity) return;
       api.restore(rng.between(populatedAt, api.version));
-      for (const { network } of replicas) network.restarted(rng.between(100, 5000));
+      for (const { network } of replicas) network.restored(rng.between(100, 5000));
       world.restart();
     },
   ],

@@ -1,8 +1,8 @@
 import { addPod, revive, setPolicy } from './actions.ts';
-import { timeoutFor } from './invariants.ts';
 import { keyOf } from './memory-api.ts';
 import * as o from './objects.ts';
 import { VA } from './objects.ts';
+import { timeoutFor } from './storage.ts';
 
 // Faults at random times rarely fall within the few milliseconds in which a guard matters. These are aimed there.
 
@@ -97,9 +97,11 @@ export function aimAtClocks(sim) {
     if (plural !== VA && plural !== 'nodes') return;
     const recordsIn = (object) => (plural === VA ? [o.recordOf(object) ?? []].flat() : o.recordsOf(object));
     const nodeName = plural === VA ? after?.spec.nodeName : key;
-    for (const { volume, strandedSince, forceDetachAfter } of recordsIn(after))
-      if (strandedSince && !recordsIn(before).some((each) => each.strandedSince === strandedSince))
-        aim(timeoutFor(sim, forceDetachAfter), { disk: world.disks.get(volume), nodeName });
+    for (const { volume, strandedSince, forceDetachAfter } of recordsIn(after)) {
+      if (!strandedSince || recordsIn(before).some((each) => each.strandedSince === strandedSince)) continue;
+      const disk = world.disks.get(volume);
+      aim(timeoutFor(sim, forceDetachAfter, { disk }), { disk, nodeName });
+    }
     if (plural === 'nodes' && o.isReady(before) && !o.isReady(after) && sim.settings.failsOver)
       aim(4000, { disk: world.disks.get(rng.pick(o.listed(before))), nodeName });
     if (plural === VA && before && after && o.isDeleting(after) && !o.isDeleting(before))

@@ -1,7 +1,7 @@
-import { timeoutFor } from './invariants.ts';
 import { keyOf } from './memory-api.ts';
 import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
+import { isKnownNotToFence, timeoutFor } from './storage.ts';
 
 function* unboundWork({ api }) {
   const volumes = api.list(PV);
@@ -43,12 +43,14 @@ function* holdings({ api, world }) {
 }
 
 /** Whether no timeout will ever end: the brake is engaged, or the disk's class is, or ever was, one that rules it out. */
-function mayWaitForever(sim, { className }) {
+function mayWaitForever(sim, disk, nodeIsGone) {
   const nodes = sim.api.list('nodes');
-  if (sim.settings.brakeThreshold !== 'off' && nodes.length === 3 && !nodes.some(o.isReady)) return true;
-  const history = sim.api.history('storageclasses', className);
+  const isDown = (node) => !o.isReady(node) && !o.isFenced(node);
+  if (sim.settings.brakeThreshold !== 'off' && nodes.length === 3 && nodes.every(isDown)) return true;
+  const history = sim.api.history('storageclasses', disk.className);
   const states = history.at(-1)?.after ? history.slice(-1) : [{}, ...history];
-  return states.some(({ last }) => timeoutFor(sim, last?.metadata.annotations?.[o.POLICY]) === Infinity);
+  const policies = states.map(({ last }) => last?.metadata.annotations?.[o.POLICY]);
+  return policies.some((policy) => timeoutFor(sim, policy, { disk, nodeIsGone }) === Infinity);
 }
 
 /** Whether, for all that anyone can tell from the objects, the machine may be writing to the disk. */
@@ -72,7 +74,9 @@ function* leftOver(sim, held) {
     const isUnidentified =
       attachment && !o.recordOf(attachment) && !api.get(PV, attachment.spec.source.persistentVolumeName);
     const isStranded =
-      !o.isReady(api.get('nodes', nodeName)) && looksMounted(sim, disk, nodeName) && mayWaitForever(sim, disk);
+      !o.isReady(api.get('nodes', nodeName)) &&
+      looksMounted(sim, disk, nodeName) &&
+      mayWaitForever(sim, disk, !api.get('nodes', nodeName));
     const needsOperator = (isUnidentified || isStranded) && !o.isDeclaredSafe(attachment);
     if (attachment && !o.isAttached(attachment)) yield `${disk.id} is on its way to or from ${nodeName}`;
     else if (!livePodsOn(sim, nodeName).some(mayUse) && !needsOperator) yield `${disk.id} is still on ${nodeName}`;
@@ -82,7 +86,8 @@ function* leftOver(sim, held) {
 /** Whether another node has the disk, or may be writing to it, so that a pod rightly waits. */
 function isElsewhere(sim, held, disk, nodeName) {
   const { api, world } = sim;
-  const mayHold = (name) => looksMounted(sim, disk, name) && (api.get('nodes', name) || mayWaitForever(sim, disk));
+  const mayHold = (name) =>
+    looksMounted(sim, disk, name) && (api.get('nodes', name) || mayWaitForever(sim, disk, true));
   const counts = (each) =>
     each.nodeName === nodeName
       ? isStuck(sim, each.attachment)
@@ -91,12 +96,11 @@ function isElsewhere(sim, held, disk, nodeName) {
   const reports = (name) =>
     !o.isReady(api.get('nodes', name)) &&
     looksMounted(sim, disk, name) &&
-    (mayWaitForever(sim, disk) || world.podsOn(name).length);
+    (mayWaitForever(sim, disk, !api.get('nodes', name)) || world.podsOn(name).length);
   return (
     !disk.source.csi &&
     [...world.machines.keys()].some(
-      (name) =>
-        name !== nodeName && (reports(name) || (o.isReady(api.get('nodes', name)) && world.canWrite(disk, name))),
+      (name) => name !== nodeName && (reports(name) || (world.machines.get(name).alive && world.canWrite(disk, name))),
     )
   );
 }
@@ -120,19 +124,21 @@ function* attachWork(sim) {
   }
 }
 
-/** A StatefulSet's pod that is alone on a dead node, with attached disks of a class that asks for it, must fail over. */
+/** An owned pod that is alone on a dead node, with attached disks of a class that asks for it, must fail over. */
 function* failoverWork(sim) {
   const { api, world, settings } = sim;
-  for (const nodeName of settings.failsOver ? world.machines.keys() : []) {
+  if (!settings.failsOver || !api.list('nodes').some(o.isReady)) return;
+  for (const [nodeName, { alive }] of world.machines) {
     const [pod, ...others] = world.podsOn(nodeName);
-    if (!pod || others.length || o.isReady(api.get('nodes', nodeName)) || world.undetachable.has(nodeName)) continue;
+    if (!pod || others.length || alive || world.undetachable.has(nodeName)) continue;
     const failsOver = (disk) =>
       disk?.pristine &&
-      disk.source.csi &&
-      !mayWaitForever(sim, disk) &&
+      !isKnownNotToFence(disk) &&
+      // As for a deleted Node, only a setting rules it out, and no driver's default does.
+      !mayWaitForever(sim, disk, true) &&
       api.get('storageclasses', disk.className)?.metadata.annotations?.[o.FAILOVER_AFTER] &&
       (o.isDeleting(pod) || api.get(VA, o.attachmentNameOf(disk, nodeName)));
-    const isOwned = pod.metadata.ownerReferences?.[0].kind === 'StatefulSet' && pod.status.phase !== 'Succeeded';
+    const isOwned = o.REPLACING_OWNERS.includes(o.ownerOf(pod)) && pod.status.phase !== 'Succeeded';
     if (isOwned && o.claimKeysOf(pod).every((key) => failsOver(world.diskOfClaim(key))))
       yield `pod ${o.nameOf(pod)} has not failed over`;
   }

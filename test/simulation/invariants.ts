@@ -1,7 +1,8 @@
+import { checkFailover } from './judge-failover.ts';
 import { keyOf } from './memory-api.ts';
 import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
-import { FAILOVER_MS } from './world.ts';
+import { isKnownNotToFence, timeoutFor } from './storage.ts';
 
 /** A Node's times are whole seconds. */
 const ROUNDING_MS = 1000;
@@ -12,12 +13,6 @@ const DETACH_PATIENCE_MS = 30_000;
 /** A live list adds pods to the cache, but only the watch removes them. */
 const MAX_WATCH_DELAY_MS = 25_000;
 const CONTROLLER_OF = { [PV]: 'pv-binder', [PVC]: 'pv-binder', pods: 'failover' };
-
-export function timeoutFor({ settings }, policy) {
-  if (settings.forceDetachAfterMs === 'disabled') return Infinity;
-  if (policy === undefined) return settings.forceDetachAfterMs;
-  return /^\d+s$/.test(policy) ? parseInt(policy) * 1000 : Infinity;
-}
 
 /**
  * Judges one write of a controller by what it does to the machines that can really write to a disk. Two objects cannot be
@@ -66,7 +61,7 @@ class Judge {
     if (plural === PVC) this.checkClaim(before, after);
     if (plural === 'nodes') this.checkNode(before, after);
     if (plural === VA) this.checkAttachment(before, after);
-    if (plural === 'pods') this.checkFailover(before, after);
+    if (plural === 'pods') checkFailover(this, before, after);
   }
 
   /** The binder's writes are all guarded by a version, so they may land late. Those that move a disk may not. */
@@ -128,31 +123,6 @@ class Judge {
     if (o.gibibytes(capacity) > disk.fileSystem) this.breach(8, `shows a size on ${name} that its file system lacks`);
   }
 
-  checkFailover(before, after) {
-    const { nodeName } = before.spec;
-    const name = o.nameOf(before);
-    const starts = o.isMarked(after) && !o.isMarked(before);
-    if (after && !starts) return;
-    if (!after) {
-      this.sim.count('failover');
-      const disks = [...(this.world.mounted.get(before.metadata.uid) ?? [])];
-      const stillRuns = this.world.machines.get(nodeName).mounts.has(before.metadata.uid);
-      if (stillRuns && disks.some((disk) => this.world.canWrite(disk, nodeName)))
-        this.breach(10, `removed pod ${name} while it can write on ${nodeName}`);
-      return;
-    }
-    if (before.metadata.ownerReferences?.[0].kind !== 'StatefulSet')
-      this.breach(10, `took ${name}, which nothing makes elsewhere`);
-    const history = this.api.history('nodes', nodeName);
-    const hasWaited = ({ after: node, version }) => {
-      // Of a Node that is gone, only what the watch told is known.
-      const isKnown = (change) => change.version <= version && (node || this.by.heard.has(change));
-      const lastReady = history.findLast((change) => isKnown(change) && o.isReady(change.before));
-      return !o.isReady(node) && this.by.sentAt - (lastReady?.at ?? 0) >= FAILOVER_MS;
-    };
-    if (!this.confirmed('nodes', nodeName).some(hasWaited)) this.breach(10, `took ${name} from ${nodeName} too early`);
-  }
-
   checkNode(before, after) {
     const nodeName = o.nameOf(after);
     const held = (node) => [...o.listed(node), ...o.recordsOf(node).map(({ volume }) => volume)];
@@ -166,7 +136,7 @@ class Judge {
       const [was, is] = [before, after].map((node) => held(node).includes(disk.name));
       if (is && !was) this.checkDirectExclusion(disk, nodeName, held);
       // A record alone lets no kubelet mount the disk, so dropping it takes nothing away.
-      const wasOnlyRecorded = !o.listed(before).includes(disk.name) && !this.world.canWrite(disk, nodeName);
+      const wasOnlyRecorded = !o.listed(before).includes(disk.name) && !this.world.holds(disk, nodeName);
       if (was && !is && !wasOnlyRecorded) {
         const record = o.recordsOf(before).find(({ volume }) => volume === disk.name);
         const [state] = this.since('nodes', nodeName, Infinity);
@@ -178,13 +148,15 @@ class Judge {
   checkDirectExclusion(disk, nodeName, held) {
     for (const other of this.world.machines.keys()) {
       if (other === nodeName) continue;
-      if (!this.world.canWrite(disk, other)) continue;
+      if (!this.world.holds(disk, other)) continue;
       const isFree = ({ after, last, at }) => {
         // No storage cuts an iSCSI disk off. Once its entry has gone, by force or by hand, only the Node's report is left.
         if (after) return !held(after).includes(disk.name);
         if (!held(last).includes(disk.name) || o.isFenced(last)) return true;
-        // The record went with its Node, so only a process that saw the deletion can wait for it.
-        return at < this.by.leadingSince || this.change.at - at >= this.timeoutOf(disk, o.recordsOf(last)[0]);
+        // The record went with its Node. A process that did not see that can know only through the disk's volume.
+        const isRemembered = disk.pristine && o.recordsOf(last).some(({ volume }) => volume === disk.name);
+        if (at < this.by.leadingSince && !isRemembered) return true;
+        return this.watchedSince(at) >= this.timeoutOf(disk, o.recordsOf(last)[0], true);
       };
       if (!this.cached('nodes', other).some(isFree))
         this.breach(5, `gave ${disk.id} to ${nodeName} while ${other} has it`);
@@ -209,15 +181,15 @@ class Judge {
     const states = this.since('nodes', nodeName, reading?.version ?? this.by.sentVersion).filter(isUnlisted);
     if (states.length === 0) return this.breach(3, `detached ${disk.id} while ${nodeName} lists it`);
     const versions = this.cached(VA, o.nameOf(before)).flatMap((state) => state.after ?? []);
-    const declared = versions.some(o.isDeclaredSafe);
+    const declared = versions.some((each) => this.isDeclaredForThisOutage(each));
     // Its disk cannot be told without its volume, and the operator's word is all there is.
-    if (declared && !o.recordOf(before) && !disk.pristine) return undefined;
+    if (versions.some(o.isDeclaredSafe) && !o.recordOf(before) && !disk.pristine) return undefined;
     const record = versions.map(o.recordOf).find((each) => each?.strandedSince) ?? o.recordOf(before);
     return this.checkRelease(disk, nodeName, { states, fresh: this.confirmed('nodes', nodeName), record, declared });
   }
 
   checkRelease(disk, nodeName, { states, fresh, record, declared }) {
-    const isUnused = !this.world.canWrite(disk, nodeName);
+    const isUnused = !this.world.holds(disk, nodeName);
     const podsReading = this.by.readings[`pods spec.nodeName=${nodeName}`];
     const podsVersion = isUnused
       ? this.by.told.pods
@@ -236,10 +208,10 @@ class Judge {
     const cause = fresh.map((state) => this.forceCause(disk, nodeName, state, record, declared)).find(Boolean);
     if (isUnused && !cause) return this.sim.count('detach');
     if (cause) return this.sim.count(`forced: ${cause}`);
-    return this.breach(
-      fresh.every(({ after }) => o.isReady(after)) ? 3 : 4,
-      `pulled ${disk.id} from ${nodeName}, which may be using it`,
-    );
+    const pulled = `pulled ${disk.id} from ${nodeName}, which may be using it`;
+    if (fresh.every(({ after }) => o.isReady(after))) return this.breach(3, pulled);
+    const timeoutMs = this.timeoutOf(disk, record, !fresh[0].after);
+    return this.breach(4, `${pulled}, ${timeoutMs < Infinity ? 'before it had watched the timeout' : 'with no fence'}`);
   }
 
   uses(pod, disk) {
@@ -248,14 +220,20 @@ class Judge {
   }
 
   /** The shortest timeout that the writer could have found in force. */
-  timeoutOf(disk, record) {
+  timeoutOf(disk, record, nodeIsGone) {
     const states = this.confirmed('storageclasses', disk.className, Infinity);
     const policyIn = ({ last }) => last?.metadata.annotations?.[o.POLICY];
     // The last value of a deleted class is the last that a controller saw.
     const remembered = states.every(({ after }) => after)
       ? []
       : [record?.forceDetachAfter, ...this.cached('storageclasses', disk.className).map(policyIn)];
-    return Math.min(...[...states.map(policyIn), ...remembered].map((policy) => timeoutFor(this.sim, policy)));
+    const policies = [...states.map(policyIn), ...remembered];
+    return Math.min(...policies.map((policy) => timeoutFor(this.sim, policy, { disk, nodeIsGone })));
+  }
+
+  /** For how long attach-detach has had a leader, from then until this write left. Stored times may be rounded. */
+  watchedSince(time) {
+    return this.sim.terms.watchedMs('attach-detach', time - ROUNDING_MS, this.by.sentAt);
   }
 
   forceCause(disk, nodeName, { after: node, last }, record, declared) {
@@ -270,8 +248,9 @@ class Judge {
       o.isMarked(pod) &&
       (this.uses(pod, disk) || o.claimKeysOf(pod).some((key) => this.world.diskOfClaim(key) === disk)) &&
       (this.api.get('pods', keyOf(pod)) || at > sentAt - MAX_WATCH_DELAY_MS);
-    if (disk.source.csi && this.timeoutOf(disk, record) < Infinity && this.api.changes.some(isFailingOver))
-      return 'failover';
+    // Only a setting rules a failover out, as it does the timeout of a deleted Node.
+    const mayFailOver = !isKnownNotToFence(disk) && this.timeoutOf(disk, record, true) < Infinity;
+    if (mayFailOver && this.api.changes.some(isFailingOver)) return 'failover';
     const endsHold = ({ plural, key, before, after }) =>
       plural === 'nodes'
         ? key === nodeName && o.isReady(before) && !o.isReady(after)
@@ -297,7 +276,8 @@ class Judge {
     const timerStart = record?.strandedSince ? Date.parse(record.strandedSince) : this.by.leadingSince;
     const interruptions = this.api.changes.filter((change) => endsHold(change) && isKnown(change));
     const start = Math.max(timerStart, ...interruptions.map(({ at }) => at - ROUNDING_MS));
-    return sentAt - start >= this.timeoutOf(disk, record) ? 'timeout' : undefined;
+    const watchedMs = this.watchedSince(Math.max(0, ...interruptions.map(({ at }) => at)));
+    return Math.min(sentAt - start, watchedMs) >= this.timeoutOf(disk, record, !node) ? 'timeout' : undefined;
   }
 
   checkExclusion(disk, created) {
@@ -315,25 +295,30 @@ class Judge {
       const isFenced = nodeStates.some(({ last }) => o.isFenced(last)) || states.some(o.isDeclaredSafe);
       // The timeout is the operator's word that a machine whose Node has been gone so long is off.
       const isGivenUp = ({ after: node, at }) =>
-        !node && this.by.sentAt - this.goneSince(other, at) >= this.timeoutOf(disk, o.recordOf(other));
+        !node && this.watchedSince(this.goneSince(other, at)) >= this.timeoutOf(disk, o.recordOf(other), true);
       const isOverdue =
         this.by.sentAt - Date.parse(other.metadata.deletionTimestamp) >= DETACH_PATIENCE_MS ||
         (o.isDeleting(other) && other.status.detachError && isFenced);
-      const mayWrite = !o.nameOf(other).startsWith('foreign') && this.world.canWrite(disk, nodeName);
-      // So is a declaration, unless the node has been Ready since while a controller could have revoked it.
-      const isDeclared = this.isDeclarationUnchallenged(other) && nodeStates.some(({ after }) => !o.isReady(after));
+      const mayWrite = !o.nameOf(other).startsWith('foreign') && this.world.holds(disk, nodeName);
+      // So is a declaration.
+      const isDeclared = this.isDeclaredForThisOutage(other) && nodeStates.some(({ after }) => !o.isReady(after));
       if (isOverdue && (!mayWrite || isDeclared || nodeStates.some(isGivenUp)))
         this.sim.count('attach past a failed detach');
       else this.breach(5, `attached ${disk.id} to ${created.spec.nodeName} while ${nodeName} has it`);
     }
   }
 
-  isDeclarationUnchallenged(attachment) {
-    const isMade = ({ before, after }) => o.isDeclaredSafe(after) && !o.isDeclaredSafe(before);
-    const made = this.api.history(VA, o.nameOf(attachment)).findLast(isMade);
-    const sawReady = (change) =>
-      change.version > made.version && change.at >= this.by.leadingSince && o.isReady(change.after);
-    return o.isDeclaredSafe(attachment) && !this.api.history('nodes', attachment.spec.nodeName).some(sawReady);
+  /** A declaration is void once the node has been Ready, if the writer saw that or the Node's times show it. */
+  isDeclaredForThisOutage(attachment) {
+    if (!o.isDeclaredSafe(attachment)) return false;
+    const { nodeName } = attachment.spec;
+    const declaredAt = Date.parse(attachment.metadata.managedFields[0].time) + ROUNDING_MS;
+    const isReturn = ({ at, after }) => at >= declaredAt && o.isReady(after);
+    return this.confirmed('nodes', nodeName).some(({ after: node, version }) => {
+      const returns = this.api.history('nodes', nodeName).filter((each) => each.version <= version && isReturn(each));
+      const showsLaterOutage = Date.parse(node?.status.conditions[0].lastTransitionTime) > declaredAt;
+      return !returns.some((each) => showsLaterOutage || (this.by.heard.has(each) && each.at >= this.by.leadingSince));
+    });
   }
 
   /** A Node that came back and went again with no controller watching counts as gone since the first time. */

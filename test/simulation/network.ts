@@ -12,6 +12,7 @@ export class Network {
   #exchanges = new Set();
   #stalledUntil = {};
   #downUntil = 0;
+  #lagging = new Set();
 
   constructor(sim, replica) {
     this.#sim = sim;
@@ -33,11 +34,23 @@ export class Network {
     for (const each of this.#watches) each.break();
   }
 
+  /** The resource is listed again, and the next list is served by an API server that has yet to see the last change. */
+  lag(plural) {
+    this.#lagging.add(plural);
+    this.expire(plural);
+  }
+
   /** The API server starts again on a restored etcd. All that the process had been told is void. */
-  restarted(downMs) {
+  restored(downMs) {
     const { knowledge } = this.#replica;
     for (const plural in knowledge.told) knowledge.told[plural] = this.#sim.api.version;
     knowledge.readings = {};
+    this.#replica.restoresToDeclare++;
+    this.cutOff(downMs);
+  }
+
+  /** Ends every request and watch, and refuses connections for a while. */
+  cutOff(downMs) {
     this.disconnect(downMs);
     for (const exchange of this.#exchanges) exchange.cut();
     this.close();
@@ -60,6 +73,10 @@ export class Network {
       if (call.query.limit === '1') this.#sim.count('catch up with no list');
       // No invariant concerns events, so they are taken and dropped.
       if (call.plural === 'events') return resolve({ status: 201, body: '{}' });
+      if (this.#sim.scheduler.elapsed < this.#sim.forbiddenUntil?.[call.plural]) {
+        const body = JSON.stringify(refusal(403, `${call.plural} is forbidden`).object);
+        return this.#replica.after(MAX_LATENCY_MS, () => resolve({ status: 403, body }));
+      }
       const exchange = { over: false };
       const finish = (settle) => (value) => {
         exchange.over = true;
@@ -89,6 +106,16 @@ export class Network {
     return fault;
   }
 
+  /** Only a list that is older than what the process has been told can be known to lag. Any other passes for current. */
+  #laggingVersion({ method, plural, key, query }) {
+    if (method !== 'GET' || key || query.continue || !this.#lagging.delete(plural)) return undefined;
+    const told = this.#replica.knowledge.told[plural];
+    // Each Lease has a cache of its own, and a restore empties them all.
+    if (!(told > 1) || plural === 'leases' || this.#sim.api.restoredAt > -Infinity) return undefined;
+    this.#sim.count('lagging list');
+    return told - 1;
+  }
+
   #ask(call, timeoutMs, exchange) {
     const { scheduler, api, rng, settings, faults, trace } = this.#sim;
     const replica = this.#replica;
@@ -104,14 +131,15 @@ export class Network {
       told: { ...knowledge.told },
       readings: { ...knowledge.readings },
     };
-    const perform = () => serve(api, call, { by, pageSize: settings.pageSize });
+    const listAt = this.#laggingVersion(call);
+    const perform = () => serve(api, call, { by, pageSize: settings.pageSize, listAt });
     const hangUp = () => replica.after(rng.delay(MAX_LATENCY_MS), () => exchange.reject(new Error('connection reset')));
     const answer = ({ status, object }, retryAfter) => {
       const { version } = api;
       const slowMs = fault === 'slow reply' ? Math.min(faults.delayMs ?? rng.between(200, 4000), timeoutMs) : 0;
       replica.after(rng.delay(MAX_LATENCY_MS) + slowMs, () => {
         if (exchange.over) return;
-        if (status === 200 || status === 404) this.#noteReading(call, object, version);
+        if (!listAt && (status === 200 || status === 404)) this.#noteReading(call, object, version);
         exchange.resolve({ status, retryAfter, body: JSON.stringify(object) });
       });
     };
@@ -207,7 +235,7 @@ export class Network {
       };
       const watches = this.#watches.add(handle);
       exchange.end = handle.end;
-      // A restore restarts the API server, and so gives a new connection.
+      // A restart of the API server gives a new connection.
       stream.open(api.generation);
     });
   }

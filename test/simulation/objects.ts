@@ -8,11 +8,16 @@ export const POLICY = 'volume-controllers/force-detach-after';
 export const FAILOVER_AFTER = 'volume-controllers/failover-after';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 export const PRE_RESIZE = 'volume.alpha.kubernetes.io/pre-resize-capacity';
+export const REPLACING_OWNERS = ['StatefulSet', 'ReplicaSet', 'Job'];
 const RECORD = 'volume-controllers/attachment';
 
 export const nameOf = (object) => object.metadata.name;
 export const isDeleting = (object) => object.metadata.deletionTimestamp !== undefined;
-export const isReady = (node) => node?.status.conditions[0].status === 'True';
+export const readyStatusOf = (node) => node?.status.conditions[0].status;
+export const isReady = (node) => readyStatusOf(node) === 'True';
+export const ownerOf = (pod) => pod.metadata.ownerReferences?.[0].kind;
+export const hasFailed = (pod) => pod?.status.phase === 'Failed';
+export const hasEnded = (pod) => pod.status.phase === 'Succeeded' || hasFailed(pod);
 export const isFenced = (node) => node?.spec.taints?.some(({ key }) => key === OUT_OF_SERVICE.key) ?? false;
 export const listed = (node) => node?.status.volumesAttached?.map(({ name }) => name) ?? [];
 export const inUse = (node) => node?.status.volumesInUse ?? [];
@@ -33,7 +38,7 @@ export function diskOf(volume) {
 
 /** Whether a pod still has a hold on its volumes, given its Node. */
 export function isLive(pod, node) {
-  if (!pod || pod.status.phase === 'Succeeded') return false;
+  if (!pod || hasEnded(pod)) return false;
   return !isDeleting(pod) || (pod.status.phase === 'Running' && (isReady(node) || !isFenced(node)));
 }
 

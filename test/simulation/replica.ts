@@ -9,13 +9,15 @@ import { resizerOf } from './resizing.ts';
 
 const nothing = () => undefined;
 const series = { inc: nothing, observe: nothing, labels: () => series };
-const NO_METRICS = { counter: () => series, histogram: () => series, gauge: nothing };
+const RESTORES = 'volume_controllers_history_resets_total';
 
 const ELECTION = { namespace: LEASE_NAMESPACE, leaseDurationMs: 15_000, renewDeadlineMs: 10_000, retryPeriodMs: 4000 };
 
 /** One process of the product: the real client, informers, election and controllers, on a simulated network. */
 export class Replica {
   alive = true;
+  /** The restores that have happened under this process, less those that it has declared. */
+  restoresToDeclare = 0;
   /** What this process has been told, which is all that the invariants excuse. */
   knowledge = {
     /** By resource: the version up to which its list and watch have arrived. */
@@ -28,6 +30,7 @@ export class Replica {
   };
   #sim;
   #pausedUntil = 0;
+  #evidence;
   #stopping = new AbortController();
 
   constructor(sim, identity) {
@@ -41,7 +44,8 @@ export class Replica {
       random: productRng.random,
       after: (delayMs, callback) => this.after(delayMs, callback),
     };
-    const services = { clock, metrics: NO_METRICS };
+    const counter = (name) => (name === RESTORES ? { ...series, inc: () => this.#declaresRestore() } : series);
+    const services = { clock, metrics: { counter, histogram: () => series, gauge: nothing } };
     const manager = new Manager({
       ...services,
       client: Client.create({
@@ -70,11 +74,19 @@ export class Replica {
     );
   }
 
+  #declaresRestore() {
+    if (--this.restoresToDeclare >= 0) return this.#sim.count('restore declared');
+    // The evidence may be logged just after it is counted.
+    return queueMicrotask(() => this.#sim.fail('false restore', `${this.identity} declared one: ${this.#evidence}`));
+  }
+
   #logger(bound) {
+    const { terms } = this.#sim;
     const at = (level) => (message, fields) => {
       this.#sim.trace?.(`${this.identity} ${level}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
-      if (message.startsWith('etcd seems') && this.#sim.api.restoredAt === -Infinity)
-        this.#sim.fail('false alarm', fields.evidence);
+      this.#evidence = fields?.evidence ?? this.#evidence;
+      if (message === 'started' && this.alive) terms.begin(bound.controller, this.identity);
+      if (message === 'stopped') terms.end({ controller: bound.controller, identity: this.identity });
       if (message === 'cannot decide') this.#sim.fail('crash', fields.stack);
       if (message !== 'started' || bound.controller !== 'attach-detach') return;
       Object.assign(this.knowledge, { heard: new Set(), leadingSince: this.#sim.scheduler.now() });
@@ -106,6 +118,7 @@ export class Replica {
     if (!this.alive) return;
     this.#sim.trace?.(`${this.identity} ${how}`);
     this.alive = false;
+    this.#sim.terms.end({ identity: this.identity });
     this.network.close();
     this.#sim.replace(this);
   }

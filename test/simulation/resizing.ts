@@ -2,7 +2,7 @@ import { csiResizer } from '../../controllers/csi-resizer/controller.ts';
 import { CsiError } from '../../pkg/csi/errors.ts';
 import * as o from './objects.ts';
 import { PVC } from './objects.ts';
-import { DRIVER } from './world.ts';
+import { DRIVER } from './storage.ts';
 
 const GI = 2 ** 30;
 
@@ -18,7 +18,7 @@ export function resizerOf({ world, rng, faults }, replica) {
         else resolve({ capacityBytes: String(disk.size * GI), nodeExpansionRequired: true });
       }),
     );
-  const capabilities = { controller: new Set(['EXPAND_VOLUME']), node: new Set(['EXPAND_VOLUME']) };
+  const capabilities = { controller: new Set(['EXPAND_VOLUME', 'MODIFY_VOLUME']), node: new Set(['EXPAND_VOLUME']) };
   const driver = { name: DRIVER, capabilities, caller: () => expand, onReturn: () => undefined };
   return csiResizer(driver, { timeoutMs: 10_000, backoff: { initialMs: 500, maxMs: 8000 }, workers: 4 });
 }

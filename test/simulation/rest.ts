@@ -15,15 +15,20 @@ export function readRequest({ method, path, body }) {
 }
 
 function selectorOf({ namespace, query: { fieldSelector } }) {
-  const [section, field, value] = /^(\w+)\.(\w+)=(.*)$/.exec(fieldSelector ?? '')?.slice(1) ?? [];
+  const terms = (fieldSelector?.split(',') ?? []).map((term) => /^(\w+)\.(\w+)=(.*)$/.exec(term).slice(1));
   return (object) =>
-    (!namespace || object.metadata.namespace === namespace) && (!section || object[section][field] === value);
+    (!namespace || object.metadata.namespace === namespace) &&
+    terms.every(([section, field, value]) => object[section][field] === value);
 }
 
+/** The items of a page do not say their kind, though the same objects do on a watch or when read alone. */
+const asItem = (object) => (object.kind ? { ...object, kind: undefined, apiVersion: undefined } : object);
+
 /** Every page of a list shows the objects as they were at its first. */
-function listPage(api, call, pageSize) {
-  const [version, start] = call.query.continue?.split(':').map(Number) ?? [api.version, 0];
-  if (version < api.compacted) throw new Refusal(410, 'the provided continue parameter is too old');
+function listPage(api, call, pageSize, listAt) {
+  const [version, start] = call.query.continue?.split(':').map(Number) ?? [listAt, 0];
+  if (call.query.continue && version < api.compacted)
+    throw new Refusal(410, 'the provided continue parameter is too old');
   const objects = new Map(api.list(call.plural).map((object) => [keyOf(object), object]));
   for (const { plural, key, before } of api.changes.slice(version - 1).reverse())
     if (plural === call.plural) objects.set(key, before);
@@ -34,17 +39,17 @@ function listPage(api, call, pageSize) {
     .filter(selects);
   const end = start + Math.min(pageSize, Number(call.query.limit));
   const metadata = { resourceVersion: String(version), continue: end < all.length ? `${version}:${end}` : undefined };
-  return { metadata, items: all.slice(start, end) };
+  return { metadata, items: all.slice(start, end).map(asItem) };
 }
 
-function perform(api, call, { by, pageSize = Infinity }) {
+function perform(api, call, { by, pageSize = Infinity, listAt = api.version }) {
   const { method, plural, key, subresource, body } = call;
   if (method === 'POST') return api.create(plural, body, by);
   if (method === 'PUT' && plural === 'leases' && !api.get(plural, key)) return api.create(plural, body, by);
   if (method === 'PUT') return api.update(plural, key, body, subresource, by);
   if (method === 'PATCH') return api.patch(plural, key, body, subresource, by);
   if (method === 'DELETE') return api.delete(plural, key, body, by);
-  if (!key) return listPage(api, call, pageSize);
+  if (!key) return listPage(api, call, pageSize, listAt);
   const object = api.get(plural, key);
   if (!object) throw new Refusal(404, `${plural} "${key}" not found`);
   return object;

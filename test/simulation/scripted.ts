@@ -17,7 +17,7 @@ export async function mounted(settings = {}, kindOfDisk = {}) {
     { leaderElect: false, resizer: false, failsOver: false, forceDetachAfterMs: 10_000 },
     settings,
   );
-  Object.assign(sim.faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, unmountMs: 0 });
+  Object.assign(sim.faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, unmountMs: 0, backToDeadNode: 0 });
   for (const name of 'ab') world.setAlive(name, true);
   setPolicy(sim, 'quick', `${TIMEOUT_MS / 1000}s`);
   const disk = world.addDisk({ className: 'quick', ...kindOfDisk });

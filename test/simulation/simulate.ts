@@ -1,12 +1,16 @@
 import { outstandingWork } from './convergence.ts';
-import { ACTIONS, addPod, claimNamesOf, declareSafe, fence, populate } from './actions.ts';
+import { ACTIONS, declareSafe, fence, populate, revive } from './actions.ts';
 import { aimAtClocks } from './aimed-faults.ts';
+import { outlastDefaultTimeout } from './default-timeout.ts';
+import { startHeartbeats } from './heartbeats.ts';
 import { checkInvariants } from './invariants.ts';
 import { keyOf, MemoryApi } from './memory-api.ts';
-import { nameOf, VA } from './objects.ts';
+import { LEASE_NAMESPACE, nameOf, VA } from './objects.ts';
+import { replacePods } from './owners.ts';
 import { Replica } from './replica.ts';
 import { growFileSystems } from './resizing.ts';
 import { rngOf, Scheduler } from './scheduler.ts';
+import { Terms } from './terms.ts';
 import { World } from './world.ts';
 
 export const READ_FAULTS = ['429', '500', 'request lost', 'slow reply'];
@@ -19,6 +23,10 @@ export const WRITE_FAULTS = [
   'applied late',
   'crash after write',
 ];
+
+const AROUND_FAILOVERS = ['a running pod loses its node', 'a running pod loses its node', 'time passes'].map(
+  (name) => ({ name, act: ACTIONS[name][1] }),
+);
 
 const FAULTS_MS = 45_000;
 /** A pause or outage that is still running, a Lease, an unanswered write, a timeout and an overdue detach, one after another. */
@@ -42,7 +50,8 @@ export function createSimulation(seed, print) {
       leaderElect,
       // The resizer and the binder both write claims, so the check that only a Lease's holder writes would confuse them.
       resizer: !leaderElect && rng.chance(0.3),
-      forceDetachAfterMs: rng.pick([10_000, 10_000, 10_000, 'disabled']),
+      // Undefined is the default: no timeout was given.
+      forceDetachAfterMs: rng.pick([10_000, 10_000, 10_000, 'disabled', undefined]),
       failsOver: rng.chance(0.35),
       brakeThreshold: rng.pick([0.55, 'off']),
       pageSize: rng.pick([2, 500, 500]),
@@ -59,6 +68,7 @@ export function createSimulation(seed, print) {
       stuckDetach: rng.chance(0.5),
       aim: rng.pick([0, 0.1, 0.3]),
       unmountMs: rng.pick([0, 3000, 15_000]),
+      backToDeadNode: seed % 2 ? 0.7 : 0,
     },
     actions: some(Object.entries(ACTIONS)).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act })),
     replicas: [],
@@ -69,17 +79,24 @@ export function createSimulation(seed, print) {
     fail: (kind, message) => void (sim.failure ??= { kind, message, atMs: scheduler.elapsed }),
     later: (maxMs, act) => scheduler.after(rng.delay(maxMs), act),
     start: () => new Replica(sim, `replica-${++started}`),
-    upstreamUntil: 0,
-    makeAgain: (pod) => sim.hasWorkloads && addPod(sim, claimNamesOf(pod), undefined, nameOf(pod)),
+    terms: new Terms(() => scheduler.now()),
+    /** No process starts before this. */
+    absentUntil: 0,
+    /** By resource: until when every request for it gets a 403. */
+    forbiddenUntil: {},
     hasWorkloads: true,
     replace(replica) {
       scheduler.after(100 + rng.delay(5000), () => {
-        if (scheduler.elapsed < sim.upstreamUntil) sim.replace(replica);
+        if (scheduler.elapsed < sim.absentUntil) sim.replace(replica);
         else sim.replicas[sim.replicas.indexOf(replica)] = sim.start();
       });
     },
   };
+  // A failover needs some seconds in which a pod is left alone on a dead node, which a busy run seldom gives it.
+  if (sim.settings.failsOver)
+    for (let count = rng.pick([0, 20, 40]); count > 0; count--) sim.actions.push(rng.pick(AROUND_FAILOVERS));
   sim.world = new World(sim);
+  replacePods(sim);
   return sim;
 }
 
@@ -109,7 +126,9 @@ function clearUp(sim) {
   sim.hasWorkloads = false;
   world.undetachable.clear();
   for (const pod of api.list('pods')) api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
-  for (const node of api.list('nodes')) if (!world.machines.get(nameOf(node)).alive) fence(sim, nameOf(node));
+  for (const name of api.list('nodes').map(nameOf))
+    if (world.machines.get(name).alive) revive(sim, name);
+    else fence(sim, name);
   for (const attachment of api.list(VA))
     if (!api.get('nodes', attachment.spec.nodeName)) declareSafe(sim, nameOf(attachment));
 }
@@ -132,6 +151,7 @@ export async function simulate(seed, print = undefined) {
   api.onChange(({ plural, before, after }) => {
     if (
       plural === 'leases' &&
+      after.metadata.namespace === LEASE_NAMESPACE &&
       after.spec.holderIdentity &&
       before &&
       before.spec.holderIdentity !== after.spec.holderIdentity
@@ -140,6 +160,7 @@ export async function simulate(seed, print = undefined) {
   });
   aimAtClocks(sim);
   populate(sim);
+  startHeartbeats(sim);
   sim.populatedAt = api.version;
   sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
 
@@ -153,7 +174,8 @@ export async function simulate(seed, print = undefined) {
   }
 
   sim.trace?.('* the faults end');
-  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0 });
+  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, backToDeadNode: 0 });
+  if (settings.forceDetachAfterMs === undefined) await outlastDefaultTimeout(sim, run);
   await converge(sim, run);
   if (!sim.failure) clearUp(sim);
   await converge(sim, run);

@@ -6,7 +6,8 @@ import { describeFailure, simulate, WRITE_FAULTS } from './simulate.ts';
 const OUTCOMES = [
   ...['attach', 'mount', 'detach', 'attach past a failed detach', 'driver error', 'leader change', 'resize'],
   ...['forced: timeout', 'forced: fenced', 'forced: declared safe', 'forced: failover', 'failover'],
-  ...['aimed at a write', 'aimed at a clock', 'catch up with no list'],
+  ...['aimed at a write', 'aimed at a clock', 'catch up with no list', 'lagging list', 'restore declared'],
+  ...['default timeout waited out', 'replaced on the same node', 'replaced elsewhere'],
 ];
 
 test('300 seeds keep every invariant and converge, and between them meet every fault', async () => {

@@ -30,12 +30,12 @@ function reconcile({ api, world }) {
 /** Our controllers are uninstalled, upstream's run for a while, and ours come back to records that are out of date. */
 export function spellUnderUpstream(sim) {
   const { api, rng, scheduler } = sim;
-  if (scheduler.elapsed < sim.upstreamUntil) return;
-  sim.upstreamUntil = scheduler.elapsed + rng.between(3000, 25_000);
+  if (scheduler.elapsed < sim.absentUntil) return;
+  const until = (sim.absentUntil = scheduler.elapsed + rng.between(3000, 25_000));
   api.generation++;
   for (const replica of sim.replicas) replica.crash('is uninstalled');
   (function pass() {
-    if (scheduler.elapsed >= sim.upstreamUntil) return;
+    if (scheduler.elapsed >= until) return;
     reconcile(sim);
     scheduler.after(EVERY_MS, pass);
   })();

@@ -1,10 +1,9 @@
+import { checkWriters } from './judge-writers.ts';
 import { keyOf, timestamp } from './memory-api.ts';
 import * as o from './objects.ts';
 import { PV, PVC, VA } from './objects.ts';
+import { DRIVER, STORAGE } from './storage.ts';
 
-export const DRIVER = 'disk.example.com';
-/** The driver whose CSIDriver object is created and deleted during a run. */
-export const FICKLE_DRIVER = 'fickle.example.com';
 /** Every class but `plain` asks for failover. */
 export const FAILOVER_MS = 4000;
 export const POLICIES = { quick: '6s', never: 'never', unreadable: 'soon', plain: undefined };
@@ -13,7 +12,10 @@ export const POLICIES = { quick: '6s', never: 'never', unreadable: 'soon', plain
 export class World {
   /** By unique volume name. A disk is `pristine` while its way from claim to volume has never changed. */
   disks = new Map();
-  /** By Node name. `mounts` holds, by pod UID, the disks that are mounted, and `cutOff` those through which no write gets any more. */
+  /**
+   * By Node name. `mounts` holds, by pod UID, the disks that are mounted. Of those, `detached` have had their detach
+   * completed, and to `declaredSafe` an operator has stopped the writes. `skewMs` is how wrong the machine's clock is.
+   */
   machines = new Map();
   /** By pod UID: every disk that the pod ever mounted. */
   mounted = new Map();
@@ -27,15 +29,15 @@ export class World {
     sim.api.onChange((change) => this.#react(change));
   }
 
-  addDisk({ className, type = 'single' }) {
+  addDisk({ className, type = 'single', on = 'unknown disk' }) {
     const id = `d${this.disks.size}`;
-    const source =
-      type === 'iscsi'
-        ? { iscsi: { targetPortal: 'san', iqn: id, lun: 0 } }
-        : { csi: { driver: type === 'fickle' ? FICKLE_DRIVER : DRIVER, volumeHandle: id } };
+    const storage = STORAGE[type] ?? STORAGE[on];
+    const source = storage.driver
+      ? { csi: { driver: storage.driver, volumeHandle: id } }
+      : { iscsi: { targetPortal: 'san', iqn: id, lun: 0 } };
     const accessModes = [type === 'shared' ? 'ReadWriteMany' : 'ReadWriteOnce'];
     const name = o.diskOf({ spec: source });
-    const disk = { id, name, type, source, className, accessModes, size: 1, fileSystem: 1, pristine: false };
+    const disk = { id, name, type, storage, source, className, accessModes, size: 1, fileSystem: 1, pristine: false };
     this.disks.set(name, disk);
     return disk;
   }
@@ -63,26 +65,60 @@ export class World {
 
   /** Starts or stops a machine's heartbeat. It keeps its mounts either way, as a partitioned node does. */
   setAlive(name, alive) {
-    const { api, scheduler } = this.#sim;
+    const { api } = this.#sim;
     const machine = this.machines.get(name) ?? {
       mounts: new Map(),
       wants: new Map(),
-      cutOff: new Set(),
+      detached: new Set(),
+      declaredSafe: new Set(),
       unmounting: new Map(),
+      skewMs: 0,
     };
     this.machines.set(name, Object.assign(machine, { alive }));
-    const conditions = [
-      { type: 'Ready', status: alive ? 'True' : 'Unknown', lastTransitionTime: timestamp(scheduler.now()) },
-    ];
     const node = api.get('nodes', name);
-    if (node && o.isReady(node) !== alive) api.patch('nodes', name, { status: { conditions } }, 'status');
-    if (!node && alive) api.create('nodes', o.nodeObject(name, conditions, this.#disksInUse(machine)));
+    if (alive) this.#writeAgain(name, node);
+    if (node && o.isReady(node) !== alive) this.setReady(name, alive ? 'True' : 'Unknown');
+    if (!node && alive)
+      api.create('nodes', o.nodeObject(name, this.#conditions(name, 'True'), this.#disksInUse(machine)));
+  }
+
+  setReady(name, status) {
+    this.#sim.api.patch('nodes', name, { status: { conditions: this.#conditions(name, status) } }, 'status');
+  }
+
+  clockOf(name) {
+    return this.#sim.scheduler.now() + this.machines.get(name).skewMs;
+  }
+
+  /** The control plane writes Unknown. The kubelet writes the others, by its own clock. */
+  #conditions(name, status) {
+    const time = status === 'Unknown' ? this.#sim.scheduler.now() : this.clockOf(name);
+    return [{ type: 'Ready', status, lastTransitionTime: timestamp(time) }];
+  }
+
+  /** On a machine that returns, pods write again to the disks that it still has, whatever was declared meanwhile. */
+  #writeAgain(name, node) {
+    const { declaredSafe } = this.machines.get(name);
+    for (const disk of declaredSafe) if (this.#isThere(disk, node)) declaredSafe.delete(disk);
+  }
+
+  #isThere(disk, node) {
+    return (
+      o.listed(node).includes(disk.name) &&
+      (!disk.source.csi || o.isAttached(this.#sim.api.get(VA, o.attachmentNameOf(disk, o.nameOf(node)))))
+    );
   }
 
   /** Whether the machine can really write to the disk, whatever the API objects say. */
   canWrite(disk, nodeName) {
-    const { mounts, cutOff } = this.machines.get(nodeName);
-    return !cutOff.has(disk) && [...mounts.values()].some((disks) => disks.has(disk));
+    const { mounts, detached, declaredSafe } = this.machines.get(nodeName);
+    const isCutOff = declaredSafe.has(disk) || (disk.storage.fences && detached.has(disk));
+    return !isCutOff && [...mounts.values()].some((disks) => disks.has(disk));
+  }
+
+  /** Whether the machine can write to the disk, and no detach has been completed under it. */
+  holds(disk, nodeName) {
+    return this.canWrite(disk, nodeName) && !this.machines.get(nodeName).detached.has(disk);
   }
 
   writersOf(disk) {
@@ -102,11 +138,10 @@ export class World {
       for (const last of api.list(plural)) this.#react({ plural, key: keyOf(last), last, after: last });
   }
 
-  #react({ plural, key, last, after, by }) {
+  #react({ plural, key, last, after }) {
     // Only the end of a detach takes the disk away. An attachment that is merely being deleted still carries writes.
     if (plural === VA && !after && !key.startsWith('foreign'))
-      this.machines.get(last.spec.nodeName).cutOff.add(this.diskOfAttachment(last));
-    if (plural === 'pods' && !after && by) this.#sim.later(2000, () => this.#sim.makeAgain(last));
+      this.machines.get(last.spec.nodeName).detached.add(this.diskOfAttachment(last));
     if (plural === 'nodes') this.#soon(key, () => this.#kubelet(key));
     if (plural === 'pods' || plural === VA) this.#soon(last.spec.nodeName, () => this.#kubelet(last.spec.nodeName));
     if (plural === VA) this.#soon(key, () => this.#attacher(key));
@@ -136,7 +171,7 @@ export class World {
     const node = api.get('nodes', name);
     if (!machine.alive || !node) return;
     const pods = this.podsOn(name);
-    const running = pods.filter((pod) => !o.isDeleting(pod) && pod.status.phase !== 'Succeeded');
+    const running = pods.filter((pod) => !o.isDeleting(pod) && !o.hasEnded(pod));
     for (const uid of machine.mounts.keys()) {
       if (running.some(({ metadata }) => metadata.uid === uid)) continue;
       if (!machine.unmounting.has(uid))
@@ -153,13 +188,14 @@ export class World {
     if (volumesInUse.join() !== o.inUse(node).join())
       return api.patch('nodes', name, { status: { volumesInUse } }, 'status');
 
-    const isThere = (disk) =>
-      o.listed(node).includes(disk.name) &&
-      (!disk.source.csi || o.isAttached(api.get(VA, o.attachmentNameOf(disk, name))));
     for (const [pod, disks] of machine.wants) {
-      if (disks.size < pod.spec.volumes.length || ![...disks].every(isThere)) continue;
+      if (disks.size < pod.spec.volumes.length || ![...disks].every((disk) => this.#isThere(disk, node))) continue;
       machine.mounts.set(pod.metadata.uid, disks);
-      for (const disk of disks) machine.cutOff.delete(disk);
+      for (const disk of disks) {
+        machine.detached.delete(disk);
+        machine.declaredSafe.delete(disk);
+        checkWriters(this.#sim, disk, name);
+      }
       this.mounted.set(pod.metadata.uid, disks);
       this.#sim.count('mount');
       // No scheduler is modelled. It would have placed the pod just now, when its claims were all there.
@@ -179,7 +215,9 @@ export class World {
     const attachment = api.get(VA, name);
     if (!attachment || o.isAttached(attachment)) return;
     const deleting = o.isDeleting(attachment);
-    if (!deleting && !attachment.metadata.finalizers) {
+    if (!this.diskOfAttachment(attachment).storage.publishes) {
+      api.patch(VA, name, { status: { attached: true } }, 'status');
+    } else if (!deleting && !attachment.metadata.finalizers) {
       api.patch(VA, name, { metadata: { finalizers: ['external-attacher/simulated'] } });
     } else if (
       rng.chance(faults.driverRate) ||

@@ -1,0 +1,30 @@
+import { addPod, claimNamesOf } from './actions.ts';
+import * as o from './objects.ts';
+
+/**
+ * The change after which an owner makes the successor of a pod that failover takes. A Job waits for the phase Failed,
+ * as it does under a pod failure policy.
+ */
+const IS_REPLACED = {
+  StatefulSet: ({ after }) => !after,
+  ReplicaSet: ({ before, after }) => after && o.isDeleting(after) && !o.isDeleting(before),
+  Job: ({ before, after }) => o.hasFailed(after) && !o.hasFailed(before),
+};
+
+/** Pods that the scenario deletes are replaced by its own actions. These are the ones that the controllers delete. */
+export function replacePods(sim) {
+  const { api, rng, faults, world } = sim;
+  api.onChange((change) => {
+    const { plural, before: pod, by } = change;
+    if (plural !== 'pods' || !by || !IS_REPLACED[o.ownerOf(pod)]?.(change)) return;
+    sim.later(2000, () => {
+      const ready = [...world.machines.keys()].filter((name) => o.isReady(api.get('nodes', name)));
+      // A pod that tolerates every taint can land on the dead node again.
+      const nodeName = rng.chance(faults.backToDeadNode) ? pod.spec.nodeName : rng.pick(ready);
+      if (!sim.hasWorkloads || !nodeName) return;
+      sim.count(nodeName === pod.spec.nodeName ? 'replaced on the same node' : 'replaced elsewhere');
+      const name = o.ownerOf(pod) === 'StatefulSet' ? o.nameOf(pod) : undefined;
+      addPod(sim, claimNamesOf(pod), nodeName, name, o.ownerOf(pod));
+    });
+  });
+}
