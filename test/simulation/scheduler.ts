@@ -9,6 +9,10 @@ export function rngOf(seed) {
     mixed = Math.imul(mixed ^ (mixed >>> 15), 0x735a2d97);
     return ((mixed ^ (mixed >>> 15)) >>> 0) / 2 ** 32;
   };
+  return rngFrom(random);
+}
+
+export function rngFrom(random) {
   const between = (low, high) => low + Math.floor(random() * (high - low + 1));
   return {
     random,

@@ -3,20 +3,27 @@ import { expect } from '@jest/globals';
 import { addBoundPair, setPolicy } from './actions.ts';
 import * as o from './objects.ts';
 import { VA } from './objects.ts';
+import { rngFrom } from './scheduler.ts';
 import { createSimulation } from './simulate.ts';
 
 export const TIMEOUT_MS = 6000;
 export const POD = `${o.NAMESPACE}/db`;
 
+const SETTINGS = {
+  ...{ leaderElect: false, resizer: false, failsOver: false, forceDetachAfterMs: 10_000, brakeThreshold: 0.55 },
+  ...{ pageSize: 500, streamsLists: false, quickToList: 0, sendsBookmarks: true },
+};
+
 /** One disk, mounted by a StatefulSet's pod on node a. */
 export async function mounted(settings = {}, kindOfDisk = {}) {
   const sim = createSimulation(1);
   const { api, world, scheduler } = sim;
+  // Every latency is a constant, so that a case plays alike whatever else the scenario or the controllers draw.
   Object.assign(
-    sim.settings,
-    { leaderElect: false, resizer: false, failsOver: false, forceDetachAfterMs: 10_000 },
-    settings,
+    sim.rng,
+    rngFrom(() => 0.5),
   );
+  Object.assign(sim.settings, SETTINGS, settings);
   Object.assign(sim.faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, unmountMs: 0, backToDeadNode: 0 });
   for (const name of 'ab') world.setAlive(name, true);
   setPolicy(sim, 'quick', `${TIMEOUT_MS / 1000}s`);
