@@ -190,15 +190,6 @@ export const ACTIONS = {
       sim.later(3000, () => evict(sim, nodeName));
     }),
   ],
-  'a running pod loses its node': [
-    1,
-    withSome('pods', (sim, { spec: { nodeName }, status }) => {
-      const isOtherReady = (node) => o.nameOf(node) !== nodeName && o.isReady(node);
-      if (!sim.api.list('nodes').some(isOtherReady)) revive(sim, someNode(sim));
-      else if (status.phase === 'Running') sim.world.setAlive(nodeName, false);
-    }),
-  ],
-  'time passes': [1, () => undefined],
   'kubelet reports Ready=False': [
     2,
     withSome('nodes', (sim, node, name) => {

@@ -127,13 +127,14 @@ function* attachWork(sim) {
 /** An owned pod that is alone on a dead node, with attached disks of a class that asks for it, must fail over. */
 function* failoverWork(sim) {
   const { api, world, settings } = sim;
-  if (!settings.failsOver || !api.list('nodes').some(o.isReady)) return;
+  if (!settings.failsOver || (settings.brakeThreshold !== 'off' && !api.list('nodes').some(o.isReady))) return;
   for (const [nodeName, { alive }] of world.machines) {
     const [pod, ...others] = world.podsOn(nodeName);
     if (!pod || others.length || alive || world.undetachable.has(nodeName)) continue;
     const failsOver = (disk) =>
       disk?.pristine &&
       !isKnownNotToFence(disk) &&
+      (disk.type !== 'shared' || o.ownerOf(pod) === 'StatefulSet') &&
       // As for a deleted Node, only a setting rules it out, and no driver's default does.
       !mayWaitForever(sim, disk, true) &&
       api.get('storageclasses', disk.className)?.metadata.annotations?.[o.FAILOVER_AFTER] &&

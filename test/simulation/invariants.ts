@@ -69,7 +69,9 @@ class Judge {
     if (!this.sim.settings.leaderElect) return;
     const { plural, before, after } = this.change;
     const movesDisk = plural === 'nodes' ? o.listed(after).length > o.listed(before).length : !before || !after;
-    const key = `${o.LEASE_NAMESPACE}/volume-controllers-${CONTROLLER_OF[plural] ?? 'attach-detach'}`;
+    const isNote = plural === PV && o.notedNodesOf(before) !== o.notedNodesOf(after);
+    const controller = isNote ? 'attach-detach' : (CONTROLLER_OF[plural] ?? 'attach-detach');
+    const key = `${o.LEASE_NAMESPACE}/volume-controllers-${controller}`;
     const holders = this.since('leases', key, this.by.sentVersion).map(
       ({ after: lease }) => lease?.spec.holderIdentity,
     );
@@ -167,11 +169,12 @@ class Judge {
     const attachment = before ?? after;
     const { nodeName } = attachment.spec;
     const disk = this.world.diskOfAttachment(attachment);
-    if (o.nameOf(attachment).startsWith('foreign')) return this.breach(5, "changed someone else's attachment");
+    const deletes = !after || (before && o.isDeleting(after) && !o.isDeleting(before));
+    if (deletes && o.nameOf(attachment).startsWith('foreign'))
+      return this.breach(5, "deleted someone else's attachment");
     if (!before) return this.checkExclusion(disk, after);
-    const [was, is] = [before, after].map((each) => o.recordOf(each)?.strandedSince);
-    if (is && is !== was && Date.parse(is) < this.by.leadingSince) this.breach(4, 'started a clock in the past');
-    if (after && (o.isDeleting(before) || !o.isDeleting(after))) return undefined;
+    this.checkStoredTime(o.recordOf(before), o.recordOf(after));
+    if (!deletes) return undefined;
 
     const reading = this.by.readings[`nodes ${nodeName}`];
     const lastListed = this.api
@@ -186,6 +189,15 @@ class Judge {
     if (versions.some(o.isDeclaredSafe) && !o.recordOf(before) && !disk.pristine) return undefined;
     const record = versions.map(o.recordOf).find((each) => each?.strandedSince) ?? o.recordOf(before);
     return this.checkRelease(disk, nodeName, { states, fresh: this.confirmed('nodes', nodeName), record, declared });
+  }
+
+  /** A successor believes this figure, so it may grow only by the time that the writer has led. */
+  checkStoredTime(was, is) {
+    if (!is?.watchedMs || is.watchedMs === was?.watchedMs) return;
+    const history = this.api.history(VA, this.change.key).filter((change) => change !== this.change);
+    const inherited = Math.max(0, ...history.map(({ last }) => o.recordOf(last)?.watchedMs ?? 0));
+    if (is.watchedMs > inherited + this.by.sentAt - this.by.leadingSince)
+      this.breach(4, 'stored more time than had been watched');
   }
 
   checkRelease(disk, nodeName, { states, fresh, record, declared }) {

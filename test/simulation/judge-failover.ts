@@ -27,7 +27,8 @@ function checkStart(judge, pod) {
   if (!states.some((state) => hasWatchedTheDelay(judge, pod, state))) refuse('before it had watched the delay');
   if (states.every(({ after }) => o.readyStatusOf(after) === 'False') && wasRenewing(sim, nodeName, by.sentAt))
     refuse('while its kubelet renews its Lease');
-  if (![...world.machines.keys()].some(mayBeReady)) refuse('while no node is Ready');
+  if (sim.settings.brakeThreshold !== 'off' && ![...world.machines.keys()].some(mayBeReady))
+    refuse('while no node is Ready');
   if (uncut && world.holds(uncut, nodeName)) refuse(`although no detach cuts it off from ${uncut.id}`);
 }
 

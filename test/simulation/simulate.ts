@@ -6,7 +6,7 @@ import { startHeartbeats } from './heartbeats.ts';
 import { checkInvariants } from './invariants.ts';
 import { keyOf, MemoryApi } from './memory-api.ts';
 import { LEASE_NAMESPACE, nameOf, VA } from './objects.ts';
-import { replacePods } from './owners.ts';
+import { replacePods, stageFailover } from './owners.ts';
 import { Replica } from './replica.ts';
 import { growFileSystems } from './resizing.ts';
 import { rngOf, Scheduler } from './scheduler.ts';
@@ -23,10 +23,6 @@ export const WRITE_FAULTS = [
   'applied late',
   'crash after write',
 ];
-
-const AROUND_FAILOVERS = ['a running pod loses its node', 'a running pod loses its node', 'time passes'].map(
-  (name) => ({ name, act: ACTIONS[name][1] }),
-);
 
 const FAULTS_MS = 45_000;
 /** A pause or outage that is still running, a Lease, an unanswered write, a timeout and an overdue detach, one after another. */
@@ -68,7 +64,7 @@ export function createSimulation(seed, print) {
       stuckDetach: rng.chance(0.5),
       aim: rng.pick([0, 0.1, 0.3]),
       unmountMs: rng.pick([0, 3000, 15_000]),
-      backToDeadNode: seed % 2 ? 0.7 : 0,
+      backToDeadNode: seed % 2 ? 2 : 0,
     },
     actions: some(Object.entries(ACTIONS)).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act })),
     replicas: [],
@@ -92,9 +88,6 @@ export function createSimulation(seed, print) {
       });
     },
   };
-  // A failover needs some seconds in which a pod is left alone on a dead node, which a busy run seldom gives it.
-  if (sim.settings.failsOver)
-    for (let count = rng.pick([0, 20, 40]); count > 0; count--) sim.actions.push(rng.pick(AROUND_FAILOVERS));
   sim.world = new World(sim);
   replacePods(sim);
   return sim;
@@ -163,6 +156,7 @@ export async function simulate(seed, print = undefined) {
   startHeartbeats(sim);
   sim.populatedAt = api.version;
   sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
+  if (settings.failsOver) scheduler.after(rng.between(0, FAULTS_MS - 5000), () => stageFailover(sim));
 
   await run(rng.delay(5000));
   while (scheduler.elapsed < FAULTS_MS && !sim.failure) {
@@ -174,7 +168,7 @@ export async function simulate(seed, print = undefined) {
   }
 
   sim.trace?.('* the faults end');
-  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0, backToDeadNode: 0 });
+  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0 });
   if (settings.forceDetachAfterMs === undefined) await outlastDefaultTimeout(sim, run);
   await converge(sim, run);
   if (!sim.failure) clearUp(sim);
