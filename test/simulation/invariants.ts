@@ -36,12 +36,12 @@ class Judge {
 
   /**
    * The states that the writer's cache could have shown. A controller must know of its own writes, even of those that
-   * overtook this one. But a later edit of an attachment's record could not call back a write that had already left.
+   * overtook this one. But of its later writes to an attachment, only a delete must wait for one that has already left.
    */
   cached(plural, key) {
-    const isLaterRecord = ({ version, before, after }) =>
-      plural === VA && version > this.by.sentVersion && before && after && o.isDeleting(before) === o.isDeleting(after);
-    const isOwn = (change) => change.by && change !== this.change && !isLaterRecord(change);
+    const isLaterAndHarmless = (change) =>
+      plural === VA && change.version > this.by.sentVersion && !o.isDeletion(change);
+    const isOwn = (change) => change.by && change !== this.change && !isLaterAndHarmless(change);
     const own = this.api.history(plural, key).findLast(isOwn);
     return this.since(plural, key, Math.max(this.by.told[plural], own?.version ?? 0));
   }
@@ -169,7 +169,7 @@ class Judge {
     const attachment = before ?? after;
     const { nodeName } = attachment.spec;
     const disk = this.world.diskOfAttachment(attachment);
-    const deletes = !after || (before && o.isDeleting(after) && !o.isDeleting(before));
+    const deletes = !after || o.isDeletion(this.change);
     if (deletes && o.nameOf(attachment).startsWith('foreign'))
       return this.breach(5, "deleted someone else's attachment");
     if (!before) return this.checkExclusion(disk, after);

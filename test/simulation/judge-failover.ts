@@ -47,7 +47,7 @@ function checkRelease(judge, pod) {
 export function checkFailover(judge, before, after) {
   const name = o.nameOf(before);
   if (o.isMarked(after) && !o.isMarked(before)) checkStart(judge, before);
-  if ((!after || o.isDeleting(after)) && !o.isDeleting(before) && !o.isMarked(before))
+  if (o.isDeletion(judge.change) && !o.isMarked(before))
     judge.breach(10, `deleted ${name}, whose failover had not begun`);
   if ((!after || o.hasFailed(after)) && !o.hasFailed(before)) checkRelease(judge, before);
   if (after) return;

@@ -13,10 +13,8 @@ function hasAcceptedTheRisk(sim, disk) {
 
 /** Whether someone has removed what the controllers know the machine's hold by. A deleted Node is taken to be off. */
 function wasTamperedWith({ api }, disk, nodeName) {
-  const isRemoval = ({ by, before, after }) =>
-    !by && before && !o.isDeleting(before) && (!after || o.isDeleting(after));
   const attachments = disk.source.csi ? api.history(VA, o.attachmentNameOf(disk, nodeName)) : [];
-  return [...attachments, ...api.history('nodes', nodeName)].some(isRemoval);
+  return [...attachments, ...api.history('nodes', nodeName)].some((change) => !change.by && o.isDeletion(change));
 }
 
 /**

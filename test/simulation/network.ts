@@ -13,6 +13,7 @@ export class Network {
   #stalledUntil = {};
   #downUntil = 0;
   #lagging = new Set();
+  #hasLagged = new Set();
 
   constructor(sim, replica) {
     this.#sim = sim;
@@ -36,6 +37,9 @@ export class Network {
 
   /** The resource is listed again, and the next list is served by an API server that has yet to see the last change. */
   lag(plural) {
+    // A server that gave the same old list again, seconds later, could not be told from a restored one.
+    if (this.#hasLagged.has(plural)) return;
+    this.#hasLagged.add(plural);
     this.#lagging.add(plural);
     this.expire(plural);
   }

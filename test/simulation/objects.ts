@@ -13,6 +13,8 @@ const RECORD = 'volume-controllers/attachment';
 
 export const nameOf = (object) => object.metadata.name;
 export const isDeleting = (object) => object.metadata.deletionTimestamp !== undefined;
+/** Whether a change is the one that asks for its object's deletion. */
+export const isDeletion = ({ before, after }) => before && !isDeleting(before) && (!after || isDeleting(after));
 export const readyStatusOf = (node) => node?.status.conditions[0].status;
 export const isReady = (node) => readyStatusOf(node) === 'True';
 export const ownerOf = (pod) => pod.metadata.ownerReferences?.[0].kind;

@@ -8,7 +8,7 @@ import * as o from './objects.ts';
  */
 const IS_REPLACED = {
   StatefulSet: ({ after }) => !after,
-  ReplicaSet: ({ before, after }) => after && o.isDeleting(after) && !o.isDeleting(before),
+  ReplicaSet: o.isDeletion,
   Job: ({ before, after }) => o.hasFailed(after) && !o.hasFailed(before),
 };
 
