@@ -8,6 +8,9 @@ const [HOLDERS, NEVER_LISTED, USERS] = ['decide-holders', 'never-listed', 'decid
 const [FAILOVER, ELIGIBILITY] = ['decide', 'decide-eligibility'].map((name) => `controllers/failover/${name}.ts`);
 const [LIVE_READS, CONFIRMED] = ['pkg/fencing/cluster.ts', 'pkg/runtime/confirmed-write.ts'];
 const [CLIENT, CACHE] = ['pkg/cache/cached-client.ts', 'pkg/cache/mutation-cache.ts'];
+const [POLICY, EFFECT, BRAKE] = ['detach-policy', 'detach-effect', 'brake'].map((name) => `pkg/model/${name}.ts`);
+const [INHERITED, TIMEOUT] = ['inherited', 'decide-timeout'].map(inAttachDetach);
+const OUTAGES = 'controllers/failover/outages.ts';
 const INFORMER = 'pkg/cache/informer.ts';
 const [SUPERVISOR, WORK, ELECTION] = ['supervisor', 'work', 'lease-lock'].map((name) => `pkg/runtime/${name}.ts`);
 
@@ -28,13 +31,9 @@ export const GUARDS = {
   'never resend a confirmed write': [CONFIRMED, '«state.wasSent» &&', 'false'],
   'no timeout on a Ready node': [FACTS, '«!nodeState.ready» && nodeState.mayBeMounted', 'true'],
   'wait for the whole timeout': [RELEASE, 'if (countdown.deadline <= «now»)', 'now + 3000'],
-  'restart a stored timer that is older than the outage': [
-    inAttachDetach('inherited'),
-    '«node.readyChangedAt === outage»',
-    'true',
-  ],
+  'restart a stored timer that is older than the outage': [INHERITED, '«node.readyChangedAt === outage»', 'true'],
   'restart the timer after a brief return': [inAttachDetach('controller'), 'if («interrupts»)', 'false'],
-  'an unreadable policy means never': ['pkg/model/detach-policy.ts', 'return parsePolicy(policy) ?? «Infinity»', '0'],
+  'an unreadable policy means never': [POLICY, 'return parsePolicy(policy) ?? «Infinity»', '0'],
   'a Node that went unseen may have it mounted': [NODE_STATE, "recorded ?? «'in-use'»", "'unused'"],
   'a Terminating pod holds on a dead node': [NODE_STATE, '«!(pod.shutDown || fence)»', 'false'],
   'a pod holds a disk without its claim': [USERS, 'orphans = «candidates» ?', 'false'],
@@ -48,7 +47,7 @@ export const GUARDS = {
   "a fencer's finalizer holds": [HOLDERS, '«finalizers.every(isAttacherFinalizer)»', 'true'],
   'a node that lists the disk holds it': [HOLDERS, '«state.node?.attached.has(disk)»', 'false'],
   'a disk that was listed may be mounted': [NEVER_LISTED, 'if («isListed» ||', 'false'],
-  'the brake holds timeouts': ['pkg/model/brake.ts', 'if («brake?.engaged»)', 'false'],
+  'the brake holds timeouts': [BRAKE, 'if («brake?.engaged»)', 'false'],
   "a failover's mark is for one outage": [
     'pkg/model/failover-mark.ts',
     '«node.readyChangedAt === mark.outage»',
@@ -124,6 +123,34 @@ export const GUARDS = {
   'wait out a held Lease': [ELECTION, 'Math.max(«othersMs»', 'othersMs - 9000'],
   'writes expire before the Lease does': [WORK, 'client.with(«{ timeoutMs, guard }»)', '{ guard }'],
   'keep the Lease while a write may land': [inAttachDetach('controller'), '«expectations.hasUncertainWrites»', 'false'],
+  'no default timeout where a detach does not fence': [POLICY, 'return «cutsOff» ?', 'true'],
+  'an unknown driver does not fence': [EFFECT, "(storage) ?? «'unknown'»", "'fences'"],
+  'iSCSI does not fence': [EFFECT, "undefined) return «'does-not-fence'»", "'fences'"],
+  'an attachment with no finalizer does not fence': [EFFECT, '«isNeverUnpublished(storage.attachment)»', 'false'],
+  'no failover on a driver that does not fence': [EFFECT, '«NOT_FENCING.some((name) => name.test(driver))»', 'false'],
+  'time with no leader does not count': [INHERITED, '«now - Math.min(watchedMs, most)»', 'record.strandedSince'],
+  'a new leader watches some of the timeout itself': [TIMEOUT, 'timeoutMs - «leastOwnWatch(timeoutMs)»', '0'],
+  "a deleted Node's timeout starts again with the leader": [TIMEOUT, '«memory?.startedAt() ?? 0»', '0'],
+  'a new leader watches before it honours a mark': [
+    RELEASE,
+    '«leastOwnWatch(failoverDelayOf(view, storage.storageClass))»',
+    '0',
+  ],
+  'an iSCSI volume remembers its deleted Node': [inAttachDetach('in-tree/decide-holders'), '«!noting» &&', 'true'],
+  'a declaration that is found is for one outage': [
+    inAttachDetach('declarations'),
+    '«wasDeclaredInThisOutage(attachment, node)»',
+    '!node?.ready',
+  ],
+  'a recovery ends a declaration': [inAttachDetach('controller'), '«declarations.nodeWasReady(name)»', 'undefined'],
+  'a declaration that arrives late is for one outage': [inAttachDetach('declarations'), '«!isFromEarlier»', 'true'],
+  "a Node's own time starts no failover": [OUTAGES, 'since: «pinTime(clock)», trans', 'pinTime(clock, readyChangedAt)'],
+  'a pod that lands on a dead node gets the delay': [FAILOVER, '«view.arrivedAt?.(pod)»', 'undefined'],
+  'no failover from a kubelet that renews its Lease': [OUTAGES, 'Math.max(since, «silentFrom(name)»)', '0'],
+  'no failover while no node is Ready': [BRAKE, '«counts.down === counts.total»', 'false'],
+  'fail a pod before removing it': [FAILOVER, 'kind: «hasEnded(pod)» ?', 'true'],
+  'one lagging list is no restore': ['pkg/cache/contradictions.ts', 'shows };\n    return «false»', 'true'],
+  'an emptied cache forgets its version': [CACHE, "«this.#lastSyncVersion = ''»;\n    this.#tomb", 'undefined'],
 };
 
 const inUnit = (file, guards) => guards.map((name) => [name, `test/unit/${file}.test.ts`]);
@@ -168,6 +195,12 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'a Node that no leader saw is timed from the start',
     'a forced delete carries a version',
     'never resend a Lost phase',
+    'an attachment with no finalizer does not fence',
+    'no failover on a driver that does not fence',
+    'no failover while no node is Ready',
+    'a new leader watches some of the timeout itself',
+    'a new leader watches before it honours a mark',
+    'a declaration that arrives late is for one outage',
   ]),
   ...inUnit('handover', [
     'a new leader catches up',

@@ -1,10 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
-import { addBoundPair } from '../simulation/actions.ts';
+import { addBoundPair, declareSafe, setPolicy } from '../simulation/actions.ts';
 import * as o from '../simulation/objects.ts';
 import { PV, PVC, VA } from '../simulation/objects.ts';
 import { mounted, POD, TIMEOUT_MS } from '../simulation/scripted.ts';
+import { FAILOVER_MS } from '../simulation/world.ts';
 
-// Faults that the simulation found once in thousands of seeds. A seed plays differently after any change to the
+// Hazards that the simulation meets once in thousands of seeds. A seed plays differently after any change to the
 // controllers, so each is scripted here. test/simulation/guards.ts names the code without which each fails.
 
 const ISCSI = { type: 'iscsi' };
@@ -182,4 +183,73 @@ test('a claim is not called Lost if its volume is restored while a refused write
   await run(10_000);
   const phases = api.history(PVC, CLAIM).map(({ last }) => last.status.phase);
   expect([refused, phases.includes('Lost')]).toEqual([true, false]);
+});
+
+test.each([
+  ['unknown disk', true],
+  ['no finalizer', false],
+  ['ceph', false],
+])('on storage "%s", a pod fails over: %s', async (on, failsOver) => {
+  const it = await mounted({ failsOver: true }, { on });
+  it.sim.world.setAlive('a', false);
+  await it.run(60_000);
+  expect(wasMarked(it)).toBe(failsOver);
+});
+
+test('no failover starts until some node is Ready', async () => {
+  const it = await mounted({ failsOver: true });
+  for (const name of 'ab') it.sim.world.setAlive(name, false);
+  await it.run(60_000);
+  expect(wasMarked(it)).toBe(false);
+  it.sim.world.setAlive('b', true);
+  await it.run(FAILOVER_MS + 1000);
+  expect(wasMarked(it)).toBe(true);
+});
+
+describe("a new leader, whose objects may be a snapshot's, watches for a while itself before it detaches", () => {
+  test('at the end of a timeout', async () => {
+    const it = await mounted();
+    it.sim.world.setAlive('a', false);
+    it.removePod();
+    await it.run(TIMEOUT_MS - 200);
+    await it.restart();
+    await it.run(TIMEOUT_MS / 2);
+    expect(o.isAttached(it.attachmentOn('a'))).toBe(true);
+    await it.run(1000);
+    expect(o.isAttached(it.attachmentOn('a'))).toBe(false);
+  });
+
+  test('for a failover that has deleted its pod', async () => {
+    const it = await mounted({ failsOver: true });
+    it.sim.replace = () => undefined;
+    it.sim.script = ({ method, plural }) =>
+      method === 'DELETE' && plural === 'pods' ? 'crash after write' : undefined;
+    it.sim.world.setAlive('a', false);
+    await it.run(FAILOVER_MS + 1000);
+    expect(o.isDeleting(it.api.get('pods', POD))).toBe(true);
+    it.sim.script = undefined;
+    await it.restart();
+    await it.run(FAILOVER_MS / 2);
+    expect(o.isAttached(it.attachmentOn('a'))).toBe(true);
+    await it.run(1000);
+    expect(o.isAttached(it.attachmentOn('a'))).toBe(false);
+  });
+});
+
+test('a safe-to-detach that the watch shows only in the next outage forces nothing', async () => {
+  const it = await mounted();
+  const { sim, run } = it;
+  setPolicy(sim, 'quick', 'never');
+  sim.world.setAlive('a', false);
+  await run(1000);
+  sim.replicas[0].network.stall(VA, 10_000);
+  declareSafe(sim, o.nameOf(it.attachmentOn('a')));
+  await run(2000);
+  sim.world.setAlive('a', true);
+  await run(2000);
+  sim.world.setAlive('a', false);
+  await run(10_000);
+  it.removePod();
+  await run(30_000);
+  expect([o.isAttached(it.attachmentOn('a')), sim.world.canWrite(it.disk, 'a')]).toEqual([true, true]);
 });
