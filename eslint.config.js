@@ -37,6 +37,7 @@ const OTHER_CONTROLLER = {
   regex: '^\\.\\./(?!registration\\.ts$)[a-z]',
   message: 'Controllers do not import each other.',
 };
+const OTHER_BUT_DIAGNOSIS = { ...OTHER_CONTROLLER, regex: '^\\.\\./(?!diagnosis/)[a-z]' };
 const EAGER = {
   regex: '^\\./(controller|apply|decide|explain)',
   allowTypeImports: true,
@@ -66,7 +67,8 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     settings: { 'import-x/extensions': ['.ts'], 'import-x/resolver-next': [createNodeResolver()] },
     rules: {
-      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      // The registry reaches diagnosis by import(), which runs only after both have loaded.
+      'import-x/no-cycle': ['error', { ignoreExternal: true, allowUnsafeDynamicCyclicDependency: true }],
       'no-nested-ternary': 'error',
       '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
@@ -78,6 +80,7 @@ export default defineConfig(
   forbid('cmd/**', [upwards('hack', 'test'), CLIENT_NODE, RETRY]),
   forbid('controllers/**', [ABOVE_CONTROLLERS, CLIENT_NODE, RETRY]),
   forbid('controllers/*/*', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, CLIENT_NODE, RETRY], ['controllers/diagnosis/*']),
+  forbid('controllers/findings/*', [ABOVE_CONTROLLERS, OTHER_BUT_DIAGNOSIS, CLIENT_NODE, RETRY]),
   forbid('controllers/*/registration.ts', [ABOVE_CONTROLLERS, OTHER_CONTROLLER, EAGER]),
   forbid(`controllers/**/{${PURE_FILES.join()}}.ts`, [NOT_PURE], ['controllers/diagnosis/*']),
   ...PKG_LAYERS.map((folder) => forbid(`pkg/${folder}/**`, [above(folder), CLIENT_NODE, RETRY])),

@@ -4,6 +4,7 @@ import { csiResizer } from './csi-resizer/registration.ts';
 import { ephemeralVolume } from './ephemeral-volume/registration.ts';
 import { expand } from './expand/registration.ts';
 import { failover } from './failover/registration.ts';
+import { findings } from './findings/registration.ts';
 import { pvcProtection, pvProtection, vacProtection } from './protection/registration.ts';
 import { pvBinder } from './pv-binder/registration.ts';
 import type { Registration } from './registration.ts';
@@ -25,6 +26,7 @@ export const REGISTRY: readonly Registration[] = [
   csiResizer,
   csiAttacher,
   volumeManager,
+  findings,
 ];
 
 export const API_ROWS = REGISTRY.filter((row) => row.needs === 'api');

@@ -50,6 +50,9 @@ controllers:
   # Makes the claims of generic ephemeral volumes. Enable it only if kube-controller-manager's is off.
   ephemeral-volume:
     enabled: false
+  # Exports doctor's findings and the cluster's storage as metrics, and changes nothing.
+  findings:
+    enabled: false
 
 # Run all enabled controllers in one Deployment, with one ServiceAccount and shared caches.
 allInOne: false

@@ -77,3 +77,21 @@ ephemeral-volume:
     pods/finalizers: [update]
     persistentvolumeclaims: [list, watch, get, create]
     events: [create, patch]
+findings:
+  portOffset: 7
+  rights:
+    pods: [list, watch]
+    persistentvolumeclaims: [list, watch]
+    persistentvolumes: [list, watch]
+    nodes: [list, watch]
+    events: [list, watch, create, patch]
+    volumeattachments.storage.k8s.io: [list, watch]
+    csidrivers.storage.k8s.io: [list, watch]
+    csinodes.storage.k8s.io: [list, watch]
+    csistoragecapacities.storage.k8s.io: [list, watch]
+    storageclasses.storage.k8s.io: [list, watch]
+    volumeattributesclasses.storage.k8s.io: [list, watch]
+    volumesnapshots.snapshot.storage.k8s.io: [list, watch]
+    statefulsets.apps: [list, watch]
+    deployments.apps: [list, watch]
+    jobs.batch: [list, watch]
