@@ -8,6 +8,7 @@ import { findings } from './findings/registration.ts';
 import { pvcProtection, pvProtection, vacProtection } from './protection/registration.ts';
 import { pvBinder } from './pv-binder/registration.ts';
 import type { Registration } from './registration.ts';
+import { statefulSetClaims } from './statefulset-claims/registration.ts';
 import { volumeManager } from './volume-manager/registration.ts';
 
 /**
@@ -27,6 +28,7 @@ export const REGISTRY: readonly Registration[] = [
   csiAttacher,
   volumeManager,
   findings,
+  statefulSetClaims,
 ];
 
 export const API_ROWS = REGISTRY.filter((row) => row.needs === 'api');

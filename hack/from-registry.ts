@@ -33,7 +33,7 @@ export function withValues(text: string): string {
   const lines = DEPLOYED.flatMap(({ name, summary, twin, byDefault = false, values = {} }) => [
     ...comment('  ', `${summary}.${twin && !byDefault ? " Enable it only if kube-controller-manager's is off." : ''}`),
     `  ${name}:`,
-    `    enabled: ${String(byDefault)}`,
+    `    enabled: ${twin ? String(byDefault) : 'auto'}`,
     ...Object.entries(values).flatMap(([key, value]) => [
       ...comment('    ', value.describe),
       `    ${key}: ${JSON.stringify(value.default)}`,

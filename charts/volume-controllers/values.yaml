@@ -14,6 +14,12 @@ imagePullSecrets: []
 nameOverride: ""
 fullnameOverride: ""
 
+# add-on:  on any cluster, beside the built-in controllers. None that replaces one of them runs, whatever it says below.
+# replace: those that are enabled below, which by default replace three of kube-controller-manager's.
+# both:    all that the other two modes run.
+# A controller that is `auto` below runs in add-on and both.
+mode: replace
+
 # Each enabled controller gets its own Deployment, ServiceAccount and Lease. Each also takes `replicas` and
 # `resources`, which are laid over the shared ones below, `extraArgs`, `extraVolumes`, `extraVolumeMounts` and
 # `extraContainers`, which follow the shared ones, and `nodeSelector`, `affinity`, `tolerations`,
@@ -52,10 +58,21 @@ controllers:
     enabled: false
   # Exports doctor's findings and the cluster's storage as metrics, and changes nothing.
   findings:
-    enabled: false
+    enabled: auto
+  # Grows a StatefulSet's claims to the size that its manifest or annotation asks for.
+  statefulset-claims:
+    enabled: auto
 
 # Run all enabled controllers in one Deployment, with one ServiceAccount and shared caches.
 allInOne: false
+
+growthPolicies:
+  # With statefulset-claims or autogrow, where the server has MutatingAdmissionPolicy: let a StatefulSet's manifest
+  # have a larger template, and a grown claim's its old size. Read docs/guides/grow-a-statefulset.md before you turn it off.
+  enabled: true
+  # Make a new replica's claim at the larger size, for which API servers read StatefulSets and StorageClasses.
+  # If false, it is made at the template's size, and grown once it is Bound.
+  newClaims: true
 
 interlock:
   # Admission policies that refuse kube-controller-manager the writes of the enabled controllers.
@@ -156,6 +173,7 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# This default applies only to a Deployment that replaces a built-in controller: managed clusters reserve the class.
 priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux

@@ -1,4 +1,5 @@
 import { Driver } from '../../pkg/csi/driver.ts';
+import { hasUpstream } from '../../pkg/kcm/names.ts';
 import { OtherInstallation } from '../../pkg/kcm/other-installation.ts';
 import { forTakeover } from '../../pkg/kcm/takeover.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
@@ -45,6 +46,8 @@ async function runControllers(given: Arguments): Promise<number> {
   const connection = await connect(flags, metrics);
   const asSoleWriter = (controller: Controller): Controller => {
     const { namespace } = election;
+    // Two of a controller that replaces nothing do no harm. No policy reserves its Lease's name, so a tenant could stop it.
+    if (!hasUpstream(controller.dependsOn ?? controller.name)) return controller;
     const preconditions = flags['leader-elect'] ? [new OtherInstallation(controller.leaseName, namespace)] : [];
     const guarded = { ...controller, preconditions };
     return flags.takeover ? forTakeover(guarded, namespace) : guarded;

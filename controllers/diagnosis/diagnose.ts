@@ -139,7 +139,8 @@ export function diagnose(view: Snapshot, target: Target): Finding[] {
       const owner = view.owners[target.kind].get(key);
       if (!owner) return [];
       const pods = [...view.pods.values()].filter((pod) => isPodOf(owner, pod));
-      return [...refusalFindings(view, target.kind, owner), ...fromPods(view, pods)];
+      const ofSet = target.kind === 'statefulset' ? explainers.statefulSet(view, key) : [];
+      return [...refusalFindings(view, target.kind, owner), ...ofSet, ...fromPods(view, pods)];
     }
     case 'namespace':
       return fromNamespace(view, key);

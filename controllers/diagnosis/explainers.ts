@@ -15,5 +15,6 @@ export const explainers: Required<Explainer<Snapshot>> = {
   volume: (...args) => all.flatMap(({ volume }) => volume?.(...args) ?? []),
   attachment: (...args) => all.flatMap(({ attachment }) => attachment?.(...args) ?? []),
   disk: (...args) => all.flatMap(({ disk }) => disk?.(...args) ?? []),
+  statefulSet: (...args) => all.flatMap(({ statefulSet }) => statefulSet?.(...args) ?? []),
   cluster: (view) => all.flatMap(({ cluster }) => cluster?.(view) ?? []),
 };

@@ -15,7 +15,7 @@ export function gapFindings({ tables }: Snapshot): Finding[] {
       remedy: on('get', { kind: resource.plural, ...splitKey(key) }, '-o', 'yaml'),
     })),
   );
-  const hidden = tables.filter((table) => table.hidden).map(({ kind }) => kind.resource.plural);
+  const hidden = [...new Set(tables.filter((table) => table.hidden).map(({ kind }) => kind.resource.plural))];
   if (hidden.length)
     findings.push({
       reason: 'NotVisible',

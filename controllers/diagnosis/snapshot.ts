@@ -19,6 +19,7 @@ import {
   StorageCapacities,
   VolumeSnapshots,
 } from '../../pkg/findings/storage-details.ts';
+import { StatefulSetsWithClaims } from '../../pkg/model/stateful-set.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import type { AttachView } from '../attach-detach/view.ts';
@@ -130,6 +131,7 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   readonly attachments;
   readonly drivers;
   readonly csiNodes;
+  readonly statefulSets;
   readonly classes;
   readonly attributesClasses;
   readonly warnings;
@@ -153,6 +155,7 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
     this.attachments = new Table(CsiAttachments, client);
     this.drivers = new Table(kinds.CsiDrivers, client);
     this.csiNodes = new Table(DetailedCsiNodes, client);
+    this.statefulSets = new Table(StatefulSetsWithClaims, client);
     this.classes = new Table(DetailedClasses, client);
     this.attributesClasses = new Table(kinds.AttributesClasses, client);
     this.warnings = new Table(Warnings, client);
@@ -222,7 +225,7 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
     const { pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings } = this;
     return [
       ...[pods, claims, volumes, nodes, attachments, drivers, csiNodes, classes, attributesClasses, warnings],
-      ...[this.capacities, this.volumeSnapshots, ...Object.values(this.owners)],
+      ...[this.capacities, this.volumeSnapshots, this.statefulSets, ...Object.values(this.owners)],
     ];
   }
 

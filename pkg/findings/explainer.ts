@@ -17,6 +17,8 @@ export interface Explainer<View = ClusterSnapshot> {
   readonly attachment?: (view: View, attachment: Attachment) => Finding[];
   /** A disk that a node has, or that a pod there needs. */
   readonly disk?: (view: View, place: { readonly node: string; readonly disk: DiskName }) => Finding[];
+  /** A StatefulSet that `explain` was asked about, which may have claims and no pods. */
+  readonly statefulSet?: (view: View, key: string) => Finding[];
   /** What only `doctor` reports, such as a fault in a StorageClass. */
   readonly cluster?: (view: View) => Finding[];
 }

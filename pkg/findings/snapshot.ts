@@ -9,7 +9,14 @@ import type { OwnerKind } from './finding.ts';
 import type { Owner } from './owners.ts';
 import type { Reader } from '../model/reader.ts';
 import type { DetailedClass, DetailedCsiNode, StorageCapacity, VolumeSnapshot } from './storage-details.ts';
+import type { StatefulSet } from '../model/stateful-set.ts';
 import type { Volume } from '../model/volume.ts';
+
+export interface ListScope {
+  readonly namespace?: string;
+  readonly fieldSelector?: string;
+  readonly cached?: true;
+}
 
 /** The objects of one kind that `explain` or `doctor` has read. */
 export interface SnapshotTable<T extends Meta> extends Reader<T> {
@@ -17,10 +24,13 @@ export interface SnapshotTable<T extends Meta> extends Reader<T> {
   readonly hidden: boolean;
   /** Why an object could not be read, by its key. */
   readonly malformed: ReadonlyMap<string, string>;
+  /** The namespaces that have been listed whole. '' stands for all. */
+  readonly listed: ReadonlySet<string>;
   /** Whether the object is known not to exist. False if it was never asked for, or could not be read. */
   lacks(key: string): boolean;
   /** Reads the objects that have these keys. For an explainer's `read`. */
   fetch(keys: Iterable<string>): Promise<void>;
+  list(scope: ListScope): Promise<void>;
 }
 
 /** A part of the cluster at one moment: what each controller's explain.ts reads. */
@@ -33,6 +43,8 @@ export interface ClusterSnapshot {
   readonly attachments: SnapshotTable<Attachment>;
   readonly drivers: SnapshotTable<CsiDriver>;
   readonly csiNodes: SnapshotTable<DetailedCsiNode>;
+  /** Read only for the namespaces that have claims named like a StatefulSet's. */
+  readonly statefulSets: SnapshotTable<StatefulSet>;
   readonly classes: SnapshotTable<DetailedClass>;
   readonly capacities: SnapshotTable<StorageCapacity>;
   readonly volumeSnapshots: SnapshotTable<VolumeSnapshot>;

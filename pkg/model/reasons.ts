@@ -3,7 +3,7 @@ export const SEVERITIES = ['critical', 'blocking', 'warning', 'info'] as const;
 export type Severity = (typeof SEVERITIES)[number];
 
 /** The chart's alerts on waits that last too long. */
-export const ALERTS = ['attach', 'detach', 'claim', 'resize'] as const;
+export const ALERTS = ['attach', 'detach', 'claim', 'resize', 'statefulset'] as const;
 export type Alert = (typeof ALERTS)[number];
 
 export interface ReasonTraits {
@@ -103,6 +103,11 @@ export const REASONS = {
   ModifyInfeasible: waits('resize'),
   DriverCannotModify: waits('resize'),
   ExternalModifying: {},
+  SetGrowthRefused: { ...waits('statefulset'), severity: 'warning' },
+  SetGrowthCapped: { ...waits('statefulset'), severity: 'warning' },
+  ClaimOfUnknownSet: { ...waits('statefulset'), severity: 'warning' },
+  InvalidClaimSizes: { ...waits('statefulset'), severity: 'warning' },
+  SetGrowthPending: { severity: 'warning' },
 
   Retained: { ...waits(), atRest: true },
   KeptAfterDeletion: { ...waits(), severity: 'info', rank: -1 },

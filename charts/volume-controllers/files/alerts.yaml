@@ -10,7 +10,7 @@
 rules:
   {{- if .Values.dryRun.enabled }}
   - alert: VolumeControllersDivergence
-    expr: sum by (controller, action) (volume_controllers_dry_run_divergent{ {{- $job -}} }) > 0
+    expr: sum by (controller, action) (volume_controllers_dry_run_divergent{ {{- $job }},controller=~"{{ include "volume-controllers.withCompanions" (dict "root" . "controllers" (include "volume-controllers.replacing" . | splitList ",")) | replace "," "|" }}"}) > 0
     for: 1m
     severity: warning
     summary: The dry run disagrees with kube-controller-manager.
@@ -90,6 +90,12 @@ rules:
     severity: warning
     summary: A resize does not finish.
     description: A claim has waited {{ $age }} to grow ({{ $reason }}).
+  - alert: VolumeSetGrowthStuck
+    expr: {{ $oldest }}{ {{- $job }},controller="statefulset-claims",reason=~"{{ join "|" $reasons.statefulset }}"}) > {{ $stuck }}
+    for: 1m
+    severity: warning
+    summary: A StatefulSet's claims do not get the size that it asks for.
+    description: A claim has waited {{ $age }} for a larger request ({{ $reason }}).
   # A refusal is retried ever more slowly, so it is a small share of the requests even when it blocks all work.
   - alert: VolumeControllersAPIErrors
     expr: >-

@@ -95,3 +95,10 @@ findings:
     statefulsets.apps: [list, watch]
     deployments.apps: [list, watch]
     jobs.batch: [list, watch]
+statefulset-claims:
+  portOffset: 8
+  rights:
+    statefulsets.apps: [list, watch, get]
+    persistentvolumeclaims: [list, watch, get, patch]
+    storageclasses.storage.k8s.io: [list, watch, get]
+    events: [create, patch]

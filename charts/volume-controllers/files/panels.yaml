@@ -65,3 +65,9 @@ panels:
   - title: CPU cores
     queries:
       "{{pod}}": rate(process_cpu_seconds_total{job="$job"}[$__rate_interval])
+
+  - title: StatefulSet claims
+    description: Requests that were raised to their set's size, and claims for which that is held up.
+    queries:
+      grown: sum(increase(volume_controllers_statefulset_claims_grown_total{job="$job"}[$__rate_interval]))
+      "{{reason}}": sum by (reason) (volume_controllers_waiting{job="$job",controller="statefulset-claims"})

@@ -43,11 +43,14 @@ metadata:
   {{- end }}
 {{- end }}
 
-{{/* The enabled controllers, separated by commas. */}}
+{{/* The enabled controllers, separated by commas. `mode` has a say, so no template reads a controller's `enabled` itself. */}}
 {{- define "volume-controllers.enabled" -}}
+{{- $rows := .Files.Get "files/controllers.yaml" | fromYaml }}
+{{- $mode := .Values.mode | default "replace" }}
 {{- $names := list }}
 {{- range $name, $controller := .Values.controllers }}
-{{- if $controller.enabled }}{{ $names = append $names $name }}{{ end }}
+{{- $isOn := eq (toString $controller.enabled) "auto" | ternary (ne $mode "replace") $controller.enabled }}
+{{- if and $isOn (not (and (eq $mode "add-on") (get $rows $name).twin)) }}{{ $names = append $names $name }}{{ end }}
 {{- end }}
 {{- join "," $names | required "every controller is switched off: set at least one controllers.<name>.enabled to true" }}
 {{- end }}
@@ -83,6 +86,7 @@ metadata:
 {{/* The Deployments, as YAML: for each component, its controllers, replicas, resources, extra lists and scheduling. */}}
 {{- define "volume-controllers.workloads" -}}
 {{- $workloads := dict }}
+{{- $replacing := include "volume-controllers.replacing" . | splitList "," }}
 {{- range $name := include "volume-controllers.enabled" . | splitList "," }}
 {{- $own := get $.Values.controllers $name }}
 {{- $component := $.Values.allInOne | ternary "all-in-one" $name }}
@@ -102,7 +106,11 @@ metadata:
 {{- end }}
 {{- if hasKey $own "replicas" }}{{ $_ = set $workload "replicas" $own.replicas }}{{ end }}
 {{- if $.Values.dryRun.enabled }}{{ $_ = set $workload "replicas" (min 1 $workload.replicas) }}{{ end }}
-{{- if $.Values.takeover.handBack }}{{ $_ = set $workload "replicas" 0 }}{{ end }}
+{{- $_ = set $workload "replaces" (or $workload.replaces (has $name $replacing)) }}
+{{- if and $.Values.takeover.handBack $workload.replaces }}{{ $_ = set $workload "replicas" 0 }}{{ end }}
+{{- if and (not $workload.replaces) (not (hasKey $own "priorityClassName")) (eq (toString $workload.priorityClassName) "system-cluster-critical") }}
+{{- $_ = unset $workload "priorityClassName" }}
+{{- end }}
 {{- $_ = mergeOverwrite $workload.resources ($own.resources | default dict) }}
 {{- $_ = set $workloads $component $workload }}
 {{- end }}
@@ -170,7 +178,7 @@ securityContext: {{- toYaml . | nindent 2 }}
 {{/* Not empty if the objects of `helm test` are rendered. Anything but Helm would create them with the rest. */}}
 {{- define "volume-controllers.hasTest" -}}
 {{- $wanted := .Values.tests.enabled | toString }}
-{{- $canPass := and (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) .Values.rbac.create }}
+{{- $canPass := and (include "volume-controllers.enabled" . | splitList "," | has "pv-binder") (not .Values.dryRun.enabled) .Values.rbac.create }}
 {{- if and $canPass (ne $wanted "false") (or (eq $wanted "true") (include "volume-controllers.isLive" .)) }}true{{ end }}
 {{- end }}
 

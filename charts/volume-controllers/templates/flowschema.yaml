@@ -1,5 +1,5 @@
 {{- /* Outside kube-system, a ServiceAccount's requests get the level workload-low. These are kube-controller-manager's. */}}
-{{- if and .Values.flowSchema.enabled (not .Values.dryRun.enabled) }}
+{{- if and .Values.flowSchema.enabled (include "volume-controllers.replacing" .) (not .Values.dryRun.enabled) }}
 {{- $subjects := list }}
 {{- range $component, $_ := include "volume-controllers.workloads" . | fromYaml }}
 {{- $account := dict "name" (include "volume-controllers.account" (dict "root" $ "component" $component)) "namespace" $.Release.Namespace }}

@@ -10,7 +10,7 @@ attachment. So this policy lets it detach first. It replaces the interlock's pol
 {{- if and .Release.IsInstall (include "volume-controllers.isLive" .) }}
 {{- fail "takeover.handBack ends a takeover: a new release with it would only stop volumes from attaching" }}
 {{- end }}
-{{- if (get .Values.controllers "attach-detach").enabled }}
+{{- if include "volume-controllers.enabled" . | splitList "," | has "attach-detach" }}
 {{- $name := "volume-controllers-attach-detach" }}
 {{- $metadata := include "volume-controllers.metadata" (dict "root" . "name" $name "clusterScoped" true) }}
 ---

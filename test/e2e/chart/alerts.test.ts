@@ -63,6 +63,11 @@ const CASES = {
     ['a claim has no pod yet', [waiting('pv-binder', 'claims', 'WaitForFirstConsumer')]],
     ['a released volume is retained', [waiting('pv-binder', 'volumes', 'Retained')]],
     ['a resizer does not answer', [waiting('expand', 'volume_expand', 'ExternalExpanding')], 'VolumeResizeStuck'],
+    [
+      "a quota refuses a set's growth",
+      [waiting('statefulset-claims', 'statefulset_claims', 'SetGrowthRefused')],
+      'VolumeSetGrowthStuck',
+    ],
     ['a volume is detached by force', [forced('0x25 1x4')], 'VolumeForceDetached'],
     ['a new leader forces a detach before it is scraped', [forced('_x25 1x4')], 'VolumeForceDetached'],
     ['the forced detach was long ago', [forced('0 1x29')]],
@@ -83,6 +88,16 @@ const CASES = {
   dry: [
     ['a dry run holds no Lease', [lease('expand', '0x30')]],
     ['a dry run diverges', [divergent('_x25 2x4')], 'VolumeControllersDivergence'],
+    [
+      'a dry run would grow a claim, which no built-in controller does',
+      [
+        series(
+          'volume_controllers_dry_run_divergent',
+          { controller: 'statefulset-claims', action: 'grow-claim' },
+          '1x30',
+        ),
+      ],
+    ],
     ['a divergence has ended', [divergent('2x10 stale')]],
     ['a dry run is down', [series('up', {}, '1x10 0x19')], 'VolumeControllersDryRunDown'],
   ],
