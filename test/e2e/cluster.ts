@@ -4,6 +4,7 @@ import { launch } from '../../pkg/sandbox/control-plane/child.ts';
 import { ControlPlane } from '../../pkg/sandbox/control-plane/control-plane.ts';
 import { Backend } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { apiOf } from '../support/api.ts';
+import { mutatingPolicyFlags } from '../support/cluster.ts';
 import { startRelay } from '../support/proxy.ts';
 import { eventually } from '../support/wait.ts';
 import { COMMANDS, RELEASE } from './commands.ts';
@@ -52,6 +53,7 @@ async function startControlPlane() {
       `--audit-policy-file=${policy}`,
       `--audit-log-path=${join(LOGS, 'audit.jsonl')}`,
       '--enable-admission-plugins=OwnerReferencesPermissionEnforcement',
+      ...((await mutatingPolicyFlags()) ?? []),
       '--kubelet-preferred-address-types=InternalIP',
       // Kubernetes' tests of local volumes make their folders from a privileged pod.
       `--allow-privileged=${Boolean(process.env.UPSTREAM_SUITE)}`,

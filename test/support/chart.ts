@@ -67,3 +67,11 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
     },
   };
 }
+
+const helms = {};
+
+/** Helm 3 patches, and Helm 4 applies on the server, so what a chart's users see can differ between them. */
+export function helmOf(version) {
+  const script = `source hack/e2e/tools.sh && echo "$(conda_bin helm-${version} kubernetes-helm=${version})/helm"`;
+  return (helms[version] ??= execFileSync('bash', ['-c', script], { cwd: ROOT, encoding: 'utf8' }).trim());
+}

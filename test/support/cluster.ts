@@ -1,4 +1,4 @@
-import { execFile } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { freePort } from '../../pkg/sandbox/control-plane/child.ts';
 import { ControlPlane } from '../../pkg/sandbox/control-plane/control-plane.ts';
@@ -131,4 +131,16 @@ export async function startCluster(options = {}) {
       await plane.stop();
     },
   };
+}
+
+/** The API server's flags for MutatingAdmissionPolicy, or undefined if its version has none. */
+export async function mutatingPolicyFlags() {
+  const { 'kube-apiserver': program } = await findPrograms(['kube-apiserver']);
+  const minor = Number(/v1\.(\d+)/.exec(execFileSync(program, ['--version']).toString())[1]);
+  const beta = [
+    '--feature-gates=MutatingAdmissionPolicy=true',
+    '--runtime-config=admissionregistration.k8s.io/v1beta1',
+  ];
+  if (minor < 34) return undefined;
+  return minor < 36 ? beta : [];
 }

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
+import { API_ROWS } from '../../../controllers/registry.ts';
 import manifest from '../../../package.json' with { type: 'json' };
 import { CHART, COMMANDS, RELEASE } from '../commands.ts';
 import { MONITORING, PROTECTION_AND_EPHEMERAL, ofKind, render } from '../render.ts';
@@ -96,6 +97,45 @@ describe('the chart', () => {
     assert.deepEqual(Object.keys(all), ['all-in-one']);
     assert.ok(args.includes('--controllers=attach-detach,expand,pv-binder'));
     assert.deepEqual(args.slice(-3), ['--disable-force-detach-on-timeout', '--a', '--b']);
+  });
+
+  it('replaces nothing as an add-on, whatever else the values say', async () => {
+    const objects = await render({
+      ...EVERYTHING,
+      mode: 'add-on',
+      takeover: { enabled: true, handBack: true },
+      failover: on,
+    });
+    const running = ofKind(objects, 'Deployment').map(({ metadata, spec }) => [metadata.name, spec.replicas]);
+    const added = API_ROWS.filter(({ twin, companion }) => !twin && !companion).map(({ name }) => [
+      `${RELEASE}-${name}`,
+      2,
+    ]);
+    assert.deepEqual(running.sort(), added.sort());
+    assert.deepEqual(ofKind(objects, 'Job', 'Pod', 'FlowSchema', 'ValidatingAdmissionPolicy'), []);
+    assert.doesNotMatch(JSON.stringify(objects), /kube-system|system-cluster-critical/);
+  });
+
+  it('runs both kinds in mode both, less a controller that is switched off', async () => {
+    const all = await deployments({ mode: 'both' });
+    assert.deepEqual(
+      [all.expand.priorityClassName, all['statefulset-claims'].replicas],
+      ['system-cluster-critical', 2],
+    );
+    const less = await deployments({ mode: 'both', controllers: { 'statefulset-claims': { enabled: false } } });
+    assert.equal(less['statefulset-claims'], undefined);
+  });
+
+  it('has the growth policies only where the server has their API, and something grows claims', async () => {
+    const flags = ['--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy'];
+    const count = async (values, options = { flags }) =>
+      ofKind(await render(values, options), 'MutatingAdmissionPolicy').length;
+    const mode = 'add-on';
+    assert.equal(await count({ mode }), 4);
+    assert.equal(await count({ mode, growthPolicies: { newClaims: false } }), 2);
+    assert.equal(await count({ mode }, {}), 0);
+    for (const values of [{}, { mode, dryRun: on }, { mode, growthPolicies: { enabled: false } }])
+      assert.equal(await count(values), 0);
   });
 
   it('passes a force-detach timeout only when one is given', async () => {
