@@ -230,7 +230,9 @@ const RELEASE = ['vc', 'charts/volume-controllers', '--namespace=vc', '--set=mod
       async (w) => {
         const { api } = w;
         const state = async () => ({
-          interlock: (await api.list('ValidatingAdmissionPolicy')).length,
+          interlock: (
+            await api.list('ValidatingAdmissionPolicy', { labelSelector: '!volume-controllers/outlives-release' })
+          ).length,
           inKubeSystem: (await api.list('RoleBinding', { namespace: 'kube-system', labelSelector: 'helm.sh/chart' }))
             .length,
           hasBinder: /--controllers=pv-binder/.test(

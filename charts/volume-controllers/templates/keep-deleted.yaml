@@ -4,7 +4,7 @@ binder has stored on the volume, so it must outlive the release. It needs no pro
 lastPhaseTransitionTime before admission, and the built-in binder tries again every 15 s.
 It lets pass every volume without a deadline, and whatever it cannot evaluate.
 */}}
-{{- if and .Values.interlock.enabled (get .Values.controllers "pv-binder").enabled (not .Values.dryRun.enabled) }}
+{{- if and .Values.interlock.enabled (include "volume-controllers.enabled" . | splitList "," | has "pv-binder") (not .Values.dryRun.enabled) }}
 {{- $name := "volume-controllers-keep-deleted" }}
 {{- $metadata := include "volume-controllers.outlivingMetadata" (dict "root" $ "name" $name) }}
 {{- /* It names no release, so one that another has left serves this one as it is. */}}
