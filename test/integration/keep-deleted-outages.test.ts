@@ -1,5 +1,7 @@
+import { execFileSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
 import { expect, jest } from '@jest/globals';
-import { chartOn } from '../support/chart.ts';
+import { chartOn, findHelm } from '../support/chart.ts';
 import { etcdOf } from '../support/etcd.ts';
 import {
   annotate,
@@ -13,6 +15,8 @@ import {
   stays,
   UNTIL,
 } from '../support/kept.ts';
+import { forward } from '../support/proxy.ts';
+import { useServers } from '../support/servers.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually } from '../support/wait.ts';
 import { explainer } from './explain/scenes.ts';
@@ -22,6 +26,9 @@ const suite = useCluster({ durable: true });
 const { alone } = suite;
 const { run: cli, explain, follow } = explainer(suite);
 
+const { gateway } = useServers(suite);
+
+const CHART = fileURLToPath(new URL('../../charts/volume-controllers', import.meta.url));
 const BINDER = ['--controllers=pv-binder'];
 const skewed = (hours) => {
   const script = `const{now}=Date;Date.now=()=>now()+${hours * 3_600_000}`;
@@ -54,6 +61,24 @@ alone(
     await releasedAfter(w, pair, 20);
   },
 );
+
+alone('an annotation that the watch has yet to show keeps the volume', async (w, run) => {
+  const watches = [];
+  const late = await gateway('late-classes', ({ path }, reply, pass) => {
+    if (!/storageclasses\?.*watch=true/.test(path)) return false;
+    pass((answer) => (watches.push(answer), forward(answer, reply)));
+    return true;
+  });
+  const storageClass = await w.storageClass();
+  await run([...BINDER, late]);
+  const pair = await provisioned(w);
+  expect(watches).not.toEqual([]);
+  for (const answer of watches) answer.unpipe();
+  await annotate(w, storageClass, '1h');
+  await deleteClaim(w, pair);
+  await stays(w, pair);
+  await annotated(w, pair, UNTIL);
+});
 
 alone('a dry run stores nothing, and sees no divergence in that', async (w, run) => {
   await keeping(w, '1h');
@@ -145,3 +170,27 @@ alone(
     }
   },
 );
+
+alone('the policy outlives an uninstall, and a release of the same name or of another can follow', async (w) => {
+  const helm = (...args) =>
+    execFileSync(findHelm(), [
+      ...args,
+      `--namespace=${w.id}`,
+      `--kubeconfig=${suite.cluster.kubeconfig}`,
+      '--no-hooks',
+    ]);
+  const policies = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'].map((kind) => ({
+    kind,
+    metadata: { name: 'volume-controllers-keep-deleted' },
+  }));
+  const uids = () => Promise.all(policies.map(async (object) => (await w.api.get(object))?.metadata.uid));
+  await Promise.all(policies.map((object) => w.api.remove(object)));
+  let first;
+  for (const release of ['one', 'one', 'two']) {
+    helm('install', release, CHART, '--set=allInOne=true');
+    first ??= await uids();
+    helm('uninstall', release);
+    expect(await uids()).toEqual(first);
+  }
+  expect(first).toEqual([expect.any(String), expect.any(String)]);
+});

@@ -6,7 +6,7 @@ import { eventually } from './wait.ts';
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 let helm;
 
-function findHelm() {
+export function findHelm() {
   const script =
     'command -v helm || { source hack/e2e/tools.sh && echo "$(conda_bin helm-3 kubernetes-helm=3)/helm"; }';
   return (helm ??= execFileSync('bash', ['-c', script], { cwd: ROOT, encoding: 'utf8' }).trim());

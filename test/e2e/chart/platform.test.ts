@@ -9,6 +9,7 @@ import { run } from '../shell.ts';
 
 const [on, off] = [{ enabled: true }, { enabled: false }];
 const POLICIES = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'];
+const KEEP_DELETED = 'volume-controllers-keep-deleted';
 const namesOf = (objects, ...kinds) => ofKind(objects, ...kinds).map(({ metadata }) => metadata.name);
 const named = (objects, kind, name) =>
   ofKind(objects, kind).find(({ metadata }) => metadata.name === `${RELEASE}-${name}`);
@@ -19,7 +20,11 @@ describe('the interlock', () => {
   it('has the same names in every release, for the controllers that write', async () => {
     const objects = await render({ controllers: { expand: off } }, { release: 'other' });
     for (const kind of POLICIES)
-      assert.deepEqual(namesOf(objects, kind), ['volume-controllers-attach-detach', 'volume-controllers-pv-binder']);
+      assert.deepEqual(namesOf(objects, kind), [
+        'volume-controllers-attach-detach',
+        'volume-controllers-pv-binder',
+        KEEP_DELETED,
+      ]);
     for (const values of [{ dryRun: on, takeover: on }, { interlock: off }])
       assert.deepEqual(ofKind(await render(values), ...POLICIES), []);
     await assert.rejects(render({ interlock: off, takeover: on }), /takeover.enabled needs interlock.enabled/);
@@ -29,13 +34,17 @@ describe('the interlock', () => {
     const takeover = { enabled: true, handBack: true };
     const flags = ['--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy'];
     const objects = await render({ takeover }, { flags });
-    for (const kind of POLICIES) assert.deepEqual(namesOf(objects, kind), ['volume-controllers-attach-detach']);
+    for (const kind of POLICIES)
+      assert.deepEqual(namesOf(objects, kind), ['volume-controllers-attach-detach', KEEP_DELETED]);
     assert.deepEqual(ofKind(objects, 'MutatingAdmissionPolicy', 'Job'), []);
     assert.deepEqual(
       ofKind(objects, 'Deployment').map(({ spec }) => spec.replicas),
       [0, 0, 0],
     );
-    assert.deepEqual(ofKind(await render({ takeover, controllers: { 'attach-detach': off } }), ...POLICIES), []);
+    assert.deepEqual(
+      ofKind(await render({ takeover, controllers: { 'attach-detach': off, 'pv-binder': off } }), ...POLICIES),
+      [],
+    );
     for (const values of [{ takeover: { handBack: true } }, { takeover, dryRun: on }])
       await assert.rejects(render(values), /takeover.handBack ends a takeover/);
   });
@@ -172,7 +181,7 @@ it('a controller with no twin gets a Deployment and rights, and alone it replace
 
   const beside = await render({ controllers: { extra: on }, takeover: on }, { chart });
   assert.doesNotMatch(JSON.stringify(ofKind(beside, 'ValidatingAdmissionPolicy', 'Job')), /[-=,]extra/);
-  assert.equal(ofKind(beside, 'ValidatingAdmissionPolicy').length, 3);
+  assert.equal(ofKind(beside, 'ValidatingAdmissionPolicy').length, 4);
 });
 
 it('the release script names what is wrong with its arguments', async () => {
