@@ -10,6 +10,8 @@ import { callsFor, createApp } from '../workloads.ts';
 export const title = 'a takeover from the registry, a refused second release, a rollback, and the way back';
 
 const [OURS, THEIRS] = ['volume-controllers', 'kube-controller-manager'];
+/** keep-deleted's policy outlives the release on purpose. */
+const NOT_KEPT = { labelSelector: '!volume-controllers/outlives-release' };
 
 export default async function (cluster) {
   const { api } = cluster;
@@ -39,7 +41,7 @@ export default async function (cluster) {
 
   await assert.rejects(
     cluster.shell(`helm install second ${CHART} --namespace second --create-namespace --set takeover.enabled=true`),
-    /ValidatingAdmissionPolicy "volume-controllers-[\w-]+" .*exists and cannot be imported/,
+    /(Validating|Mutating)AdmissionPolicy "volume-controllers-[\w-]+" .*exists and cannot be imported/,
   );
 
   await cluster.revoking(() => upgrade(cluster, { dryRun: { enabled: true } }));
@@ -52,7 +54,7 @@ export default async function (cluster) {
   const waiting = await app.workload('waiting', 'node-a');
   await app.event(waiting.pod, 'FailedAttachVolume', /is handing back/);
   await cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`);
-  assert.deepEqual(await api.list('ValidatingAdmissionPolicy'), []);
+  assert.deepEqual(await api.list('ValidatingAdmissionPolicy', NOT_KEPT), []);
   await assert.rejects(
     cluster.shell(`${install} --set takeover.enabled=true,takeover.handBack=true`),
     /a new release with it would only stop volumes from attaching/,
@@ -65,7 +67,7 @@ export default async function (cluster) {
   await cluster.shell(`${install} --set takeover.enabled=true`);
   assert.equal(await binderOf(app, 'taken-again'), OURS);
   await cluster.revoking(() => cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`));
-  assert.deepEqual(await api.list('ValidatingAdmissionPolicy'), []);
+  assert.deepEqual(await api.list('ValidatingAdmissionPolicy', NOT_KEPT), []);
   assert.equal(await binderOf(app, 'uninstalled'), THEIRS);
   assert.deepEqual(callsFor(cluster, 'ControllerUnpublishVolume', steady.volume), []);
   await api.remove({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { namespace: app.id, name: 'db' } });
