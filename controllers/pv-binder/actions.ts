@@ -7,9 +7,8 @@ export interface KeepAction {
   readonly kind: 'record-keeping';
   readonly bookkeeping: true;
   readonly volume: Volume;
-  /** The annotations that the volume is to have, and the patch that gives it those. */
+  /** Those of the record's annotations that the volume is to have. The others are removed. */
   readonly record: StringMap;
-  readonly annotations: Readonly<Record<string, string | null>>;
 }
 
 export type VolumeAction =

@@ -1,5 +1,6 @@
 import { normal, warning, type Event } from '../../pkg/model/decision.ts';
 import { parsePolicy } from '../../pkg/model/detach-policy.ts';
+import { hasStoredWait, isSameRecord, keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { formatTime, keyOf, timeOf } from '../../pkg/model/meta.ts';
 import { KEEP_DELETED_FOR, KEPT, KEPT_SINCE, KEPT_UNTIL } from '../../pkg/model/names.ts';
 import { PERSISTENT_VOLUMES as VOLUMES } from '../../pkg/model/resources.ts';
@@ -27,7 +28,6 @@ export interface Kept {
   readonly hasBegun: boolean;
 }
 
-const RECORD_KEYS = [KEEP_DELETED_FOR, KEPT, KEPT_SINCE, KEPT_UNTIL];
 const LONGEST_GRACE_MS = 3_600_000;
 
 /** Times are stored in whole seconds, and rounding down would shorten a wait. */
@@ -35,9 +35,6 @@ const nextSecond = (time: number): number => Math.floor(time / 1000) * 1000 + 10
 
 /** Names one deletion, so that its times never count for a later one, or for a volume that was made from a backup. */
 const deletionOf = ({ uid, claimRef }: Volume): string => `${uid}/${claimRef?.uid ?? ''}`;
-
-const recordOf = (view: KeepView, volume: Volume): StringMap =>
-  view.keeping?.unstored(volume)?.record ?? volume.annotations;
 
 const serverTime = (view: KeepView, now: number): number => view.keeping?.serverTime() ?? now;
 
@@ -48,7 +45,7 @@ const hasLostClaim = (view: KeepView, { claimRef }: Volume): boolean =>
 
 /** The class's value of keep-deleted-for, or the volume's copy of it where the class no longer tells. */
 export function keepForOf(view: KeepView, volume: Volume): string | undefined {
-  const copy = recordOf(view, volume)[KEEP_DELETED_FOR];
+  const copy = keptRecordOf(volume)[KEEP_DELETED_FOR];
   const storageClass = view.classes.get(volume.className);
   if (!storageClass) return copy ?? view.classes.recentlyDeleted.get(volume.className)?.last.keepDeletedFor;
   if (storageClass.keepDeletedFor !== undefined) return storageClass.keepDeletedFor;
@@ -65,7 +62,7 @@ export function waitOf(view: KeepView, volume: Volume, now: number): Kept | unde
   const duration = parsePolicy(keepFor) ?? Infinity;
   if (duration === 0) return undefined;
 
-  const record = recordOf(view, volume);
+  const record = keptRecordOf(volume);
   const { restoredAt = -Infinity, leadingSince = -Infinity } = view.keeping?.times() ?? {};
   const storedSince = record[KEPT] === deletionOf(volume) ? timeOf(record[KEPT_SINCE]) : undefined;
   // The volume may have been brought back and used since the etcd snapshot was taken, so a restore starts the wait again.
@@ -94,17 +91,10 @@ export function describeKept(volume: Volume, { claimRef, keepFor, until }: Kept)
   return `${gone} until ${formatTime(until)}. Its reclaim policy ${volume.reclaimPolicy} applies then`;
 }
 
-/** Stores these annotations and removes our others, unless that is done, or admission has refused it for this version. */
-function store(view: KeepView, volume: Volume, record: StringMap): KeepAction | undefined {
-  const holds = (annotations: StringMap): boolean => RECORD_KEYS.every((key) => annotations[key] === record[key]);
-  const unstored = view.keeping?.unstored(volume);
-  const isDone = unstored
-    ? holds(unstored.record) && unstored.resourceVersion === volume.resourceVersion
-    : holds(volume.annotations);
-  if (isDone) return undefined;
-  const annotations = Object.fromEntries(RECORD_KEYS.map((key) => [key, record[key] ?? null]));
-  return { kind: 'record-keeping', bookkeeping: true, volume, record, annotations };
-}
+const store = (volume: Volume, record: StringMap): KeepAction | undefined =>
+  isSameRecord(keptRecordOf(volume), record)
+    ? undefined
+    : { kind: 'record-keeping', bookkeeping: true, volume, record };
 
 function eventOf(volume: Volume, kept: Kept): Event {
   const message = `${describeKept(volume, kept)}. To bring it back: kubectl volumes explain pv/${volume.name}`;
@@ -118,10 +108,10 @@ export function decideKept(view: KeepView, volume: Volume, now: number): VolumeD
   const kept = waitOf(view, volume, now);
   // The chart's policy refuses the release until the stored deadline, so one that no longer applies is withdrawn first.
   if (!kept) {
-    const isWithdrawn = KEPT in volume.annotations && volume.deletedAt === undefined && !isReleased(volume);
+    const isWithdrawn = hasStoredWait(volume) && volume.deletedAt === undefined && !isReleased(volume);
     return isWithdrawn && hasLostClaim(view, volume) ? decideCopy(view, volume) : undefined;
   }
-  const action = store(view, volume, {
+  const action = store(volume, {
     [KEEP_DELETED_FOR]: kept.keepFor,
     [KEPT]: deletionOf(volume),
     [KEPT_SINCE]: formatTime(kept.since),
@@ -148,10 +138,10 @@ export function decideKept(view: KeepView, volume: Volume, now: number): VolumeD
  */
 export function decideCopy(view: KeepView, volume: Volume): VolumeDecision | undefined {
   // Until it is Bound, a write would collide with those that bind it.
-  const isDue = volume.phase === 'Bound' || KEPT in recordOf(view, volume);
+  const isDue = volume.phase === 'Bound' || hasStoredWait(volume);
   const isBeingReclaimed = isReleased(volume) && volume.reclaimPolicy !== 'Retain';
   if (!isDue || isBeingReclaimed || volume.deletedAt !== undefined) return undefined;
   const keepFor = keepForOf(view, volume);
-  const action = store(view, volume, keepFor === undefined ? {} : { [KEEP_DELETED_FOR]: keepFor });
+  const action = store(volume, keepFor === undefined ? {} : { [KEEP_DELETED_FOR]: keepFor });
   return action && { action };
 }

@@ -1,6 +1,7 @@
 import type { Claim } from '../../pkg/model/claim.ts';
 import { SETTLED, warning } from '../../pkg/model/decision.ts';
 import { migratedDriver } from '../../pkg/model/in-tree.ts';
+import { hasStoredWait } from '../../pkg/model/kept-record.ts';
 import { keyOf, sameList } from '../../pkg/model/meta.ts';
 import * as names from '../../pkg/model/names.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
@@ -79,7 +80,7 @@ function decidePhase(view: BinderView, volume: Volume, recycler: Pod | undefined
     return isHealing || volume.phase === 'Available' ? SETTLED : { action: { kind: 'mark-available', volume } };
   }
   // Deleting a kept volume gives up its data, whichever claim asks for it.
-  const isGivenUp = volume.deletedAt !== undefined && names.KEPT in volume.annotations;
+  const isGivenUp = volume.deletedAt !== undefined && hasStoredWait(volume);
   if (paired && canSaveData(volume) && !isGivenUp) return holdFor(paired, volume);
   const claim = view.claims.get(keyOf(claimRef));
   if (claim?.uid === claimRef.uid) {

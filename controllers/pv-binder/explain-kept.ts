@@ -5,6 +5,7 @@ import { VOLUME_FIELDS } from '../../pkg/model/authorship.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { parsePolicy } from '../../pkg/model/detach-policy.ts';
 import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
+import { keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { isLive } from '../../pkg/model/lease.ts';
 import { formatTime, keyOf } from '../../pkg/model/meta.ts';
 import { KEEP_DELETED_FOR, PRODUCT } from '../../pkg/model/names.ts';
@@ -137,7 +138,7 @@ function whyNotInCharge(view: BinderSnapshot, { name, keepDeletedFor }: StorageC
   if (leases.length) return live.length ? 'it has stood down' : 'its Lease has no live holder';
   // It has no Lease without leader election, and few users may read Leases. The volumes then show who is at work.
   const bound = [...view.volumes.values()].filter(({ className, phase }) => className === name && phase === 'Bound');
-  const uncovered = bound.find(({ annotations }) => annotations[KEEP_DELETED_FOR] !== keepDeletedFor);
+  const uncovered = bound.find((volume) => keptRecordOf(volume)[KEEP_DELETED_FOR] !== keepDeletedFor);
   if (uncovered) {
     const isUpstreams = (uncovered.setByUpstream & VOLUME_FIELDS.phase.bit) !== 0;
     return `volume ${uncovered.name} ${isUpstreams ? 'was bound by kube-controller-manager and ' : ''}lacks its copy of the annotation`;

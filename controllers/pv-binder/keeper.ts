@@ -2,8 +2,15 @@ import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import { isRefused } from '../../pkg/kube/errors.ts';
 import { warning } from '../../pkg/model/decision.ts';
 import { parsePolicy } from '../../pkg/model/detach-policy.ts';
+import {
+  asStatusMessage,
+  hasRecordInStatus,
+  hasStoredWait,
+  isSameRecord,
+  KEPT_RECORD_KEYS,
+} from '../../pkg/model/kept-record.ts';
 import { Claims, StorageClasses, Volumes } from '../../pkg/model/kinds.ts';
-import { keyOf } from '../../pkg/model/meta.ts';
+import { keyOf, metaOf } from '../../pkg/model/meta.ts';
 import { KEPT } from '../../pkg/model/names.ts';
 import { toBytes } from '../../pkg/model/quantity.ts';
 import type { Index } from '../../pkg/model/reader.ts';
@@ -17,11 +24,11 @@ import { SharedReads } from '../../pkg/runtime/shared-reads.ts';
 import type { KeepAction, VolumeAction } from './actions.ts';
 import { keptVolume, unreadableKeepFor, type KeepView } from './decide-kept.ts';
 import { ServerClock } from './server-clock.ts';
-import { SERVER_TIME_TOPIC, type Keeping, type UnstoredRecord } from './view.ts';
+import { SERVER_TIME_TOPIC, type Keeping } from './view.ts';
 
 const SYNC_EVERY_MS = 60_000;
 
-export const volumesWithWait: Index<Volume> = ({ annotations }) => (KEPT in annotations ? KEPT : undefined);
+export const volumesWithWait: Index<Volume> = (volume) => (hasStoredWait(volume) ? KEPT : undefined);
 
 /** What keeping deleted volumes needs besides decide-kept.ts: the server's clock, the writes and the gauge. */
 export class Keeper implements Keeping {
@@ -31,8 +38,6 @@ export class Keeper implements Keeping {
   readonly #serverClock: ServerClock;
   readonly #startedAt: number;
   readonly #reads = new SharedReads();
-  /** By the volume's UID. */
-  readonly #unstored = new Map<string, UnstoredRecord & { readonly name: string }>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -51,10 +56,6 @@ export class Keeper implements Keeping {
     return { leadingSince: this.#serverClock.at(this.#startedAt), restoredAt: this.#serverClock.at(restoredAt) };
   }
 
-  unstored(volume: Volume): UnstoredRecord | undefined {
-    return this.#unstored.get(volume.uid);
-  }
-
   start(loop: Loop<VolumeAction>): void {
     const { metrics, signal, dryRun } = this.#context;
     const { classes } = this.#view;
@@ -67,7 +68,6 @@ export class Keeper implements Keeping {
       if (after) this.#warnIfUnreadable(after);
       loop.addBacklog([...this.#volumes.values()].filter(({ className }) => className === name).map(keyOf));
     });
-    this.#volumes.onChange(({ uid }, _before, after) => after ?? this.#unstored.delete(uid));
     // A leader whose own clock is slow would otherwise sleep through the deadlines that it inherits.
     this.#context.every(SYNC_EVERY_MS, "read the API server's clock", async () => {
       if (dryRun || this.#waiting().length === 0) return;
@@ -81,7 +81,7 @@ export class Keeper implements Keeping {
     if (volume.reclaimPolicy === 'Retain' || volume.deletedAt !== undefined) return;
     await Promise.all([
       volume.className && this.#reads.read('classes', () => this.#view.classes.refreshAll({})),
-      (KEPT in volume.annotations || this.unstored(volume)) && this.#serverClock.sync(),
+      hasStoredWait(volume) && this.#serverClock.sync(),
     ]);
   }
 
@@ -96,24 +96,24 @@ export class Keeper implements Keeping {
     if (action?.kind === 'record-keeping' && KEPT in action.record === KEPT in first.record) await this.#write(action);
   }
 
-  async #write({ volume, record, annotations }: KeepAction): Promise<void> {
+  async #write({ volume, record }: KeepAction): Promise<void> {
+    const annotations = Object.fromEntries(KEPT_RECORD_KEYS.map((key) => [key, record[key] ?? null]));
     const reply = await this.#volumes.patch(volume, { metadata: { annotations } }).catch((error: unknown) => {
       if (!isRefused(error)) throw error;
       return undefined;
     });
-    const stored = reply?.metadata?.annotations ?? (reply ? {} : volume.annotations);
-    const lost = Object.keys(annotations).find((key) => stored[key] !== record[key]);
-    if (lost === undefined) return void this.#unstored.delete(volume.uid);
-    const resourceVersion = reply?.metadata?.resourceVersion ?? volume.resourceVersion;
-    this.#unstored.set(volume.uid, { name: volume.name, record, resourceVersion });
-    const message = `The annotation ${lost} was not stored; an admission policy or webhook may refuse or change it. This binder still keeps the volume, but a restart starts the wait again, and the built-in binder would release it`;
+    const written = reply ? metaOf(reply) : volume;
+    if (reply && isSameRecord(reply.metadata?.annotations ?? {}, record)) {
+      if (hasRecordInStatus(volume)) await this.#volumes.patch(written, { status: { message: null } }, 'status');
+      return;
+    }
+    await this.#volumes.patch(written, { status: { message: asStatusMessage(record) } }, 'status');
+    const message = `The annotations for keeping this volume were not stored; an admission policy or webhook may refuse or change them. They are in status.message instead`;
     this.#context.recorder.event(warning(PERSISTENT_VOLUMES, volume, 'RecordNotStored', message));
   }
 
-  #waiting(): Volume[] {
-    const inMemory = [...this.#unstored.values()].filter(({ record }) => KEPT in record);
-    const unstored = inMemory.flatMap(({ name }) => this.#volumes.get(name) ?? []);
-    return [...new Set([...this.#volumes.by(volumesWithWait, KEPT), ...unstored])];
+  #waiting(): readonly Volume[] {
+    return this.#volumes.by(volumesWithWait, KEPT);
   }
 
   #keptBytes(): Sample[] {

@@ -4,20 +4,12 @@ import type { Reader } from '../../pkg/model/reader.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import type { StorageClass } from '../../pkg/model/storage-class.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import type { StringMap } from '../../pkg/model/wire.ts';
-
-/** Annotations that admission did not let us store on this version of a volume. */
-export interface UnstoredRecord {
-  readonly record: StringMap;
-  readonly resourceVersion: string;
-}
 
 /** What a running binder knows about kept volumes. The times are by the API server's clock. */
 export interface Keeping {
   serverTime(): number;
   /** `restoredAt` is -Infinity if this process has seen no etcd restore. */
   times(): { readonly leadingSince: number; readonly restoredAt: number };
-  unstored(volume: Volume): UnstoredRecord | undefined;
 }
 
 /** What the binder's decisions see. The optional parts are writes under way, which only a running controller has. */

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { expect, jest } from '@jest/globals';
+import { lacksAnnotation, refuse } from '../support/admission.ts';
 import { chartOn, findHelm } from '../support/chart.ts';
 import { etcdOf } from '../support/etcd.ts';
 import {
@@ -34,6 +35,8 @@ const skewed = (hours) => {
   const script = `const{now}=Date;Date.now=()=>now()+${hours * 3_600_000}`;
   return { env: { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(script)}` } };
 };
+const dryPatch = (w, path, patch) =>
+  w.api.json('PATCH', `/api/v1/persistentvolumes/${path}?dryRun=All`, patch, 'application/merge-patch+json');
 const warnsOfClass = async (w) =>
   JSON.parse((await cli('doctor', '-o', 'json')).stdout).findings.some(
     ({ reason, object }) => reason === 'KeepDeletedNotInForce' && object.name === w.id,
@@ -80,6 +83,30 @@ alone('an annotation that the watch has yet to show keeps the volume', async (w,
   await annotated(w, pair, UNTIL);
 });
 
+/** A bound pair whose volume admission keeps free of our annotations, from before its class asks to keep it. */
+async function unannotatable(w, name) {
+  const pair = await provisioned(w, name);
+  const volumeName = pair.volume.metadata.name;
+  const rule = lacksAnnotation(`object.metadata.name == '${volumeName}'`, KEEP);
+  await refuse(w, 'persistentvolumes', rule, () =>
+    dryPatch(w, volumeName, { metadata: { annotations: { [KEEP]: '1h' } } }),
+  );
+  return pair;
+}
+
+alone('where admission refuses our annotations, the wait still outlives the class and a restart', async (w, run) => {
+  const [first, storageClass] = await Promise.all([run(BINDER), w.storageClass()]);
+  const pair = await unannotatable(w);
+  await annotate(w, storageClass, '10s');
+  await w.event(pair.volume, 'RecordNotStored');
+  await first.stop();
+  await Promise.all([w.api.remove(storageClass), deleteClaim(w, pair)]);
+  await run(BINDER);
+  await w.event(pair.volume, 'KeptAfterDeletion');
+  expect((await explain(w, 'pvc/data')).findings).toMatchObject([{ deadline: expect.any(String) }]);
+  await releasedAfter(w, pair, 10);
+});
+
 alone('a dry run stores nothing, and sees no divergence in that', async (w, run) => {
   await keeping(w, '1h');
   const claimRef = { namespace: w.id, name: 'data', uid: 'old' };
@@ -116,19 +143,17 @@ alone(
       expect(object.metadata.annotations['helm.sh/resource-policy']).toBe('keep');
       await w.api.create(object);
     }
-    const [ours, storageClass] = await Promise.all([run([...chart.flags, ...BINDER]), keeping(w, '1h')]);
+    const [ours, storageClass] = await Promise.all([run([...chart.flags, ...BINDER]), w.storageClass()]);
+    const refused = await unannotatable(w, 'refused');
+    await annotate(w, storageClass, '1h');
+    await deleteClaim(w, refused);
+    await w.event(refused.volume, 'KeptAfterDeletion');
     const names = ['timed', 'deleted', 'retained', 'rescued', 'shortened'];
     const [timed, deleted, retained, rescued, shortened] = await Promise.all(names.map((name) => keptPair(w, name)));
     const live = await provisioned(w, 'live');
     expect(await warnsOfClass(w)).toBe(false);
 
-    const release = (pair) =>
-      w.api.json(
-        'PATCH',
-        `/api/v1/persistentvolumes/${pair.volume.metadata.name}/status?dryRun=All`,
-        { status: { phase: 'Released' } },
-        'application/merge-patch+json',
-      );
+    const release = ({ volume }) => dryPatch(w, `${volume.metadata.name}/status`, { status: { phase: 'Released' } });
     await eventually('the policy is in force', () =>
       release(timed).then(
         () => false,
@@ -158,6 +183,7 @@ alone(
       ]);
       await Promise.all([live, deleted, retained, timed].map(({ volume }) => w.reaches(volume, 'Released')));
       await releasedAfter(w, timed, (until - timed.goneAt) / 1000);
+      await stays(w, refused, 0);
       expect(await warnsOfClass(w)).toBe(true);
 
       // The deadline that is left on it was its earlier claim's.

@@ -1,5 +1,4 @@
 import { expect, jest } from '@jest/globals';
-import { lacksAnnotation, refuse } from '../support/admission.ts';
 import {
   annotate,
   annotated,
@@ -127,19 +126,4 @@ scenario('a namespace that is gone is explained by what it has left', async (w) 
   await w.event(volume, 'KeptAfterDeletion');
   expect((await explain(w, `ns/${claimRef.namespace}`)).reasons).toEqual(['KeptAfterDeletion']);
   expect((await run('explain', 'pvc/other', '-n', w.id)).stderr).toContain('not found');
-});
-
-scenario('where admission refuses our annotations, the wait is kept in memory and ends', async (w) => {
-  const storageClass = await w.storageClass();
-  const pair = await provisioned(w);
-  const rule = lacksAnnotation(`object.metadata.name == '${pair.volume.metadata.name}'`, KEEP);
-  const patch = { metadata: { annotations: { [KEEP]: '1h' } } };
-  const path = `/api/v1/persistentvolumes/${pair.volume.metadata.name}?dryRun=All`;
-  await refuse(w, 'persistentvolumes', rule, () => w.api.json('PATCH', path, patch, 'application/merge-patch+json'));
-  await annotate(w, storageClass, '5s');
-  await w.event(pair.volume, 'RecordNotStored');
-  await w.api.remove(storageClass);
-  await deleteClaim(w, pair);
-  await w.event(pair.volume, 'KeptAfterDeletion');
-  await releasedAfter(w, pair, 5);
 });

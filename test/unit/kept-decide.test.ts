@@ -43,7 +43,7 @@ function viewOf({ keepFor, annotations, claim, volume = {}, deleted, leadingSinc
     ...stores,
     dynamicProvisioning: true,
     freeMatch: (wanting) => new FreeVolumes(stores.volumes.values()).best(wanting),
-    keeping: { serverTime: () => NOW, times: () => times, unstored: () => undefined, ...keeping },
+    keeping: { serverTime: () => NOW, times: () => times, ...keeping },
   };
 }
 
@@ -56,7 +56,7 @@ const over = { keepFor: '72h', annotations: record('72h', -80, -8) };
 const unreadable = record('3d', -10, 'never');
 const own = claimOf('uid-c', 'v');
 const policy = (persistentVolumeReclaimPolicy) => ({ volume: { persistentVolumeReclaimPolicy } });
-const refused = (resourceVersion) => ({ unstored: () => ({ record: waiting.annotations, resourceVersion }) });
+const inStatus = (json) => ({ volume: { status: { phase: 'Bound', message: `volume-controllers: ${json}` } } });
 
 test.each([
   ['the class does not ask', {}, 'release'],
@@ -107,8 +107,13 @@ test.each([
   ['a new leader comes before the deadline', { ...waiting, leadingSince: 0 }, 'KeptAfterDeletion'],
   ['etcd was restored', { ...waiting, restoredAt: -1 }, begun('72h', 72)],
   ['etcd was restored before the wait', { ...waiting, restoredAt: -11 }, 'KeptAfterDeletion'],
-  ['admission refuses the record', { keepFor: '72h', keeping: refused('1') }, 'KeptAfterDeletion'],
-  ['the volume has changed since', { keepFor: '72h', keeping: refused('0') }, waiting.annotations],
+  [
+    'the record is in the status',
+    { keepFor: GONE, ...inStatus(JSON.stringify(waiting.annotations)) },
+    'KeptAfterDeletion',
+  ],
+  ['that outranks the annotations', { ...over, ...inStatus(JSON.stringify(waiting.annotations)) }, 'KeptAfterDeletion'],
+  ['it is garbled there', { keepFor: '72h', ...inStatus('{"') }, begun('72h', 72)],
 ])('keeping: %s', (_name, situation, expected) => {
   expect(outcomeOf(decideVolume(viewOf(situation), 'v', NOW))).toEqual(expected);
 });

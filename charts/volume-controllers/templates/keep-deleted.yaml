@@ -30,18 +30,26 @@ spec:
       expression: >-
         oldObject.spec.?persistentVolumeReclaimPolicy.orValue('Retain') != 'Retain' &&
         !has(oldObject.metadata.deletionTimestamp)
-    # A deadline that is left from an earlier claim, or came with a backup, does not count.
-    - name: is-kept
-      expression: >-
-        oldObject.metadata.?annotations[?'volume-controllers/kept'].orValue('') ==
-        oldObject.metadata.uid + '/' + oldObject.spec.?claimRef.?uid.orValue('')
   variables:
+    # Where admission refuses our annotations, the binder stores them as JSON in the status.
+    - name: json
+      expression: oldObject.?status.?message.orValue('').find('^volume-controllers:.*')
+    # A deadline that is left from an earlier claim, or came with a backup, does not count.
+    - name: deletion
+      expression: oldObject.metadata.uid + '/' + oldObject.spec.?claimRef.?uid.orValue('')
+    - name: isKept
+      expression: >-
+        variables.json == '' ?
+        oldObject.metadata.?annotations[?'volume-controllers/kept'].orValue('') == variables.deletion :
+        variables.json.contains('/kept":"' + variables.deletion + '"')
     - name: until
-      expression: oldObject.metadata.annotations['volume-controllers/kept-until']
+      expression: >-
+        variables.json == '' ? string(oldObject.metadata.annotations['volume-controllers/kept-until']) :
+        variables.json.find('/kept-until":"[^"]*').split('"')[2]
   validations:
     - expression: >-
-        variables.until != 'never' &&
-        timestamp(object.status.lastPhaseTransitionTime) >= timestamp(variables.until)
+        !variables.isKept || (variables.until != 'never' &&
+        timestamp(object.status.lastPhaseTransitionTime) >= timestamp(variables.until))
       messageExpression: >-
         'volume-controllers keeps this volume (kept-until: ' + variables.until +
         '). Delete the PersistentVolume to give up its data sooner'
