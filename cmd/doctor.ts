@@ -38,7 +38,7 @@ const PREFLIGHT_FLAGS = {
   },
   'probe-timeout': { describe: 'How long to wait for an answer to that claim', parse: positiveDuration, default: '5s' },
   takeover: {
-    describe: 'Allow the built-in controllers to be on, and refuse in-tree iSCSI and Fibre Channel volumes',
+    describe: 'Allow the built-in controllers to be on, and exit 1 where a takeover could not be left safely',
     parse: boolean,
     default: 'false',
   },

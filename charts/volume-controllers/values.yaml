@@ -81,10 +81,9 @@ interlock:
   extraUsers: []
 
 takeover:
-  # Install while the built-in controllers are still on, and rely on the interlock; see docs/install.md.
+  # Install while the built-in controllers are still on, and shut them out for as long as our pods are ready.
+  # kube-controller-manager restarts once when that ends; see docs/takeover.md.
   enabled: false
-  # The step before `helm uninstall`: the pods stop, and the built-in controllers do all but attach; see docs/takeover.md.
-  handBack: false
 
 failover:
   # Adds --enable-failover to attach-detach's process, with the right to delete pods.
@@ -161,10 +160,9 @@ commonAnnotations: {}
 podLabels: {}
 podAnnotations: {}
 
+# The image runs as user 65532. No user is named here, so that OpenShift can choose its own.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
 securityContext:
@@ -182,8 +180,6 @@ tolerations:
   - key: node-role.kubernetes.io/control-plane
     operator: Exists
     effect: NoSchedule
-  - key: CriticalAddonsOnly
-    operator: Exists
 # How long a pod stays on a node that is unreachable or not ready, unless `tolerations` covers that.
 deadNodeTolerationSeconds: 5
 # Keeps a controller's replicas on different nodes, as long as there are enough that can take them.

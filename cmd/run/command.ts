@@ -1,7 +1,5 @@
 import { Driver } from '../../pkg/csi/driver.ts';
-import { hasUpstream } from '../../pkg/kcm/names.ts';
-import { OtherInstallation } from '../../pkg/kcm/other-installation.ts';
-import { forTakeover } from '../../pkg/kcm/takeover.ts';
+import { asSoleWriter } from '../../pkg/kcm/takeover.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
 import { createLogger } from '../../pkg/observability/log.ts';
 import { Metrics } from '../../pkg/observability/metrics.ts';
@@ -44,16 +42,13 @@ async function runControllers(given: Arguments): Promise<number> {
     [{ version: VERSION }, 1],
   ]);
   const connection = await connect(flags, metrics);
-  const asSoleWriter = (controller: Controller): Controller => {
-    const { namespace } = election;
-    // Two of a controller that replaces nothing do no harm. No policy reserves its Lease's name, so a tenant could stop it.
-    if (!hasUpstream(controller.dependsOn ?? controller.name)) return controller;
-    const preconditions = flags['leader-elect'] ? [new OtherInstallation(controller.leaseName, namespace)] : [];
-    const guarded = { ...controller, preconditions };
-    return flags.takeover ? forTakeover(guarded, namespace) : guarded;
+  const soleWriter = {
+    namespace: election.namespace,
+    leaderElect: flags['leader-elect'],
+    claimDurationMs: flags.takeover ? flags['takeover-claim-duration'] : undefined,
   };
   const manager = new Manager({
-    controllers: flags['dry-run'] ? core : core.map(asSoleWriter),
+    controllers: flags['dry-run'] ? core : core.map((controller) => asSoleWriter(controller, soleWriter)),
     client: connection.client,
     clock,
     log,

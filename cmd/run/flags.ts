@@ -21,6 +21,9 @@ import {
 } from '../../pkg/flags/flags.ts';
 import { DEFAULT_CONTROLLERS, selectControllers } from './selection.ts';
 
+/** A shorter claim would run out between two renewals. */
+const MIN_CLAIM_MS = 10_000;
+
 export const PROCESS_FLAGS = {
   controllers: {
     describe: 'Controllers to run; * stands for the default ones and -name leaves one out',
@@ -32,9 +35,19 @@ export const PROCESS_FLAGS = {
     parse: selectControllers,
   },
   takeover: {
-    describe: "Write only while the chart's admission policies stop the built-in controllers",
+    describe:
+      "Shut the built-in controllers out through the chart's admission policies, and write only while that holds",
     parse: boolean,
     default: 'false',
+  },
+  'takeover-claim-duration': {
+    describe: 'How long the built-in controllers stay shut out once no replica of ours could work; at least 10s',
+    parse(value: string) {
+      const ms = positiveDuration(value);
+      if (ms < MIN_CLAIM_MS) throw new Error('must be at least 10s');
+      return ms;
+    },
+    default: '30s',
   },
   'metrics-bind-address': {
     describe: 'Where to serve /metrics, /healthz and /readyz; 0 for nowhere',

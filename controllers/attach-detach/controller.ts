@@ -103,10 +103,21 @@ function start(context: Context, settings: DetachOptions): void {
     unlisted: new WeakMap(),
   };
 
+  // A kube-controller-manager that starts after us would attach a disk elsewhere beside an attachment that its Node no longer lists.
+  const unlisting = new Set<string>();
+  async function finishDetach(key: string): Promise<void> {
+    const decide = () => decideVolumeOnNode(view, splitVolumeOnNodeKey(key), clock.now()).action;
+    const action = decide();
+    if (action?.kind === 'detach' && !action.force) await applyToVolumeOnNode(tools, action, decide);
+  }
+  context.finishWith(() => Promise.allSettled([...unlisting].map(finishDetach)));
+
   const volumeLoop = context.loop<AttachAction, AttachDecision>({
     name: 'attach_detach',
     decide: (key, now) => decideVolumeOnNode(view, splitVolumeOnNodeKey(key), now),
-    decided(key, { entry, timers, awaitsFence }) {
+    decided(key, { action, entry, timers, awaitsFence }) {
+      if (entry?.change === 'remove' || action?.kind === 'detach') unlisting.add(key);
+      else unlisting.delete(key);
       if (awaitsFence) awaitingFence.add(key);
       else awaitingFence.delete(key);
       const volumeOnNode = splitVolumeOnNodeKey(key);

@@ -1,6 +1,4 @@
-import { readEvidence, weLead, Writes } from '../../pkg/kcm/evidence.ts';
-import { upstreamFindings } from '../../pkg/kcm/findings.ts';
-import { EXCLUSIVE_CONTROLLERS } from '../../pkg/kcm/names.ts';
+import { Writes } from '../../pkg/kcm/evidence.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import { blocks, findingId, worstFirst, type Finding } from '../../pkg/findings/finding.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
@@ -10,6 +8,7 @@ import { diagnose, storageOnly } from './diagnose.ts';
 import { gapFindings } from './gaps.ts';
 import { gather, gatherCluster } from './gather.ts';
 import { groupByCause } from './group.ts';
+import { whoIsInCharge } from './in-charge.ts';
 import { blameStoppedControllers, lapsedLeaders, secondInstallations } from './leaders.ts';
 import { Snapshot, type GivenSettings } from './snapshot.ts';
 import { unusedClaims } from './unused.ts';
@@ -44,12 +43,7 @@ export async function auditCluster(client: Client, given: GivenSettings) {
     return audit(view);
   });
   const now = clock.now();
-  const [evidence, leading] = await Promise.all([
-    readEvidence(client, writes, now),
-    Promise.all(EXCLUSIVE_CONTROLLERS.map((name) => weLead(client, name, now))),
-  ]);
-  const ours = EXCLUSIVE_CONTROLLERS.filter((_name, index) => leading[index]);
-  return { findings: worstFirst([...findings, ...upstreamFindings(evidence, ours, now)]), now };
+  return { findings: worstFirst([...findings, ...(await whoIsInCharge(client, given, writes, now))]), now };
 }
 
 /** The findings of one namespace, for which rights in that namespace are enough. */

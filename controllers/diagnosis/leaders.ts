@@ -1,10 +1,11 @@
 import { formatAge } from '../../pkg/model/duration.ts';
 import { CLUSTER, withBlame, type Finding } from '../../pkg/findings/finding.ts';
 import { resumeCommand, type LeaderLease, type LeaderSettings, type StandDown } from '../../pkg/model/leader-lease.ts';
+import type { OurState } from '../../pkg/kcm/takeover-findings.ts';
 import { isLive } from '../../pkg/model/lease.ts';
-import { timeOf } from '../../pkg/model/meta.ts';
+import { keyOf, timeOf } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
-import { ADMIN, controllerActor } from '../../pkg/findings/remedies.ts';
+import { ADMIN, controllerActor, fence } from '../../pkg/findings/remedies.ts';
 import { ownLease } from '../../pkg/runtime/controller.ts';
 import { API_ROWS } from '../registry.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -17,9 +18,12 @@ const SLOW_START_MS = 60_000;
 
 const leasesByName: Index<LeaderLease> = ({ name }) => name;
 
-/** The latest renewed first. */
+/** A blocked replica does not renew its Lease, but keeps its report fresh. */
+const lastSignOf = ({ renewedAt, report }: LeaderLease): number => Math.max(renewedAt, report?.at ?? 0);
+
+/** The latest written first. */
 const leasesOf = (view: Snapshot, controller: string): LeaderLease[] =>
-  view.leases.by(leasesByName, ownLease(controller)).toSorted((a, b) => b.renewedAt - a.renewedAt);
+  view.leases.by(leasesByName, ownLease(controller)).toSorted((a, b) => lastSignOf(b) - lastSignOf(a));
 
 const liveLeases = (view: Snapshot, controller: string): LeaderLease[] =>
   leasesOf(view, controller).filter((lease) => isLive(lease, view.now, GRACE_MS));
@@ -63,10 +67,17 @@ function reportedIdle(lease: LeaderLease, now: number): { how: string; since: nu
 
 function notRunning(lease: LeaderLease, now: number): ReturnType<typeof reportedIdle> {
   const { namespace, name, holder, renewedAt } = lease;
-  // A Lease that was never held was made only to store a stand-down.
+  // A Lease that was never held was made only to store a report.
   if (isLive(lease, now, GRACE_MS) || renewedAt === 0) return undefined;
   const last = `${holder ? `last renewed by ${holder}` : 'released'} ${formatAge(now - renewedAt)} ago`;
   return { how: `is not running: Lease ${namespace}/${name} was ${last}`, since: renewedAt };
+}
+
+export function ourState(view: Snapshot, controller: string): OurState {
+  const [live] = liveLeases(view, controller);
+  const lease = live ?? leasesOf(view, controller)[0];
+  const idle = lease?.standDown ? 'has stood down' : lease && reportedIdle(lease, view.now)?.how;
+  return { leads: live !== undefined, idle, namespace: lease?.namespace };
 }
 
 function controllerDown(view: Snapshot, controller: string): Finding | undefined {
@@ -88,10 +99,21 @@ function controllerDown(view: Snapshot, controller: string): Finding | undefined
   };
 }
 
+/** kube-controller-manager does not finish a failover, so after a hand-back the deleted pod would stay for ever. */
+function abandonedFailover(view: Snapshot, finding: Finding): Finding | undefined {
+  const isOfFailover = finding.reason === 'FailoverDetaching' || finding.actor === controllerActor('failover');
+  const pod = isOfFailover ? view.pods.get(keyOf(finding.object)) : undefined;
+  if (pod?.failoverMark === undefined || pod.deletedAt === undefined) return undefined;
+  const detail = 'Failover has deleted the pod, and no longer runs to remove it';
+  return withBlame(finding, { detail, ...fence(pod.nodeName) });
+}
+
 /** A Lease outlives an uninstall, so a stale one is blamed only for work that its controller has left undone. */
 export function blameStoppedControllers(view: Snapshot, findings: readonly Finding[]): Finding[] {
   const stopped = new Map(CONTROLLERS.map((name) => [controllerActor(name), controllerDown(view, name)]));
   return findings.flatMap((finding) => {
+    const abandoned = stopped.get(controllerActor('failover')) && abandonedFailover(view, finding);
+    if (abandoned) return abandoned;
     const down = stopped.get(finding.actor);
     if (!down) return finding;
     const { actor, advice, remedy } = down;

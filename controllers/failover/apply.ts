@@ -4,7 +4,7 @@ import { isForbidden } from '../../pkg/kube/errors.ts';
 import { normal, warning } from '../../pkg/model/decision.ts';
 import { Pods } from '../../pkg/model/kinds.ts';
 import { formatTime, keyOf, metaOf } from '../../pkg/model/meta.ts';
-import { FAILING_OVER } from '../../pkg/model/names.ts';
+import { FAILING_OVER, OUT_OF_SERVICE } from '../../pkg/model/names.ts';
 import type { NodeLease } from '../../pkg/model/node-lease.ts';
 import type { Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
@@ -84,7 +84,7 @@ async function takeStep(
       // With no grace period the server would remove the pod at once, and its successor could start beside it.
       const gracePeriodSeconds = Math.max(1, wire.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS);
       await pods.delete(pod, { gracePeriodSeconds, resourceVersion: asRead.resourceVersion });
-      const message = `Deleted the pod. It stays until its volumes are detached from node ${pod.nodeName}`;
+      const message = `Deleted the pod. It stays until its volumes are detached from node ${pod.nodeName}. If volume-controllers is removed before that, it stays until that node is back, or is powered off and given the taint ${OUT_OF_SERVICE}`;
       return event(warning(PODS, pod, 'FailoverEvicted', message));
     }
     case 'fail-pod':

@@ -14,19 +14,19 @@ import { PRODUCT } from '../model/names.ts';
 import { hasEnded } from '../model/pod.ts';
 import * as api from '../model/resources.ts';
 import type { WireLease, WireObject, WirePod } from '../model/wire.ts';
-import { ownLease } from '../runtime/controller.ts';
 import { controllersIn } from './controllers-flag.ts';
+import { UPSTREAM_LEASE } from './lease.ts';
 import { EXCLUSIVE_CONTROLLERS, interlockName, type Exclusive } from './names.ts';
 import type { Evidence, Write } from './verdict.ts';
 
 const SYSTEM = 'kube-system';
-const POLICY_BINDINGS: api.Resource = {
+export const POLICY_BINDINGS: api.Resource = {
   apiVersion: 'admissionregistration.k8s.io/v1',
   kind: 'ValidatingAdmissionPolicyBinding',
   plural: 'validatingadmissionpolicybindings',
 };
 /** Allows for a clock that differs from the Lease holder's. */
-const SKEW_MS = 30_000;
+export const SKEW_MS = 30_000;
 
 /**
  * The fields whose managedFields entry only the one controller writes, so that the entry's time is that controller's.
@@ -89,7 +89,7 @@ async function readInterlocks(client: Client): Promise<Evidence['interlockedSinc
 /** All of the evidence but the interlock, which an upgrade may be about to remove. */
 export async function readOwnState(client: Client, { theirs, ours }: Writes, now: number): Promise<Evidence> {
   const [lease, instances] = await Promise.all([
-    client.get<WireLease>(api.LEASES, { namespace: SYSTEM, name: UPSTREAM_MANAGER }).catch(unlessForbidden),
+    client.get<WireLease>(api.LEASES, UPSTREAM_LEASE).catch(unlessForbidden),
     readInstances(client),
   ]);
   const leaderSince = lease && isHeld(lease, now) ? timeOf(lease.spec?.acquireTime) : undefined;
@@ -99,16 +99,4 @@ export async function readOwnState(client: Client, { theirs, ours }: Writes, now
 export async function readEvidence(client: Client, writes: Writes, now: number): Promise<Evidence> {
   const [evidence, interlockedSince] = await Promise.all([readOwnState(client, writes, now), readInterlocks(client)]);
   return { ...evidence, interlockedSince };
-}
-
-/** The Leases of this name, in every namespace, whose own times say that they are held. */
-export async function heldLeases(client: Client, name: string, now: number): Promise<WireLease[]> {
-  const scope = { fieldSelector: `metadata.name=${name}` };
-  const leases = await client.list<WireLease>(api.LEASES, scope).catch(unlessForbidden);
-  return leases?.filter((lease) => isHeld(lease, now)) ?? [];
-}
-
-/** Whether one of our replicas holds the controller's Lease, in whichever namespace. */
-export async function weLead(client: Client, name: Exclusive, now: number): Promise<boolean> {
-  return (await heldLeases(client, ownLease(name), now)).length > 0;
 }

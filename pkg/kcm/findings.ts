@@ -1,17 +1,29 @@
 import { CLUSTER, type Finding } from '../findings/finding.ts';
 import { ADMIN } from '../findings/remedies.ts';
 import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
-import { EXCLUSIVE_CONTROLLERS, type Exclusive } from './names.ts';
+import type { Exclusive } from './names.ts';
 import { verdictOn, type Evidence, type Verdict } from './verdict.ts';
 
+function inPlaceOf(names: readonly Exclusive[], weLead: readonly Exclusive[]): string {
+  const unled = names.filter((name) => !weLead.includes(name));
+  return unled.length
+    ? `no leader of volume-controllers is seen for ${unled.join(', ')}`
+    : 'volume-controllers is in charge';
+}
+
 /** Whether kube-controller-manager's volume controllers are active. That is a fault only beside ours. */
-export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[], now: number): Finding[] {
+export function upstreamFindings(
+  evidence: Evidence,
+  controllers: readonly Exclusive[],
+  weLead: readonly Exclusive[],
+  now: number,
+): Finding[] {
   const groupOf = (name: Exclusive, { state }: Verdict) => {
     if (state === 'on' && weLead.includes(name)) return 'TwoWriters';
     if (state === 'off') return 'BuiltInControllersOff';
     return state === 'unknown' ? 'BuiltInControllersUnknown' : 'BuiltInControllersActive';
   };
-  const verdicts = EXCLUSIVE_CONTROLLERS.map((name) => {
+  const verdicts = controllers.map((name) => {
     const verdict = verdictOn(name, evidence, now);
     return { name, why: verdict.why, reason: groupOf(name, verdict) } as const;
   });
@@ -34,7 +46,10 @@ export function upstreamFindings(evidence: Evidence, weLead: readonly Exclusive[
         `${subject} ${are} still active`,
         `Only if volume-controllers is to run ${them}, first set ${flag} ${everywhere}; or install it with takeover.enabled=true`,
       ],
-      BuiltInControllersOff: [`${subject} ${are} off`, `Keep volume-controllers running in place of ${them}`],
+      BuiltInControllersOff: [
+        `${subject} ${are} off, and ${inPlaceOf(names, weLead)}`,
+        `Keep volume-controllers running in place of ${them}`,
+      ],
       BuiltInControllersUnknown: [
         `cannot tell whether ${subject} ${are} active`,
         `Look at the flags of kube-controller-manager: ${flag} switches ${them} off`,

@@ -12,8 +12,13 @@ export const UPSTREAM_NAMES = {
 export type Replaced = keyof typeof UPSTREAM_NAMES;
 export const hasUpstream = (name: string): name is Replaced => Object.hasOwn(UPSTREAM_NAMES, name);
 
-/** The chart's admission policy that refuses the built-in controller's writes, and its binding. */
+/** The chart's admission policy, and its binding, that always refuses the built-in controller's writes. */
 export const interlockName = (controller: Replaced): string => `volume-controllers-${controller}`;
+
+/** The one that refuses them while a takeover's claim lasts. */
+export const takeoverPolicyName = (controller: Replaced): string => `volume-controllers-takeover-${controller}`;
+/** On the policies and bindings that stay when their release goes. */
+export const OUTLIVES_RELEASE = 'volume-controllers/outlives-release';
 
 /** The controllers that must never run in both programs at once. */
 export const EXCLUSIVE_CONTROLLERS = ['attach-detach', 'pv-binder', 'expand'] as const;

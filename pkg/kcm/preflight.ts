@@ -1,19 +1,15 @@
 import type { Client } from '../kube/client.ts';
 import { ApiError } from '../kube/errors.ts';
-import { inTreeAttachableName, isInTreeAttachable } from '../model/disk.ts';
-import { metaOf } from '../model/meta.ts';
 import { PRODUCT } from '../model/names.ts';
-import { NODES, PERSISTENT_VOLUMES } from '../model/resources.ts';
-import type { WireNode, WireVolume } from '../model/wire.ts';
 import { ownLease } from '../runtime/controller.ts';
 import { systemClock as clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
-import { readOwnState, unlessForbidden, Writes } from './evidence.ts';
-import { isExclusive, type Exclusive } from './names.ts';
+import { readInstances, readOwnState, unlessForbidden, Writes } from './evidence.ts';
+import { hasUpstream, isExclusive, type Exclusive } from './names.ts';
 import { OtherInstallation } from './other-installation.ts';
 import { probeBinder } from './probe.ts';
-import { inTreeRefusal } from './takeover.ts';
+import { prepareTakeover } from './takeover-preflight.ts';
 import { verdictOn, type Verdict } from './verdict.ts';
 
 export interface PreflightOptions {
@@ -48,6 +44,11 @@ function afterProbe(name: Exclusive, verdict: Verdict, answeredBy: string | unde
     : verdict;
 }
 
+function sayFlag({ names, say }: PreflightOptions, items: readonly string[] | undefined): void {
+  say(`On every kube-controller-manager${keepingOthers(items)}, first set:`);
+  say(upstreamFlag(names, items));
+}
+
 /** Says what it finds of each built-in controller. False if one of them is seen to be on. */
 async function builtInAreOff(client: Client, options: PreflightOptions): Promise<boolean> {
   const { names, probeNamespace: namespace, probeTimeoutMs: timeoutMs, stopSignal, say } = options;
@@ -78,43 +79,42 @@ async function builtInAreOff(client: Client, options: PreflightOptions): Promise
     say('No built-in volume controller was seen to be on.');
     return true;
   }
-  const items = evidence.instances[0]?.items;
   say('Two writers would fight over your volumes. Install with takeover.enabled=true, or switch them off.');
-  say(`On every kube-controller-manager${keepingOthers(items)}, first set:`);
-  say(upstreamFlag(names, items));
+  sayFlag(options, evidence.instances[0]?.items);
   return false;
 }
 
-async function findOtherInstallation(client: Client, name: string, namespace: string): Promise<string | undefined> {
-  const other = new OtherInstallation(ownLease(name), namespace);
+async function findOtherInstallation(client: Client, name: string, options: PreflightOptions) {
+  const { leaseNamespace: namespace, probeNamespace } = options;
+  if (namespace === undefined) return undefined;
+  const other = new OtherInstallation(ownLease(name), namespace, { mayWrite: probeNamespace !== undefined });
   for (const end = clock.monotonic() + LEASE_EXPIRY_MS; ; await sleep(clock, LEASE_POLL_MS)) {
     const obstacle = await other.check({ client, clock });
     if (!obstacle || clock.monotonic() > end) return obstacle?.why;
   }
 }
 
-/** Nodes show the disks that pods name inline. */
-async function findInTreeDisk(client: Client): Promise<string | undefined> {
-  let found: string | undefined;
-  await client.each(PERSISTENT_VOLUMES, {}, (volume: WireVolume) => {
-    if (inTreeAttachableName(volume.spec ?? {})) found ??= `volume ${metaOf(volume).name}`;
-  });
-  await client.each(NODES, {}, (node: WireNode) => {
-    if (node.status?.volumesAttached?.some(({ name }) => isInTreeAttachable(name)))
-      found ??= `a volume on node ${metaOf(node).name}`;
-  });
-  return found && inTreeRefusal(found);
+async function canTakeOver(client: Client, options: PreflightOptions): Promise<boolean> {
+  const { names, probeNamespace, say } = options;
+  const outcome = await prepareTakeover(client, names.filter(hasUpstream), probeNamespace);
+  if ('notes' in outcome) {
+    for (const line of [...outcome.notes, 'Nothing was seen to stand in the way of a takeover.']) say(line);
+    return true;
+  }
+  say(`Cannot take over: ${outcome.refusal}.`);
+  say('Switch the built-in controllers off instead, and install with takeover.enabled=false.');
+  sayFlag(options, (await readInstances(client))[0]?.items);
+  return false;
 }
 
 /** Says what it finds. False if the controllers would meet another writer, or a takeover would be unsafe. */
 export async function isSafeToInstall(client: Client, options: PreflightOptions): Promise<boolean> {
-  const { names, takeover, leaseNamespace, say } = options;
-  const checks = leaseNamespace ? names.map((name) => findOtherInstallation(client, name, leaseNamespace)) : [];
-  if (takeover && names.includes('attach-detach')) checks.push(findInTreeDisk(client).catch(unlessForbidden));
-  const refusals = (await Promise.all(checks)).filter((why) => why !== undefined);
+  const { names, takeover, say } = options;
+  const others = await Promise.all(
+    names.filter(hasUpstream).map((name) => findOtherInstallation(client, name, options)),
+  );
+  const refusals = others.filter((why) => why !== undefined);
   for (const why of refusals) say(`Cannot install: ${why}.`);
   if (refusals.length) return false;
-  if (!takeover) return builtInAreOff(client, options);
-  say('Nothing was seen to stand in the way of a takeover.');
-  return true;
+  return takeover ? canTakeOver(client, options) : builtInAreOff(client, options);
 }

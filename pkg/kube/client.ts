@@ -55,6 +55,8 @@ export interface RequestOptions {
   readonly timeoutMs?: number;
   /** Runs just before each write leaves the process, and stops it by throwing. */
   readonly guard?: () => void;
+  /** Patches go through authorization and admission, and are not stored. */
+  readonly dryRunsPatches?: boolean;
 }
 
 interface Shared extends ClientOptions {
@@ -172,6 +174,12 @@ export class Client {
     const { minor, emulationMinor } = await this.#json<{ minor?: string; emulationMinor?: string }>(call);
     // Some providers write "37+".
     return Number.parseInt(emulationMinor || minor || '', 10);
+  }
+
+  /** Such as `v1.34.3+k3s1`. */
+  async serverVersion(): Promise<string> {
+    const call: Call = { verb: 'get', method: 'GET', resource: VERSION, target: {} };
+    return (await this.#json<{ gitVersion?: string }>(call)).gitVersion ?? '';
   }
 
   /** Streams a kubelet's /stats/summary through the API server, which takes the right to `get nodes/proxy`. */
@@ -309,6 +317,7 @@ export class Client {
       resource,
       target,
       subresource,
+      query: this.#requestOptions.dryRunsPatches ? { dryRun: 'All' } : undefined,
       body: patch,
       contentType: patchType(resource, patch),
     });

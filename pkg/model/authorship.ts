@@ -5,9 +5,11 @@ import { isJsonObject, type WireObject } from './wire.ts';
 /** The field manager of every controller in kube-controller-manager, not only of its volume controllers. */
 export const UPSTREAM_MANAGER = 'kube-controller-manager';
 
-/** k3s builds kube-controller-manager into its own program, whose name is then the field manager. */
-export const isUpstreamManager = (manager: string | undefined): boolean =>
-  manager === UPSTREAM_MANAGER || manager === 'k3s';
+/** k3s, MicroK8s and MicroShift run the whole control plane as one program, whose name is then the field manager. */
+export const ALL_IN_ONE_MANAGERS = ['k3s', 'kubelite', 'microshift'];
+
+export const isUpstreamManager = (manager = ''): boolean =>
+  manager === UPSTREAM_MANAGER || ALL_IN_ONE_MANAGERS.includes(manager);
 
 /** A field that, in kube-controller-manager, only one volume controller writes. */
 export interface OwnField {

@@ -36,13 +36,7 @@ function settingsOf({ metadata, spec }: WireLease): LeaderSettings {
   };
 }
 
-export const BLOCK_REASONS = [
-  'OtherInstallation',
-  'InterlockNotInForce',
-  'InTreeVolumes',
-  'TwoWriters',
-  'CheckFailed',
-] as const;
+export const BLOCK_REASONS = ['OtherInstallation', 'InterlockNotInForce', 'TwoWriters', 'CheckFailed'] as const;
 
 /** Why a controller must not write. */
 export interface Obstacle {
@@ -65,6 +59,7 @@ export interface StateReport {
   readonly state: string;
   readonly why: string | undefined;
   readonly since: number;
+  readonly at: number;
   /** The annotation outlives its writer, so a report that is not repeated stops counting. */
   readonly staleAt: number;
 }
@@ -79,6 +74,7 @@ function stateOn({ metadata }: WireLease): StateReport | undefined {
     state,
     why: typeof why === 'string' ? excerpt(why, MAX_WHY_BYTES) : undefined,
     since: from,
+    at: to,
     staleAt: to + 3 * REPORT_EVERY_MS,
   };
 }

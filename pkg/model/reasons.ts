@@ -140,6 +140,8 @@ export const REASONS = {
   BuiltInControllersActive: { severity: 'info' },
   BuiltInControllersOff: { severity: 'info' },
   BuiltInControllersUnknown: { severity: 'info' },
+  HandingBack: { severity: 'warning' },
+  PoliciesLeftBehind: { severity: 'info' },
 } as const satisfies Record<string, ReasonTraits>;
 
 export type Reason = keyof typeof REASONS;

@@ -42,6 +42,8 @@ export interface Context {
   withLeaseDeadline<T extends Meta>(kind: Kind<T>, check: () => void): CachedClient<T>;
   /** If this is true when the term ends, the Lease is left to expire, so that no successor starts while a write can still land. */
   keepLeaseWhile(hasUncertainWrites: () => boolean): void;
+  /** Runs the task at a shutdown, once the loops have ended: for a last step that must not be left to another program. */
+  finishWith(task: () => Promise<unknown>): void;
   /**
    * For what no watch reports, such as a driver's list of volumes. Runs the task now and after each pause, until the
    * term ends. The task only reads and adds keys to loops. A failure is logged as "cannot `what`".

@@ -78,4 +78,7 @@ export function next(state: State, conditions: Conditions): State {
 
 export const mayWrite = ({ name }: State): boolean => name === 'writing' || name === 'draining';
 
+/** Leading, or free to once the Lease is. */
+export const isInLine = ({ name }: State): boolean => ['standby', 'acquiring', 'catching-up', 'writing'].includes(name);
+
 export const obstacleOf = (state: State): Obstacle | undefined => ('obstacle' in state ? state.obstacle : undefined);

@@ -120,7 +120,7 @@ export class Manager implements Health {
         restoredAt: this.#restoredAt,
       });
       this.#supervisors.set(controller, supervisor);
-      watches.push(supervisor.watchLease(close.signal));
+      watches.push(supervisor.watch(close.signal));
       return supervisor;
     });
     const supervise = async (): Promise<void> => {

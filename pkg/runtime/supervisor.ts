@@ -7,14 +7,13 @@ import { aborted, childController, every, onAbort, sleep } from '../time/waiting
 import type { Controller } from './controller.ts';
 import { allowingForRivals, catchUp, type Vacancy } from './handover.ts';
 import { LeaseLock } from './lease-lock.ts';
-import { mayWrite, next, obstacleOf, type Conditions, type State } from './lifecycle.ts';
+import { isInLine, mayWrite, next, obstacleOf, type Conditions, type State } from './lifecycle.ts';
 import { firstObstacle, type Precondition } from './precondition.ts';
 import { startWork, type Drained, type WorkServices } from './work.ts';
 
 export interface SupervisorServices extends WorkServices {
   readonly leaderElect: boolean;
   readonly quickToList?: number;
-  readonly stopping: AbortSignal;
   /** The supervisor of the controller that this one `dependsOn`. */
   readonly dependency?: Supervisor;
   /** This controller's supervisor before the last etcd restore. */
@@ -88,15 +87,17 @@ export class Supervisor {
     );
   }
 
-  /** Follows the Lease until the signal is aborted, which must not be before `run` has ended. */
-  async watchLease(signal: AbortSignal): Promise<void> {
-    await this.#lease?.watch(signal);
+  /** Follows the Lease until the signal is aborted, which must not be before `run` has ended, and keeps up preconditions. */
+  async watch(signal: AbortSignal): Promise<void> {
+    const couldWork = (): boolean => isInLine(this.#state) && !this.#stall && !this.#lease?.problem;
+    const upkeep = { ...this.#services, signal: this.#services.stopping, couldWork };
+    await Promise.all([this.#lease?.watch(signal), ...this.#preconditions.map(async (each) => each.keepUp?.(upkeep))]);
   }
 
   /** Finds out who may be writing. Caches that are listed after the last writer has stopped need no second list. */
   async lookAround(): Promise<void> {
     const { stopping } = this.#services;
-    const early = this.#preconditions.filter(({ readsCaches }) => !readsCaches);
+    const early = this.#preconditions.filter(({ needsCaches }) => !needsCaches);
     await Promise.all([this.#lease?.synced(stopping), this.#check(early, stopping)]);
   }
 
@@ -115,6 +116,7 @@ export class Supervisor {
     const { dependency } = this.#services;
     this.#assertInTerm(term);
     if (!mayWrite(this.#state)) throw new Error(`${this.#controller.name} is ${this.#state.name}`);
+    if (this.#hasRunOut) throw new Error(`another writer than ${this.#controller.name} may be at work`);
     if (dependency) dependency.#assertMayWrite(dependency.#state.name === 'writing' ? dependency.#term : undefined);
   }
 
@@ -123,6 +125,10 @@ export class Supervisor {
     this.#services.history.assertIntact();
     this.#lease?.assertHeld();
     if (!term || term.end.signal.aborted) throw new Error(`${this.#controller.name} has stopped leading`);
+  }
+
+  get #hasRunOut(): boolean {
+    return this.#preconditions.some((each) => each.holds?.(this.#services.clock) === false);
   }
 
   get #informers(): Informer<Meta>[] {
@@ -294,16 +300,18 @@ export class Supervisor {
   }
 
   async #check(preconditions: readonly Precondition[], signal: AbortSignal): Promise<void> {
-    const obstacle = await firstObstacle(preconditions, { ...this.#services, signal });
+    // A check may shut another writer out, and a controller that has stood down would not take its place.
+    const obstacle = this.#standDown ? undefined : await firstObstacle(preconditions, { ...this.#services, signal });
     if (signal.aborted || this.#standDown) return;
-    const { clearSince = this.#services.clock.monotonic() } = this.#checked;
+    const isWhole = preconditions.length === this.#preconditions.length;
+    const { clearSince = isWhole ? this.#services.clock.monotonic() : undefined } = this.#checked;
     this.#checked = obstacle ? { obstacle } : { clearSince };
   }
 
-  /** A check that gets no answer is no lapse. If the API server is down, the Lease runs out and ends the term. */
+  /** A check that gets no answer is no lapse, until a precondition or the Lease runs out. */
   async #lapseOf(preconditions: readonly Precondition[], signal?: AbortSignal): Promise<Obstacle | undefined> {
     const obstacle = await firstObstacle(preconditions, { ...this.#services, signal });
-    return obstacle?.reason === 'CheckFailed' ? undefined : obstacle;
+    return obstacle?.reason === 'CheckFailed' && !this.#hasRunOut ? undefined : obstacle;
   }
 
   /** A Lease that lacks the stand-down does not end it, or a restore or a deleted Lease would let two writers loose. */
@@ -318,6 +326,7 @@ export class Supervisor {
   #annotations(): StringMap {
     const { settings } = this.#controller;
     return {
+      ...Object.fromEntries(this.#preconditions.flatMap((each) => Object.entries(each.annotations?.() ?? {}))),
       ...(settings && published.settingsAnnotation(this.#services.election.identity, settings)),
       ...(this.#standDown && published.standDownAnnotation(this.#standDown)),
       ...this.#stateAnnotation(),
@@ -337,9 +346,8 @@ export class Supervisor {
       if (!isStored) await lease?.annotate(published.standDownAnnotation(this.#standDown));
       return;
     }
-    // No Lease is made for this: an installation that has never been free to write leaves nothing behind.
-    if (!lease?.stored || lease.availableInMs > 0 || now - this.#reportedAt < published.REPORT_EVERY_MS) return;
-    if (this.#state.name !== 'blocked' || reason === 'OtherInstallation' || reason === 'CheckFailed') return;
+    if (!lease || lease.availableInMs > 0 || now - this.#reportedAt < published.REPORT_EVERY_MS) return;
+    if (this.#state.name !== 'blocked' || reason === 'OtherInstallation') return;
     this.#reportedAt = now;
     await lease.annotate(this.#stateAnnotation());
   }

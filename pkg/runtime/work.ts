@@ -16,6 +16,7 @@ import type { WriteCheck } from './write-check.ts';
 
 export interface WorkServices extends LeaseServices, Pick<Context, 'installed' | 'restoredAt'> {
   readonly caches: Caches;
+  readonly stopping: AbortSignal;
   readonly writeCheck: WriteCheck;
   readonly backoff: BackoffPolicy;
   readonly dryRunGraceMs?: number;
@@ -57,6 +58,7 @@ export function startWork(controller: Controller, services: WorkServices, permit
   const events = new EventRecorder(controller.eventSource, { client: eventClient, clock, log, metrics, signal: ended });
   const recorder: Recorder = { event: (event) => (dryRun ? undefined : events.event(event)) };
   const loops: Pick<Loop<never>, 'drained'>[] = [];
+  const lastSteps: (() => Promise<unknown>)[] = [];
   const uncertainWrites: (() => boolean)[] = [];
   const hasUncertainWrites = (): boolean => uncertainWrites.some((isUncertain) => isUncertain());
 
@@ -78,6 +80,7 @@ export function startWork(controller: Controller, services: WorkServices, permit
       return new CachedClient(caches.of(kind), client.with({ timeoutMs, guard }), signal);
     },
     keepLeaseWhile: (isUncertain) => void uncertainWrites.push(isUncertain),
+    finishWith: (task) => void lastSteps.push(task),
     every(periodMs, what, task) {
       const warn = (error: unknown) => signal.aborted || log.warn(`cannot ${what}`, { error: messageOf(error) });
       void every(clock, periodMs, signal, () => task().catch(warn));
@@ -99,8 +102,15 @@ export function startWork(controller: Controller, services: WorkServices, permit
   controller.start(context);
   log.info('started', { dryRun: dryRun || undefined });
 
+  async function finish(): Promise<void> {
+    await Promise.all(loops.map((loop) => loop.drained()));
+    if (!services.stopping.aborted || dryRun || history.ended.aborted || history.isInDoubt) return;
+    for (const task of lastSteps)
+      await task().catch((error: unknown) => log.warn('cannot finish a step', { error: messageOf(error) }));
+  }
+
   return async () => {
-    const drained = await finishesWithin(clock, DRAIN_LIMIT_MS, Promise.all(loops.map((loop) => loop.drained())));
+    const drained = await finishesWithin(clock, DRAIN_LIMIT_MS, finish());
     // After a restore this process leads again at once, with no memory of a write that could still land.
     while (history.ended.aborted && hasUncertainWrites()) await sleep(clock, RECHECK_UNCERTAIN_MS);
     const result = { writesMayLand: !drained || hasUncertainWrites(), versions: versionsSeen(informers) };

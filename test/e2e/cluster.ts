@@ -6,7 +6,7 @@ import { Backend } from '../../pkg/sandbox/csi-driver/backend.ts';
 import { apiOf } from '../support/api.ts';
 import { mutatingPolicyFlags } from '../support/cluster.ts';
 import { startRelay } from '../support/proxy.ts';
-import { eventually } from '../support/wait.ts';
+import { eventually, sleep } from '../support/wait.ts';
 import { COMMANDS, RELEASE } from './commands.ts';
 import { run } from './shell.ts';
 
@@ -112,6 +112,7 @@ export async function startCluster() {
   });
   const excused = [];
   let controllerManager;
+  let controllerManagerRestarts = 0;
 
   const cluster = {
     api,
@@ -131,12 +132,16 @@ export async function startCluster() {
     exec: ({ metadata: { namespace, name } }, ...command) =>
       run('kubectl', [`--kubeconfig=${plane.kubeconfig}`, `--namespace=${namespace}`, 'exec', name, '--', ...command]),
 
-    /** Starts kube-controller-manager, or restarts it with other flags. */
+    /** Starts kube-controller-manager, or restarts it with other flags. As a static pod, it starts again when it exits. */
     async runControllerManager(...flags) {
-      await controllerManager?.stop();
+      const last = controllerManager;
+      controllerManager = undefined;
+      await last?.stop();
       const lease = { kind: 'Lease', metadata: { namespace: 'kube-system', name: 'kube-controller-manager' } };
       await api.remove(lease);
-      controllerManager = start('kube-controller-manager', 'kube-controller-manager', [
+      // A takeover ends through the Lease. Once the flag is set, a long one keeps a busy machine from restarting it.
+      const election = flags.length ? ['--leader-elect-lease-duration=10m', '--leader-elect-renew-deadline=9m'] : [];
+      const args = [
         `--kubeconfig=${plane.kubeconfig}`,
         `--root-ca-file=${plane.caFile}`,
         `--flex-volume-plugin-dir=${join(STATE, 'flex')}`,
@@ -146,12 +151,21 @@ export async function startCluster() {
         '--kube-api-burst=300',
         '--node-monitor-period=2s',
         '--node-monitor-grace-period=25s',
-        '--leader-elect-lease-duration=10m',
-        '--leader-elect-renew-deadline=9m',
+        ...election,
         ...flags,
-      ]);
+      ];
+      void (async () => {
+        for (; ; controllerManagerRestarts++) {
+          const child = launch('kube-controller-manager', args, join(LOGS, 'kube-controller-manager.log'));
+          controllerManager = child;
+          await child.exited;
+          await sleep(1000);
+          if (controllerManager !== child) return;
+        }
+      })();
       await until('kube-controller-manager leads', () => api.get(lease));
     },
+    controllerManagerRestarts: () => controllerManagerRestarts,
     signalControllerManager: (signal) => controllerManager.signal(signal),
 
     /** Cuts the power: every process of the node dies at once. */

@@ -15,13 +15,14 @@ export async function render(values = {}, options = {}) {
 
 export const ofKind = (objects, ...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
 
-/** The rule groups of a live release and of a dry run, the dashboard and the ServiceMonitor. */
+/** The rule groups of a live release, a dry run and a takeover, the dashboard and the ServiceMonitor. */
 export async function renderMonitoring() {
-  const [live, dry] = await Promise.all([render(MONITORING), render({ ...MONITORING, dryRun: on })]);
+  const modes = [{}, { dryRun: on }, { takeover: on }];
+  const [live, dry, takeover] = await Promise.all(modes.map((mode) => render({ ...MONITORING, ...mode })));
   const rulesOf = (objects) => ofKind(objects, 'PrometheusRule')[0].spec;
   return {
-    rules: { live: rulesOf(live), dry: rulesOf(dry) },
-    alerts: [live, dry].flatMap((objects) => rulesOf(objects).groups.flatMap(({ rules }) => rules)),
+    rules: { live: rulesOf(live), dry: rulesOf(dry), takeover: rulesOf(takeover) },
+    alerts: [live, dry, takeover].flatMap((objects) => rulesOf(objects).groups.flatMap(({ rules }) => rules)),
     dashboard: JSON.parse(Object.values(ofKind(live, 'ConfigMap')[0].data)[0]),
     monitor: ofKind(live, 'ServiceMonitor')[0].spec,
   };

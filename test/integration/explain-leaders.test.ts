@@ -1,4 +1,5 @@
 import { expect, jest } from '@jest/globals';
+import { FAILING_OVER } from '../../pkg/model/names.ts';
 import { reportReady } from '../support/kubelet.ts';
 import { useCluster } from '../support/suite.ts';
 import { eventually } from '../support/wait.ts';
@@ -63,5 +64,13 @@ suite.alone('explain blames an overdue failover on the Lease of that controller 
     return findings.find(({ reason }) => reason === 'ControllerDown');
   });
   expect(down.message).toContain(`Lease ${w.id}/volume-controllers-failover was last renewed by dead`);
+
+  // As after a hand-back in the middle of a failover.
+  const pod = { kind: 'Pod', metadata: { namespace: w.id, name: 'db-0' } };
+  const { lastTransitionTime: lastProbeTime } = (await w.api.get(node)).status.conditions[0];
+  await w.api.patchStatus(pod, { conditions: [{ type: FAILING_OVER, status: 'True', lastProbeTime }] });
+  await w.api.remove(pod, 30);
+  const { findings } = await explain(w, 'pod/db-0', '--enable-failover', '--unhealthy-node-threshold=off');
+  expect(findings.find(({ message }) => message.includes('no longer runs to remove it')).remedy).toMatch(/taint node/);
   await w.api.remove(lease);
 });

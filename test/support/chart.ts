@@ -1,5 +1,6 @@
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { loadAll } from 'js-yaml';
 import { eventually } from './wait.ts';
 
@@ -10,6 +11,34 @@ export function findHelm() {
   const script =
     'command -v helm || { source hack/e2e/tools.sh && echo "$(conda_bin helm-3 kubernetes-helm=3)/helm"; }';
   return (helm ??= execFileSync('bash', ['-c', script], { cwd: ROOT, encoding: 'utf8' }).trim());
+}
+
+/** The flags to run the one process of these objects, under its account. */
+function flagsOf(plane, namespace, objects) {
+  const { serviceAccountName, containers } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec;
+  const as = `system:serviceaccount:${namespace}:${serviceAccountName}`;
+  const kubeconfig = plane.writeKubeconfig(`kubeconfig-${namespace}`, { user: { token: plane.token, as } });
+  const own = containers[0].args.slice(1).filter((flag) => !flag.startsWith('--metrics-bind-address'));
+  return [...own, '--leader-elect=true', `--kubeconfig=${kubeconfig}`];
+}
+
+/** A real Helm release, with no hooks, on a cluster where no pod runs. */
+export function releaseOn({ plane }, namespace, values = {}) {
+  async function helm(...args) {
+    const env = { PATH: process.env.PATH, HOME: plane.folder, KUBECONFIG: plane.kubeconfig };
+    const running = promisify(execFile)(findHelm(), [...args, `--namespace=${namespace}`], { cwd: ROOT, env });
+    running.child.stdin.end(args.includes('--values=-') ? JSON.stringify({ allInOne: true, ...values }) : undefined);
+    return (await running).stdout;
+  }
+  return {
+    helm,
+    /** Installs or upgrades, and resolves with the flags to run its process. */
+    async install(...flags) {
+      await helm('upgrade', '--install', namespace, 'charts/volume-controllers', '--no-hooks', '--values=-', ...flags);
+      return flagsOf(plane, namespace, loadAll(await helm('get', 'manifest', namespace)).filter(Boolean));
+    },
+    uninstall: () => helm('uninstall', namespace),
+  };
 }
 
 /** The chart's rights and admission policies on a cluster with no kubelets, and the flags to run its one process. */
@@ -28,11 +57,6 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
   const policies = objects.filter(isPolicy);
   for (const object of objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind))) await api.create(object);
 
-  const { serviceAccountName, containers } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec;
-  const as = `system:serviceaccount:${namespace}:${serviceAccountName}`;
-  const kubeconfig = plane.writeKubeconfig(`kubeconfig-${namespace}`, { user: { token: plane.token, as } });
-  const own = containers[0].args.slice(1).filter((flag) => !flag.startsWith('--metrics-bind-address'));
-
   const probe = (name) =>
     api.json('POST', `/api/v1/namespaces/default/events?dryRun=All`, {
       metadata: { name: `${name}-probe` },
@@ -46,20 +70,10 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
     });
   return {
     policies,
-    flags: [...own, '--leader-elect=true', `--kubeconfig=${kubeconfig}`],
+    flags: flagsOf(plane, namespace, objects),
     async lock() {
       for (const policy of policies) await api.create(policy);
       await enforcement('in force');
-    },
-    /** Changes the policies as an upgrade to `takeover.handBack` does. `unlock` then removes what is left. */
-    async handBack() {
-      const kept = render('--set=takeover.handBack=true').filter(isPolicy);
-      for (const policy of policies) {
-        const next = kept.find(({ kind, metadata }) => kind === policy.kind && metadata.name === policy.metadata.name);
-        if (!next) await api.remove(policy);
-        else await api.patch(policy, { spec: { matchConditions: null, variables: null, ...next.spec } });
-      }
-      await enforcement('gone');
     },
     async unlock() {
       for (const policy of policies) await api.remove(policy);

@@ -171,6 +171,33 @@ test.each([true, false])('a controller writes only while its dependency does (el
   expect(only.writers()).toEqual(['main', 'helper']);
 });
 
+test('a precondition that runs out stops writes at once, and ends the term although its check gets no answer', async () => {
+  let holds = true;
+  const check = () => (holds ? Promise.resolve(undefined) : Promise.reject(new Error('no answer')));
+  const { start, clock } = cluster();
+  const only = await start('only', { preconditions: [{ isContinuous: true, check, holds: () => holds }] });
+  holds = false;
+  expect(only.writers()).toEqual([]);
+  await clock.advance(1500);
+  expect(only.manager.readiness().join()).toMatch(/no answer/);
+});
+
+test('a replica that has stood down could not work, and checks nothing', async () => {
+  const [upkeeps, checks] = [[], []];
+  const precondition = (name) => ({
+    check: async () => void checks.push(name),
+    keepUp: async ({ couldWork }) => void upkeeps.push(couldWork),
+    needsCaches: true,
+  });
+  const { start } = cluster();
+  const leader = await start('leader', { preconditions: [precondition('leader')] });
+  await start('standby', { preconditions: [precondition('standby')] });
+  expect(upkeeps.map((couldWork) => couldWork())).toEqual([true, true]);
+  await leader.seeRival();
+  await start('late', { preconditions: [precondition('late')] });
+  expect([upkeeps.map((couldWork) => couldWork()), checks.includes('late')]).toEqual([[false, false, false], false]);
+});
+
 test("a controller's Lease follows that of its dependency to another replica", async () => {
   const { api, start, clock } = cluster();
   const [first, second] = [await start('first'), await start('second')];
@@ -223,8 +250,6 @@ test("the Lease tells a controller's state, and why it is blocked, for as long a
     const { report, holder } = LeaderLeases.project(api.get('leases', LEASE));
     return clock.now() > report.staleAt ? 'stale' : [holder, report.state, report.why];
   };
-  expect(api.get('leases', LEASE)).toBeUndefined();
-  api.create('leases', { metadata: { namespace: 'ns', name: 'main' } });
   expect(await after(120_000)).toEqual(['', 'blocked', 'the policy is gone']);
   obstacle = undefined;
   expect(await after(5000)).toEqual(['only', 'writing', undefined]);

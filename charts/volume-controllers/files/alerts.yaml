@@ -7,6 +7,8 @@
 {{- $age := "{{ $value | humanizeDuration }}" }}
 {{- /* A counter that has risen. A new leader can count before its first scrape, which increase() alone would miss. */}}
 {{- $risen := "increase(%[1]s[%[2]s]) > 0 or (%[1]s > 0 unless last_over_time(%[1]s[1h] offset %[2]s))" }}
+{{- $takenOver := list }}
+{{- if include "volume-controllers.takesOver" . }}{{ $takenOver = include "volume-controllers.replacing" . | splitList "," }}{{ end }}
 rules:
   {{- if .Values.dryRun.enabled }}
   - alert: VolumeControllersDivergence
@@ -29,7 +31,24 @@ rules:
     severity: critical
     controller: {{ . }}
     summary: A volume controller has no leader.
-    description: No replica of {{ . }} holds its Lease, so its work is not being done.
+    description: No replica of {{ . }} holds its Lease, so {{ has . $takenOver | ternary "its work is left to kube-controller-manager" "its work is not being done" }}.
+  {{- end }}
+  {{- range $takenOver }}
+  - alert: VolumeControllersHandedBack
+    expr: absent(volume_controllers_takeover_in_force{ {{- $job }},controller="{{ . }}"} == 1)
+    for: 1m
+    severity: warning
+    controller: {{ . }}
+    summary: The built-in volume controllers have taken over.
+    description: No replica of {{ . }} shuts kube-controller-manager out, so its own rules apply, its forced detach included.
+  {{- end }}
+  {{- if $takenOver }}
+  - alert: VolumeControllersCannotHandBack
+    expr: max(volume_controllers_takeover_frozen{ {{- $job -}} }) > 0
+    for: 2m
+    severity: critical
+    summary: An API server would shut the built-in volume controllers out even after our pods have gone.
+    description: Its admission policies no longer follow kube-controller-manager's Lease. Restart every API server.
   {{- end }}
   - alert: VolumeControllersTwoWriters
     expr: sum by (controller) ({{ printf $risen (printf "volume_controllers_foreign_writes_total{%s}" $job) "10m" }})

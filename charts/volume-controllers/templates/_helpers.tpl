@@ -107,7 +107,6 @@ metadata:
 {{- if hasKey $own "replicas" }}{{ $_ = set $workload "replicas" $own.replicas }}{{ end }}
 {{- if $.Values.dryRun.enabled }}{{ $_ = set $workload "replicas" (min 1 $workload.replicas) }}{{ end }}
 {{- $_ = set $workload "replaces" (or $workload.replaces (has $name $replacing)) }}
-{{- if and $.Values.takeover.handBack $workload.replaces }}{{ $_ = set $workload "replicas" 0 }}{{ end }}
 {{- if and (not $workload.replaces) (not (hasKey $own "priorityClassName")) (eq (toString $workload.priorityClassName) "system-cluster-critical") }}
 {{- $_ = unset $workload "priorityClassName" }}
 {{- end }}

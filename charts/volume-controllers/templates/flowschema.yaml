@@ -22,6 +22,13 @@ spec:
           resources: [leases]
           verbs: [get, create, update]
           namespaces: [{{ quote .Release.Namespace }}]
+        {{- if .Values.takeover.enabled }}
+        # A claim that is late restarts kube-controller-manager.
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, patch]
+          namespaces: [kube-system]
+        {{- end }}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

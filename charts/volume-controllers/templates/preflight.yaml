@@ -1,28 +1,34 @@
 {{- $replacing := include "volume-controllers.replacing" . }}
-{{- if and $replacing .Values.preflight.enabled (not .Values.dryRun.enabled) (not .Values.takeover.handBack) }}
+{{- if and $replacing .Values.preflight.enabled (not .Values.dryRun.enabled) }}
 {{- $name := printf "%s-preflight" (include "volume-controllers.fullname" .) }}
 {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $own := dict "root" . "component" "preflight" "annotations" $hook }}
 {{- include "volume-controllers.serviceAccount" $own }}
 
+{{- /* Another installation's Leases. To tell one from a tenant's, it may make ours, and probe the policies. */}}
+{{- $leaseRule := include "volume-controllers.leaseRule" (dict "root" . "controllers" (splitList "," $replacing)) | fromYaml }}
+{{- $clusterRules := list (merge (dict "verbs" (list "list")) $leaseRule) }}
+{{- $ownRules := list (merge (dict "verbs" (list "create" "update")) $leaseRule) (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create")) }}
+
+{{- if .Values.takeover.enabled }}
+{{- $clusterRules = append $clusterRules (include "volume-controllers.claimRule" . | fromYaml) }}
+{{- else }}
 {{- /* Who last wrote the controllers' fields. */}}
-{{- $rules := list
-  (dict "apiGroups" (list "") "resources" (list "nodes" "persistentvolumes" "persistentvolumeclaims") "verbs" (list "list"))
-  (dict "apiGroups" (list "storage.k8s.io") "resources" (list "volumeattachments") "verbs" (list "list")) }}
-{{- /* Another installation's Leases. */}}
-{{- $leases := dict "root" . "controllers" (splitList "," $replacing) }}
-{{- $rules = append $rules (include "volume-controllers.leaseRule" $leases | fromYaml | merge (dict "verbs" (list "list"))) }}
-{{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $rules) $own) }}
+{{- $clusterRules = concat $clusterRules (list
+  (dict "apiGroups" (list "") "resources" (list "persistentvolumes") "verbs" (list "list"))
+  (dict "apiGroups" (list "storage.k8s.io") "resources" (list "volumeattachments") "verbs" (list "list"))) }}
 
 {{- /* kube-controller-manager's flags, and when it started. */}}
-{{- $rules = list
+{{- $rules := list
   (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list"))
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "kube-controller-manager") "verbs" (list "get")) }}
 {{- include "volume-controllers.grant" (merge (dict "name" (printf "%s-flags" $name) "namespace" "kube-system" "rules" $rules) $own) }}
 
 {{- /* A claim that can never bind, to see who answers it. */}}
-{{- $rules = list (dict "apiGroups" (list "") "resources" (list "persistentvolumeclaims") "verbs" (list "create" "get" "patch" "delete")) }}
-{{- include "volume-controllers.grant" (merge (dict "rules" $rules) $own) }}
+{{- $ownRules = append $ownRules (dict "apiGroups" (list "") "resources" (list "persistentvolumeclaims") "verbs" (list "create" "get" "patch" "delete")) }}
+{{- end }}
+{{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $clusterRules) $own) }}
+{{- include "volume-controllers.grant" (merge (dict "rules" $ownRules) $own) }}
 
 {{- /* Without Helm, nothing deletes the Job, and its pod template cannot be changed. So each set of values gets its own. */}}
 {{- $isLive := include "volume-controllers.isLive" . }}

@@ -39,6 +39,9 @@
 {{- include "volume-controllers.grant" (merge (dict "rules" (list $leaseRule)) $own) }}
 {{- /* To find another installation's Leases, in any namespace. */}}
 {{- $rules = append $rules (merge (dict "verbs" (list "list")) $leaseRule) }}
+{{- if and $.Values.takeover.enabled $workload.replaces }}
+{{- $rules = append $rules (include "volume-controllers.claimRule" $ | fromYaml) }}
+{{- end }}
 {{- end }}
 {{- include "volume-controllers.grant" (merge (dict "clusterScoped" true "rules" $rules) $own) }}
 {{- end }}

@@ -14,7 +14,7 @@ function write(name, value) {
   writeFileSync(join(folder, name), JSON.stringify(value));
   return join(folder, name);
 }
-const ruleFiles = { live: write('live.json', rules.live), dry: write('dry.json', rules.dry) };
+const ruleFiles = Object.fromEntries(Object.entries(rules).map(([mode, each]) => [mode, write(`${mode}.json`, each)]));
 
 /** A sample a minute, for half an hour. */
 function series(name, labels, values) {
@@ -35,7 +35,10 @@ const foreign = (values) => series('volume_controllers_foreign_writes_total', { 
 const divergent = (values) =>
   series('volume_controllers_dry_run_divergent', { controller: 'pv-binder', action: 'bind' }, values);
 
+const inForce = (controller, values) => series('volume_controllers_takeover_in_force', { controller }, values);
+
 const HEALTHY = [
+  ...['attach-detach', 'pv-binder', 'expand'].map((controller) => inForce(controller, '1x30')),
   ...['attach-detach', 'pv-binder', 'expand'].map((controller) => lease(controller, '1x30')),
   series('up', {}, '1x30'),
   requests('200', '0+30x30'),
@@ -84,6 +87,16 @@ const CASES = {
     ['the API server is out of reach', [requests('<error>', '0+10x30')], 'VolumeControllersAPIErrors'],
     ['one request a minute is refused', [requests('403', '0+1x30')], 'VolumeControllersAPIErrors'],
     ['writes conflict, and a few requests fail', [requests('409', '0+20x30'), requests('500', '0+1x30')]],
+  ],
+  takeover: [
+    ['a takeover is in force', []],
+    ['a claim has run out', [inForce('attach-detach', '1x27 0x2')], 'VolumeControllersHandedBack'],
+    ['the pods of a takeover are gone', [inForce('pv-binder', '1x27 stale')], 'VolumeControllersHandedBack'],
+    [
+      'a policy is frozen',
+      [series('volume_controllers_takeover_frozen', {}, '0x20 1x9')],
+      'VolumeControllersCannotHandBack',
+    ],
   ],
   dry: [
     ['a dry run holds no Lease', [lease('expand', '0x30')]],

@@ -9,7 +9,6 @@ import { run } from '../shell.ts';
 
 const [on, off] = [{ enabled: true }, { enabled: false }];
 const POLICIES = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'];
-const KEEP_DELETED = 'volume-controllers-keep-deleted';
 const namesOf = (objects, ...kinds) => ofKind(objects, ...kinds).map(({ metadata }) => metadata.name);
 const named = (objects, kind, name) =>
   ofKind(objects, kind).find(({ metadata }) => metadata.name === `${RELEASE}-${name}`);
@@ -19,34 +18,37 @@ const argsOf = (objects, name) => podOf(objects, name).containers[0].args;
 describe('the interlock', () => {
   it('has the same names in every release, for the controllers that write', async () => {
     const objects = await render({ controllers: { expand: off } }, { release: 'other' });
+    const names = ['attach-detach', 'attach-detach-lease', 'keep-deleted', 'pv-binder', 'pv-binder-lease'];
     for (const kind of POLICIES)
-      assert.deepEqual(namesOf(objects, kind), [
-        'volume-controllers-attach-detach',
-        'volume-controllers-pv-binder',
-        KEEP_DELETED,
-      ]);
+      assert.deepEqual(
+        namesOf(objects, kind).sort(),
+        names.map((name) => `volume-controllers-${name}`),
+      );
     for (const values of [{ dryRun: on, takeover: on }, { interlock: off }])
       assert.deepEqual(ofKind(await render(values), ...POLICIES), []);
     await assert.rejects(render({ interlock: off, takeover: on }), /takeover.enabled needs interlock.enabled/);
   });
 
-  it('keeps one policy, and no pod or preflight, while it hands back', async () => {
-    const takeover = { enabled: true, handBack: true };
+  it('outlives a takeover in all that follows the claim, and in nothing that always refuses', async () => {
     const flags = ['--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy'];
-    const objects = await render({ takeover }, { flags });
-    for (const kind of POLICIES)
-      assert.deepEqual(namesOf(objects, kind), ['volume-controllers-attach-detach', KEEP_DELETED]);
-    assert.deepEqual(ofKind(objects, 'MutatingAdmissionPolicy', 'Job'), []);
+    const policies = (await render({ takeover: on }, { flags })).filter(({ kind }) => kind.includes('AdmissionPolicy'));
+    for (const { metadata, spec } of policies) {
+      const isKept = metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
+      assert.equal(isKept, !metadata.name.endsWith('-lease'), metadata.name);
+      assert.equal(Boolean(spec.paramKind ?? spec.paramRef), metadata.name.includes('takeover'), metadata.name);
+    }
+    await render({ takeover: { ...on, handBack: false } });
+    await assert.rejects(render({ takeover: { ...on, handBack: true } }), /handBack/);
+  });
+
+  it('needs no Role in kube-system for a takeover, and no default that OpenShift or AKS Automatic refuses', async () => {
+    const objects = await render({ takeover: on, tests: on });
     assert.deepEqual(
-      ofKind(objects, 'Deployment').map(({ spec }) => spec.replicas),
-      [0, 0, 0],
-    );
-    assert.deepEqual(
-      ofKind(await render({ takeover, controllers: { 'attach-detach': off, 'pv-binder': off } }), ...POLICIES),
+      objects.filter(({ metadata }) => metadata.namespace === 'kube-system'),
       [],
     );
-    for (const values of [{ takeover: { handBack: true } }, { takeover, dryRun: on }])
-      await assert.rejects(render(values), /takeover.handBack ends a takeover/);
+    assert.doesNotMatch(JSON.stringify(objects), /runAsUser|runAsGroup|fsGroup|CriticalAddonsOnly/);
+    assert.doesNotMatch(JSON.stringify(ofKind(await render(), 'ClusterRole')), /kube-controller-manager/);
   });
 
   it('mutates only in a takeover, on a server that can', async () => {
@@ -181,7 +183,7 @@ it('a controller with no twin gets a Deployment and rights, and alone it replace
 
   const beside = await render({ controllers: { extra: on }, takeover: on }, { chart });
   assert.doesNotMatch(JSON.stringify(ofKind(beside, 'ValidatingAdmissionPolicy', 'Job')), /[-=,]extra/);
-  assert.equal(ofKind(beside, 'ValidatingAdmissionPolicy').length, 4);
+  assert.equal(namesOf(beside, 'ValidatingAdmissionPolicy').filter((name) => name.includes('takeover')).length, 3);
 });
 
 it('the release script names what is wrong with its arguments', async () => {

@@ -2,73 +2,89 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { LOGS } from '../cluster.ts';
+import { LOGS, NODES, until } from '../cluster.ts';
 import { CHART, RELEASE } from '../commands.ts';
 import { binderOf, upgrade } from '../release.ts';
 import { callsFor, createApp } from '../workloads.ts';
 
-export const title = 'a takeover from the registry, a refused second release, a rollback, and the way back';
+export const title = 'a takeover from the registry; an outage, a rollback and an uninstall hand back while pods move';
 
 const [OURS, THEIRS] = ['volume-controllers', 'kube-controller-manager'];
-/** keep-deleted's policy outlives the release on purpose. */
-const NOT_KEPT = { labelSelector: '!volume-controllers/outlives-release' };
+const MOVERS = 3;
+
+/** A pod that goes from node to node without pause, and finds on each what it wrote on the last. */
+async function keepMoving(app, name, state) {
+  let { pod, volume } = await app.workload(name, NODES[0]);
+  for (let [hop, line] = [0, '']; ; hop++) {
+    await app.runsOn(pod, NODES[hop % 2]);
+    const next = randomUUID();
+    assert.equal(
+      await app.sh(pod, `touch /data/line; cat /data/line; echo ${next} >/data/line; sync /data/line`),
+      line,
+    );
+    line = next;
+    const { metadata } = (await app.api.list('VolumeAttachment')).find(
+      ({ spec }) => spec.source.persistentVolumeName === volume.metadata.name && spec.nodeName === NODES[hop % 2],
+    );
+    state.attachers.set(name, metadata.managedFields.find(({ fieldsV1 }) => fieldsV1['f:spec']).manager);
+    await app.api.remove(pod, 1);
+    if (state.isOver) return app.gone(pod);
+    pod = await app.podWith(`${name}-${hop}`, NODES[(hop + 1) % 2], { persistentVolumeClaim: { claimName: name } });
+  }
+}
 
 export default async function (cluster) {
   const { api } = cluster;
   const app = await createApp(cluster, 'takeover');
   const steady = await app.workload('steady', 'node-b');
-  const pod = await app.statefulSet('node-a');
-  const line = randomUUID();
-  await app.write(pod, line);
-
-  async function moveTo(node, attacher) {
-    await app.onlyOn(node, async () => {
-      await api.remove(pod, 1);
-      await app.runsOn(pod, node);
-    });
-    assert.deepEqual(await app.read(pod), [line, line]);
-    const { metadata } = (await api.list('VolumeAttachment')).find(
-      ({ spec }) => spec.source.persistentVolumeName === 'takeover-data',
-    );
-    assert.equal(metadata.managedFields.find(({ fieldsV1 }) => fieldsV1['f:spec']).manager, attacher);
+  const state = { attachers: new Map(), isOver: false };
+  const moving = Promise.all(Array.from({ length: MOVERS }, (_, index) => keepMoving(app, `mover-${index}`, state)));
+  const allAttachedBy = (manager) =>
+    Promise.race([
+      moving,
+      until(
+        `${manager} has moved every volume`,
+        () => [...state.attachers.values()].filter((each) => each === manager).length === MOVERS,
+      ),
+    ]);
+  async function handsBack(how, leave) {
+    const [began, restarts] = [performance.now(), cluster.controllerManagerRestarts()];
+    await cluster.revoking(leave);
+    await allAttachedBy(THEIRS);
+    assert.equal(cluster.controllerManagerRestarts(), restarts + 1);
+    console.log(`    after ${how}, every pod had moved again in ${Math.round((performance.now() - began) / 1000)} s`);
   }
+  const scale = (replicas) =>
+    cluster.shell(`kubectl scale deployments --all --replicas=${replicas} --namespace ${RELEASE}`);
+  await allAttachedBy(THEIRS);
 
   // The release script's last line is the command that installs what it pushed.
   const install = readFileSync(join(LOGS, 'images.log'), 'utf8').trim().split('\n').at(-1);
   assert.match(await cluster.shell(`${install} --set takeover.enabled=true`), /This is a takeover/);
   assert.equal(await binderOf(app, 'taken'), OURS);
-  await moveTo('node-b', OURS);
+  await allAttachedBy(OURS);
 
   await assert.rejects(
     cluster.shell(`helm install second ${CHART} --namespace second --create-namespace --set takeover.enabled=true`),
     /(Validating|Mutating)AdmissionPolicy "volume-controllers-[\w-]+" .*exists and cannot be imported/,
   );
 
-  await cluster.revoking(() => upgrade(cluster, { dryRun: { enabled: true } }));
-  assert.equal(await binderOf(app, 'returned'), THEIRS);
+  await handsBack('an upgrade to a dry run', () => upgrade(cluster, { dryRun: { enabled: true } }));
   await cluster.revoking(() => cluster.shell(`helm rollback ${RELEASE} 1 --namespace ${RELEASE} --wait`));
-  assert.equal(await binderOf(app, 'rolled-back'), OURS);
+  await allAttachedBy(OURS);
 
-  await cluster.revoking(() => upgrade(cluster, { takeover: { handBack: true } }));
-  assert.equal(await binderOf(app, 'handed-back'), THEIRS);
-  const waiting = await app.workload('waiting', 'node-a');
-  await app.event(waiting.pod, 'FailedAttachVolume', /is handing back/);
-  await cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`);
-  assert.deepEqual(await api.list('ValidatingAdmissionPolicy', NOT_KEPT), []);
-  await assert.rejects(
-    cluster.shell(`${install} --set takeover.enabled=true,takeover.handBack=true`),
-    /a new release with it would only stop volumes from attaching/,
-  );
-  await app.runsOn(waiting.pod, 'node-a');
-  await api.remove(waiting.pod, 1);
-  await moveTo('node-a', THEIRS);
+  await handsBack('an outage', () => scale(0));
+  await scale(2);
+  await allAttachedBy(OURS);
 
-  // While no pod moves, an uninstall alone hands back.
-  await cluster.shell(`${install} --set takeover.enabled=true`);
-  assert.equal(await binderOf(app, 'taken-again'), OURS);
-  await cluster.revoking(() => cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`));
-  assert.deepEqual(await api.list('ValidatingAdmissionPolicy', NOT_KEPT), []);
+  await handsBack('an uninstall', () => cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`));
   assert.equal(await binderOf(app, 'uninstalled'), THEIRS);
+  state.isOver = true;
+  await moving;
+  await until('no attachment has leaked', async () =>
+    (await api.list('VolumeAttachment')).every(
+      ({ spec }) => !spec.source.persistentVolumeName.includes('takeover-mover'),
+    ),
+  );
   assert.deepEqual(callsFor(cluster, 'ControllerUnpublishVolume', steady.volume), []);
-  await api.remove({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { namespace: app.id, name: 'db' } });
 }

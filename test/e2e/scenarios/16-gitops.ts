@@ -26,6 +26,10 @@ export default async function (cluster) {
   await apply('--set podLabels.changed=again');
   assert.deepEqual(await api.list('PersistentVolumeClaim', { namespace: RELEASE }), []);
 
+  // The pods go first, and the policies once kube-controller-manager has restarted.
+  const restarts = cluster.controllerManagerRestarts();
+  await cluster.shell(`kubectl scale deployments --all --replicas=0 --namespace ${RELEASE}`);
+  await until('kube-controller-manager restarts', () => cluster.controllerManagerRestarts() > restarts);
   await cluster.revoking(async () => {
     await cluster.shell(`kubectl delete -f ${file} && kubectl delete jobs --all --namespace ${RELEASE}`);
     await until('every pod is gone', async () => (await api.list('Pod', { namespace: RELEASE })).length === 0);

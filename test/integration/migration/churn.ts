@@ -1,4 +1,4 @@
-import { instantAttacher } from '../../support/attacher.ts';
+import { answerAttach, instantAttacher } from '../../support/attacher.ts';
 import { startKubelet } from '../../support/kubelet.ts';
 import { eventually, range, sleep } from '../../support/wait.ts';
 import { diskOf } from '../../support/world.ts';
@@ -6,9 +6,9 @@ import { diskOf } from '../../support/world.ts';
 /**
  * Plays the attacher, three kubelets and users who keep making, moving and deleting workloads, whichever controller
  * serves them. It notes in `faults` each volume that is taken from a node that has it mounted, each second attachment,
- * and each rebinding. A pod stays until `mayLeave(volume, node)` resolves.
+ * and each rebinding. With `detachMs`, an attachment outlasts its deletion by that long.
  */
-export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => undefined } = {}) {
+export async function startChurn(w, { users = 4, anchors = 3, detachMs } = {}) {
   const { api } = w;
   const nodes = await Promise.all(range(3).map((index) => w.node(`n${index}`)));
   await Promise.all([
@@ -18,15 +18,27 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
   const faults = [];
   const fail = (error) => void faults.push(error.message);
   const attach = instantAttacher(api, { onError: fail });
+  const unlessGone = (error) => error.status === 404 || error.status === 422 || fail(error);
+  function attachSlowly(type, attachment) {
+    if (type === 'ADDED') answerAttach(api, attachment).catch(unlessGone);
+    if (type === 'MODIFIED' && attachment.metadata.deletionTimestamp)
+      sleep(detachMs)
+        .then(() => api.patch(attachment, { metadata: { finalizers: null, uid: attachment.metadata.uid } }))
+        .catch((error) => error.status === 409 || unlessGone(error));
+  }
 
   // Mounts are tracked by the UID of their attachment and the version of the Node that showed it, because the
   // watches may still deliver events from an earlier attachment of the same disk to the same node.
   const mounts = new Set();
-  const holders = new Map();
-  function attachesOnce(type, { nodeName, source: { persistentVolumeName: volume } }) {
-    if (type === 'DELETED') return void holders.delete(volume);
-    if ((holders.get(volume) ?? nodeName) !== nodeName) faults.push(`${volume} got a second attachment`);
-    holders.set(volume, nodeName);
+  /** By UID. */
+  const attachments = new Map();
+  const excused = new Set();
+  function attachesOnce(type, { metadata: { uid }, spec: { source } }) {
+    const volume = source.persistentVolumeName;
+    if (type === 'DELETED') return void attachments.delete(uid);
+    if (!attachments.has(uid) && [...attachments].some(([other, its]) => its === volume && !excused.has(other)))
+      faults.push(`${volume} got a second attachment`);
+    attachments.set(uid, volume);
   }
   const bindings = new Map();
   function bindsOnce(what, uid, partner) {
@@ -38,11 +50,12 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
     api.watch('VolumeAttachment', (type, attachment) => {
       const { metadata, spec } = attachment;
       if (spec.attacher !== w.driver) return;
-      attachesOnce(type, spec);
+      attachesOnce(type, attachment);
+      if (detachMs) attachSlowly(type, attachment);
       if (type === 'DELETED' || metadata.deletionTimestamp) {
         if ([...mounts].some(({ uid }) => uid === metadata.uid))
           faults.push(`${spec.source.persistentVolumeName} was detached in use`);
-      } else attach(type, attachment);
+      } else if (!detachMs) attach(type, attachment);
     }),
     api.watch('Node', (_type, { metadata, status }) => {
       for (const { node, disk, version } of mounts)
@@ -62,12 +75,8 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
 
   const kubelets = await Promise.all(nodes.map((node) => startKubelet(api, node)));
 
-  /** For each volume, the node of its pod. */
-  const wantedOn = new Map();
-
   /** Resolves when the pod runs, with a function that stops it. */
   async function runPod(name, kubelet, { volume, claim }) {
-    wantedOn.set(volume.metadata.name, kubelet.node.metadata.name);
     const pod = await w.pod(name, kubelet.node, [claim]);
     const mount = await kubelet.mount(name, volume, async (node) => {
       const attachment = await w.attachment(volume, node);
@@ -82,11 +91,9 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
     });
     mounts.add(mount);
     return async () => {
-      await mayLeave(volume, kubelet.node);
       await api.remove(pod);
       await sleep(150);
       mounts.delete(mount);
-      wantedOn.delete(volume.metadata.name);
       await kubelet.unmount(name);
     };
   }
@@ -141,22 +148,21 @@ export async function startChurn(w, { users = 4, anchors = 3, mayLeave = () => u
     /** How many volumes are mounted now. */
     mounted: () => mounts.size,
     /** Resolves when the volumes of the pods that never move are the only ones attached. */
-    onlyAnchors: () => withHeartbeats('only the anchors are attached', () => holders.size === anchors),
-    /** Resolves when no volume is attached to a node that its pod has left. */
-    detachesDone: () =>
-      withHeartbeats('every attachment has a pod', () =>
-        [...holders].every(([volume, node]) => wantedOn.get(volume) === node),
-      ),
-    /** Runs a pod with a new volume on each node, and stops it. */
-    visitEachNode: () =>
-      Promise.all(
-        kubelets.map(async (kubelet, index) => {
-          const stopPod = await runPod(`visitor-${index}`, kubelet, await bind(`visitor-${index}`));
-          await stopPod();
-        }),
-      ),
-    /** After a hand-back upstream first reports a stale list. A running pod does not notice, so that alone is no harm. */
-    harm: () => faults.filter((fault) => !fault.includes('left the status')),
+    onlyAnchors: () => withHeartbeats('only the anchors are attached', () => attachments.size === anchors),
+    /**
+     * For when kube-controller-manager has exited. Whatever ended it, the next one does not wait for an attachment that
+     * its Node does not list, and through which nothing can write.
+     */
+    async excuseUnlisted() {
+      for (const { metadata, spec } of await api.list('VolumeAttachment')) {
+        const volume = await api.get({
+          kind: 'PersistentVolume',
+          metadata: { name: spec.source.persistentVolumeName },
+        });
+        if (!(await w.isReported(volume, { kind: 'Node', metadata: { name: spec.nodeName } })))
+          excused.add(metadata.uid);
+      }
+    },
     resume() {
       stopping = false;
       working = range(users).map(() => user().catch(fail));
