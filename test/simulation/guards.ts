@@ -150,6 +150,7 @@ export const GUARDS = {
   'no failover while no node is Ready': [BRAKE, '«counts.down === counts.total»', 'false'],
   'fail a pod before removing it': [FAILOVER, 'kind: «hasEnded(pod)» ?', 'true'],
   'one lagging list is no restore': ['pkg/cache/contradictions.ts', 'shows };\n    return «false»', 'true'],
+  "clear a deleted Node's last state before listing": [CSI, 'if («facts.stored?.nodeLastSeen» &&', 'false'],
   'an emptied cache forgets its version': [CACHE, "«this.#lastSyncVersion = ''»;\n    this.#tomb", 'undefined'],
 };
 
@@ -195,6 +196,7 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'a Node that no leader saw is timed from the start',
     'a forced delete carries a version',
     'never resend a Lost phase',
+    "clear a deleted Node's last state before listing",
     'an attachment with no finalizer does not fence',
     'no failover on a driver that does not fence',
     'no failover while no node is Ready',

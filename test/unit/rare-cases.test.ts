@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { addBoundPair, declareSafe, setPolicy } from '../simulation/actions.ts';
+import { addBoundPair, declareSafe, fence, revive, setPolicy } from '../simulation/actions.ts';
 import * as o from '../simulation/objects.ts';
 import { PV, PVC, VA } from '../simulation/objects.ts';
 import { mounted, POD, TIMEOUT_MS } from '../simulation/scripted.ts';
@@ -252,4 +252,26 @@ test('a safe-to-detach that the watch shows only in the next outage forces nothi
   it.removePod();
   await run(30_000);
   expect([o.isAttached(it.attachmentOn('a')), sim.world.canWrite(it.disk, 'a')]).toEqual([true, true]);
+});
+
+test("a fenced Node's record does not speak for the next Node of that name", async () => {
+  const it = await mounted({}, { on: 'ceph' });
+  const { api, sim, run } = it;
+  setPolicy(sim, 'quick', 'never');
+  fence(sim, 'a');
+  api.delete('nodes', 'a');
+  await run(1000);
+  sim.script = ({ method, plural }) => (method === 'PATCH' && plural === VA ? '500' : undefined);
+  revive(sim, 'a');
+  it.removePod();
+  api.create('pods', o.podObject('db', 'a', [it.disk.id]));
+  await run(3000);
+  await it.restart(() => {
+    sim.script = undefined;
+    sim.world.setAlive('a', false);
+    api.delete('nodes', 'a');
+    it.removePod();
+  });
+  await run(10_000);
+  expect(sim.world.canWrite(it.disk, 'a') && !o.isAttached(it.attachmentOn('a'))).toBe(false);
 });
