@@ -103,7 +103,7 @@ describe('the chart', () => {
     const objects = await render({
       ...EVERYTHING,
       mode: 'add-on',
-      takeover: { enabled: true, handBack: true },
+      takeover: on,
       failover: on,
     });
     const running = ofKind(objects, 'Deployment').map(({ metadata, spec }) => [metadata.name, spec.replicas]);

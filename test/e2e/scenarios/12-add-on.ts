@@ -100,7 +100,7 @@ export default async function (cluster) {
 
   await upgrade(cluster, { mode: 'both', takeover: { enabled: true } });
   assert.equal(await binderOf(app, 'replaced'), 'volume-controllers');
-  await cluster.revoking(() => upgrade(cluster, { mode: 'add-on', takeover: { enabled: false } }));
+  await cluster.revoking(() => upgrade(cluster, { mode: 'add-on' }));
   assert.equal(await binderOf(app, 'returned'), 'kube-controller-manager');
   await leaderOf(cluster, 'statefulset-claims');
   await cluster.revoking(() => cluster.shell(`helm uninstall ${RELEASE} --namespace ${RELEASE}`));
