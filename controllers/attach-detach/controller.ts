@@ -189,6 +189,7 @@ function start(context: Context, settings: DetachOptions): void {
     memory.neverListed.nodeChanged(view, name, before, after, nodes.current);
   });
   attachments.onChange((attachment, before, after) => {
+    memory.attachmentChanged(before, after);
     outcomes.attachmentChanged(attachment, before, after);
     recount(attachment.nodeName);
     const identity = identify(view, attachment);

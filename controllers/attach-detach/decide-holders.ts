@@ -1,5 +1,6 @@
 import { isAttacherFinalizer, type Attachment } from '../../pkg/model/attachment.ts';
 import { timeoutEndsAt } from '../../pkg/model/brake.ts';
+import { leastOwnWatch } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { volumesByDisk } from '../../pkg/model/indexes.ts';
 import type { Holder } from './actions.ts';
@@ -21,6 +22,14 @@ import {
 
 /** How long a detach is given before the driver is asked to arbitrate. A deletion's time is rounded down by up to 1 s. */
 const DETACH_PATIENCE_MS = 31_000;
+const OWN_PATIENCE_MS = 30_000;
+
+/** A deletion's time is the API server's. If our clock is ahead of that, every detach would look overdue as it begins. */
+function ownPatienceEndsAt({ memory }: AttachView, { uid }: Attachment): number {
+  if (!memory) return 0;
+  const seenAt = memory.detachSeenAt(uid);
+  return seenAt === undefined ? memory.startedAt() + leastOwnWatch(OWN_PATIENCE_MS) : seenAt + OWN_PATIENCE_MS;
+}
 
 /** The attachments of a disk that carry no record yet, such as those that kube-controller-manager made. */
 function unrecordedOfDisk(view: AttachView, disk: DiskName): Attachment[] {
@@ -42,7 +51,7 @@ function lapsesAt(view: AttachView, attachment: Attachment, disk: DiskName, now:
   const volumeOnNode = { node: nodeName, disk };
   const record = recordOf(view, attachment);
   const state = nodeStateOf(view, volumeOnNode, now, attachment);
-  const patienceEndsAt = deletedAt + DETACH_PATIENCE_MS;
+  const patienceEndsAt = Math.max(deletedAt + DETACH_PATIENCE_MS, ownPatienceEndsAt(view, attachment));
   if (state.fence) return detachError === undefined ? patienceEndsAt : now;
   if (state.node?.attached.has(disk) || view.expectations?.until('report', volumeOnNode) !== undefined) return Infinity;
   if (!state.mayBeMounted || view.memory?.neverListed.has(volumeOnNode)) return patienceEndsAt;

@@ -1,4 +1,5 @@
 import { sameRecord, type AttachmentRecord } from '../../pkg/model/attachment-record.ts';
+import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Meta } from '../../pkg/model/meta.ts';
 import { pinTime, type Clock, type PinnedTime } from '../../pkg/time/clock.ts';
 import { Declarations } from './declarations.ts';
@@ -25,10 +26,22 @@ export class Memory implements ControllerMemory {
   readonly #clock: Clock;
   readonly #entries = new Map<string, Entry>();
   readonly #volumeOnNodeByUid = new Map<string, VolumeOnNode>();
+  readonly #detachesSeen = new Map<string, PinnedTime>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
     this.startedAt = pinTime(clock);
+  }
+
+  detachSeenAt(attachmentUid: string): number | undefined {
+    return this.#detachesSeen.get(attachmentUid)?.();
+  }
+
+  attachmentChanged(before: Attachment | undefined, after: Attachment | undefined): void {
+    const isSame = before?.uid === after?.uid;
+    if (before && !isSame) this.#detachesSeen.delete(before.uid);
+    if (after?.deletedAt !== undefined && (!isSame || before?.deletedAt === undefined))
+      this.#detachesSeen.set(after.uid, pinTime(this.#clock));
   }
 
   strandedSince(volumeOnNode: VolumeOnNode): number | undefined {

@@ -40,6 +40,8 @@ export interface ExpectedWrites {
 export interface ControllerMemory {
   /** When this leader began. A Node that it has never seen has been gone at least since then. */
   startedAt(): number;
+  /** When this leader saw the attachment's deletion begin, unless that was before it led. */
+  detachSeenAt(attachmentUid: string): number | undefined;
   strandedSince(volumeOnNode: VolumeOnNode): number | undefined;
   nodeDeletedAt(volumeOnNode: VolumeOnNode): number | undefined;
   /** This process has seen the node wait for the disk from the start, and `volumesAttached` has never listed it. */

@@ -43,7 +43,11 @@ export const GUARDS = {
     'if («!state.mayBeMounted» ||',
     '!state.ready || !state.mayBeMounted',
   ],
-  'give a detach its 30 s': [HOLDERS, 'deletedAt + «DETACH_PATIENCE_MS»', '0'],
+  'give a detach its 30 s': [
+    HOLDERS,
+    '«Math.max(deletedAt + DETACH_PATIENCE_MS, ownPatienceEndsAt(view, attachment))»',
+    'deletedAt',
+  ],
   "a fencer's finalizer holds": [HOLDERS, '«finalizers.every(isAttacherFinalizer)»', 'true'],
   'a node that lists the disk holds it': [HOLDERS, '«state.node?.attached.has(disk)»', 'false'],
   'a disk that was listed may be mounted': [NEVER_LISTED, 'if («isListed» ||', 'false'],
