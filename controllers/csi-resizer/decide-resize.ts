@@ -5,7 +5,7 @@ import { keyOf } from '../../pkg/model/meta.ts';
 import { PRE_RESIZE_CAPACITY } from '../../pkg/model/names.ts';
 import { hasEnded } from '../../pkg/model/pod.ts';
 import { tryParseQuantity, ZERO, type Quantity } from '../../pkg/model/quantity.ts';
-import { isWithNode, resizeOf } from '../../pkg/model/resize.ts';
+import { isWithNode, resizeOf, resizingSince } from '../../pkg/model/resize.ts';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../pkg/model/resources.ts';
 import { boundClaimOf, type BoundClaim, type ResizerView } from './view.ts';
 
@@ -105,7 +105,9 @@ export function decideResize(view: ResizerView, key: string, now: number): Outco
   const outcome = decideStage(view, bound, now);
   const { controller, node } = view.capabilities;
   const needsDriver = outcome.action?.kind === 'mark' || outcome.action?.kind === 'expand';
-  if (needsDriver && !controller.has('EXPAND_VOLUME') && !node.has('EXPAND_VOLUME'))
-    return warnAndWait(bound, 'DriverCannotExpand', `CSI driver ${view.driver} cannot expand volumes`);
-  return outcome;
+  const decision =
+    needsDriver && !controller.has('EXPAND_VOLUME') && !node.has('EXPAND_VOLUME')
+      ? warnAndWait(bound, 'DriverCannotExpand', `CSI driver ${view.driver} cannot expand volumes`)
+      : outcome;
+  return decision.wait ? { ...decision, wait: { ...decision.wait, since: resizingSince(bound.claim) } } : decision;
 }

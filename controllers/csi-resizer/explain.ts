@@ -1,4 +1,4 @@
-import { conditionOf, RESIZE_CONDITIONS } from '../../pkg/model/claim-status.ts';
+import { conditionOf } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { lastWarning } from '../../pkg/findings/details.ts';
 import type { Explainer } from '../../pkg/findings/explainer.ts';
@@ -12,6 +12,7 @@ import {
   resizeOf,
   resizerToName,
   resizeWaitReason,
+  resizingSince,
 } from '../../pkg/model/resize.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import { decideModify } from './decide-modify.ts';
@@ -64,7 +65,7 @@ function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   const { stage, ...advice } = stageFor(view, claim, reason);
   const sizes = `from ${claim.capacity?.text ?? '0'} to ${(grows ? claim.request : (claim.allocated ?? claim.request)).text}`;
   const message = `growing ${sizes}: ${stage}${error ? `. The last error was: ${error}` : ''}`;
-  return [{ reason, object, message, since: earliest(claim, RESIZE_CONDITIONS), ...advice }];
+  return [{ reason, object, message, since: resizingSince(claim), ...advice }];
 }
 
 /** A change of the claim's VolumeAttributesClass. */

@@ -3,7 +3,7 @@ import { normal, SETTLED, type Decision } from '../../pkg/model/decision.ts';
 import { PRE_RESIZE_CAPACITY } from '../../pkg/model/names.ts';
 import { ZERO } from '../../pkg/model/quantity.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
-import { resizerToName, resizeWaitReason } from '../../pkg/model/resize.ts';
+import { resizerToName, resizeWaitReason, resizingSince } from '../../pkg/model/resize.ts';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../pkg/model/resources.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 
@@ -30,5 +30,8 @@ export function decideHandOff(
   const who = driver ? `the resizer of CSI driver ${driver}` : `a ${type} volume has no resizer of its own`;
   const message = `waiting for an external controller to expand this PVC to ${claim.request.text} (${who})`;
   const events = [normal(PERSISTENT_VOLUME_CLAIMS, claim, 'ExternalExpanding', message)];
-  return { wait: grows ? { reason: resizeWaitReason(claim), message } : undefined, events };
+  return {
+    wait: grows ? { reason: resizeWaitReason(claim), message, since: resizingSince(claim) } : undefined,
+    events,
+  };
 }

@@ -53,6 +53,13 @@ export function authorOf(
   return entry && { manager: entry.manager ?? '', at: timeOf(entry.time) ?? 0 };
 }
 
+/** A time by which a field of the spec had its value. If nobody owns the field, that is the last write to the spec. */
+export function writtenBy(wire: WireObject, own: Pick<OwnField, 'path'>): number | undefined {
+  const writes = (wire.metadata?.managedFields ?? []).filter(({ subresource }) => !subresource);
+  const at = authorOf(wire, own)?.at ?? writes.reduce((last, { time }) => Math.max(last, timeOf(time) ?? 0), 0);
+  return at || undefined;
+}
+
 export const REQUEST_FIELD = { path: ['f:spec', 'f:resources', 'f:requests', 'f:storage'] };
 
 export const isOurs = ({ metadata }: WireObject, own: Pick<OwnField, 'path'>): boolean =>

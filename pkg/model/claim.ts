@@ -1,4 +1,4 @@
-import { isOurs, REQUEST_FIELD } from './authorship.ts';
+import { isOurs, REQUEST_FIELD, writtenBy } from './authorship.ts';
 import { internList, internMap, internText, internValue, NONE } from './intern.ts';
 import { metaOf, timeOf, volumeAnnotations, type ProjectionOf } from './meta.ts';
 import { BETA_STORAGE_CLASS, GROWN_FROM } from './names.ts';
@@ -24,6 +24,8 @@ export interface Claim extends ProjectionOf<WireClaim> {
   /** The UID of its controlling owner, which is the pod for a generic ephemeral volume. */
   readonly ownerUid: string | undefined;
   readonly request: Quantity;
+  /** While it asks for more than it has: a time by which it had asked. */
+  readonly requestedAt: number | undefined;
   /** We grew it, and managedFields still name us as the owner of its request. */
   readonly ownsRequest: boolean;
   readonly accessModes: readonly string[];
@@ -63,6 +65,7 @@ export function projectClaim(wire: WireClaim): Claim {
   const { name, namespace, uid, resourceVersion } = metaOf(wire);
   const className = metadata.annotations?.[BETA_STORAGE_CLASS] ?? spec.storageClassName;
   const modify = status.modifyVolumeStatus;
+  const [request, capacity] = [storageOf(spec.resources?.requests) ?? ZERO, storageOf(status.capacity)];
   const source = spec.dataSourceRef ?? spec.dataSource;
   return {
     name,
@@ -75,7 +78,8 @@ export function projectClaim(wire: WireClaim): Claim {
     labels: internMap(metadata.labels),
     annotations: volumeAnnotations(wire),
     ownerUid: metadata.ownerReferences?.find((owner) => owner.controller)?.uid,
-    request: storageOf(spec.resources?.requests) ?? ZERO,
+    request,
+    requestedAt: capacity && request.nanos > capacity.nanos ? writtenBy(wire, REQUEST_FIELD) : undefined,
     ownsRequest: metadata.annotations?.[GROWN_FROM] !== undefined && isOurs(wire, REQUEST_FIELD),
     accessModes: internList(spec.accessModes),
     className: className && internText(className),
@@ -90,7 +94,7 @@ export function projectClaim(wire: WireClaim): Claim {
     },
     volumeName: spec.volumeName ?? '',
     phase: status.phase ?? 'Pending',
-    capacity: storageOf(status.capacity),
+    capacity,
     boundModes: internList(status.accessModes),
     currentAttributesClass: internText(status.currentVolumeAttributesClassName ?? ''),
     allocated: storageOf(status.allocatedResources),

@@ -1,6 +1,7 @@
-import { conditionOf } from './claim-status.ts';
+import { conditionOf, RESIZE_CONDITIONS } from './claim-status.ts';
 import type { Claim } from './claim.ts';
 import { isMigratedType } from './in-tree.ts';
+import { timeOf } from './meta.ts';
 import { STORAGE_RESIZER } from './names.ts';
 import { tryParseQuantity, type Quantity } from './quantity.ts';
 import type { Volume } from './volume.ts';
@@ -47,6 +48,13 @@ export function resizeOf(claim: Claim): Resize {
 
 export const isWithResizer = ({ stage }: Resize): boolean => stage.startsWith('Controller');
 export const isWithNode = ({ stage }: Resize): boolean => stage.startsWith('Node');
+
+/** When the claim began to wait for its size. A resizer that never answers leaves no condition to tell. */
+export function resizingSince(claim: Claim): number | undefined {
+  const times = RESIZE_CONDITIONS.map((type) => timeOf(conditionOf(claim, type)?.lastTransitionTime));
+  const known = [...times, claim.requestedAt].filter((time) => time !== undefined);
+  return known.length ? Math.min(...known) : undefined;
+}
 
 /** Why a claim that asks for more than it has must wait, as far as the claim alone tells. */
 export function resizeWaitReason(claim: Claim): 'ExternalExpanding' | 'NodeResizePending' | 'ResizeInfeasible' {
