@@ -126,3 +126,48 @@ rules:
     severity: warning
     summary: The API server fails or refuses a volume controller's requests.
     description: '{{ "{{ $value | humanize }} requests a second of {{ or $labels.pod $labels.instance }} fail." }}'
+  {{- if has "findings" (include "volume-controllers.enabled" . | splitList ",") }}
+  {{- $named := "max by (reason, kind, namespace, name) (volume_controllers_finding_age_seconds" }}
+  {{- $object := `{{ $labels.kind }}{{ with $labels.name }}/{{ . }}{{ end }}{{ with $labels.namespace }} ({{ . }}){{ end }}` }}
+  {{- /* An inline disk's name is a tenant's text, and must not end up in a command. */}}
+  {{- $command := `kubectl volumes {{ if match "^(pod|pvc|pv|node|statefulset|deployment|job)/[a-z0-9][a-z0-9.-]*$" (print $labels.kind "/" $labels.name) }}explain {{ $labels.kind }}/{{ $labels.name }}{{ if not (match "^(pv|node)$" $labels.kind) }} -n {{ $labels.namespace }}{{ end }}{{ else }}doctor{{ end }}` }}
+  {{- $found := printf "%s has had %s for %s. Run: %s" $object $reason $age $command | squote }}
+  - alert: VolumeDataAtRisk
+    expr: {{ $named }}{ {{- $job }},severity="critical"})
+    for: 1m
+    severity: critical
+    summary: The data of a volume is at risk.
+    description: {{ $found }}
+  # An uninstall deletes a claim a moment before its pod ends, which is no cause for alarm.
+  - alert: VolumeDataWillBeDeleted
+    expr: {{ $named }}{ {{- $job }},severity!="critical",reason="DataWillBeDeleted"}) > 120
+    for: 1m
+    severity: critical
+    summary: A volume that is in use will be deleted when its pods stop.
+    description: {{ $found }}
+  # Some findings have no time on their objects, and get a new age at each restart. Prometheus remembers those.
+  - alert: VolumeWorkloadBlocked
+    expr: >-
+      {{ $named }}{ {{- $job }},severity="blocking"}) > {{ $stuck }}
+      or
+      {{ $named }}{ {{- $job }},severity="blocking"})
+      and {{ $named }}{ {{- $job }},severity="blocking"} offset {{ max 1 $stuck }}s)
+    for: 1m
+    severity: warning
+    summary: Storage holds up a pod, a claim or a volume.
+    description: {{ $found }}
+  - alert: VolumeFindingsUnnamed
+    expr: sum by (reason) (volume_controllers_findings_unnamed{ {{- $job }},severity="critical"}) > 0
+    for: 1m
+    severity: critical
+    summary: More volumes are at risk than alerts can name.
+    description: '{{ "{{ $value }} more objects have {{ $labels.reason }}. Run: kubectl volumes doctor" }}'
+  - alert: VolumeFindingsIncomplete
+    expr: >-
+      max by (job) (volume_controllers_audit_age_seconds{ {{- $job -}} }) > 300
+      or max by (job) (volume_controllers_findings{ {{- $job }},reason="NotVisible"}) > 0
+    for: 5m
+    severity: warning
+    summary: The findings controller cannot audit the whole cluster.
+    description: Its audits fail, or it lacks a right, so a lack of alerts proves nothing. Its log says which.
+  {{- end }}

@@ -1,5 +1,57 @@
-# The dashboard, three panels to a row. Each query is keyed by its legend.
+# The dashboard, three panels to a row. Each query is keyed by its legend. A panel that `needs` a controller is left out
+# where that is not enabled. `type` is timeseries, or else bargauge or table, which show the present alone.
 panels:
+  - title: Findings that block or put data at risk
+    description: "`kubectl volumes explain KIND/NAME -n NAMESPACE` says who must act, and how."
+    needs: findings
+    type: table
+    width: 16
+    unit: s
+    value: age
+    queries:
+      "{{severity}} {{reason}} {{namespace}} {{kind}} {{name}}": max by (severity, reason, namespace, kind, name) (volume_controllers_finding_age_seconds{job="$job",severity=~"critical|blocking"})
+  - title: Findings, by reason
+    needs: findings
+    queries:
+      "{{reason}} ({{severity}})": sum by (reason, severity) (volume_controllers_findings{job="$job",severity!="info"})
+
+  - title: Fullest volumes
+    description: From the kubelets' own metrics, which Prometheus must scrape. Only a mounted volume has a figure.
+    needs: findings
+    type: bargauge
+    unit: percentunit
+    queries:
+      "{{namespace}}/{{persistentvolumeclaim}}": sort_desc(topk(10, max by (namespace, persistentvolumeclaim) (1 - kubelet_volume_stats_available_bytes / (kubelet_volume_stats_capacity_bytes > 0))))
+  - title: Size, by class
+    needs: findings
+    unit: bytes
+    queries:
+      "{{storage_class}}": sum by (storage_class) (label_replace(volume_controllers_storage_bytes{job="$job"}, "storage_class", "(none)", "storage_class", ""))
+  - title: Size, by state
+    description: Idle is bound to a claim that no pod uses. Released and Kept volumes have lost their claims.
+    needs: findings
+    unit: bytes
+    queries:
+      "{{state}}": sum by (state) (volume_controllers_storage_bytes{job="$job"})
+
+  - title: Largest namespaces
+    needs: findings
+    type: bargauge
+    unit: bytes
+    queries:
+      "{{namespace}}": sort_desc(topk(10, sum by (namespace) (volume_controllers_namespace_storage_bytes{job="$job",namespace!=""})))
+  - title: Idle storage, by namespace
+    description: "Idle, Released and Kept. `kubectl volumes list -n NAMESPACE --sort-by=idle` names the volumes."
+    needs: findings
+    type: bargauge
+    unit: bytes
+    queries:
+      "{{namespace}}": sort_desc(topk(10, sum by (namespace) (volume_controllers_namespace_storage_bytes{job="$job",namespace!="",state=~"Idle|Released|Failed|Kept"})))
+  - title: Volumes, by state
+    needs: findings
+    queries:
+      "{{state}}": sum by (state) (volume_controllers_storage_volumes{job="$job"})
+
   - title: Leaders
     description: Each controller should have exactly one. A dry run has none.
     queries:

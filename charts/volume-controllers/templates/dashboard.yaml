@@ -2,18 +2,49 @@
 {{- if .enabled }}
 {{- $source := dict "type" "prometheus" "uid" "${datasource}" }}
 {{- $panels := list }}
-{{- range $index, $panel := ($.Files.Get "files/panels.yaml" | fromYaml).panels }}
+{{- $enabled := include "volume-controllers.enabled" $ | splitList "," }}
+{{- /* How far the panels so far reach, in rows of 24 units laid end to end. */}}
+{{- $at := 0 }}
+{{- range ($.Files.Get "files/panels.yaml" | fromYaml).panels }}
+{{- if or (not .needs) (has .needs $enabled) }}
+{{- $type := .type | default "timeseries" }}
+{{- $width := .width | default 8 | int }}
+{{- $defaults := dict "unit" (.unit | default "short") "min" 0 }}
+{{- $panel := merge (pick . "title" "description") (dict
+  "id" (add1 (len $panels))
+  "type" $type
+  "datasource" $source
+  "gridPos" (dict "w" $width "h" 8 "x" (mod $at 24) "y" (mul 8 (div $at 24)))) }}
 {{- $targets := list }}
 {{- range $legend, $query := .queries }}
-{{- $targets = append $targets (dict "refId" (printf "%c" (add 65 (len $targets))) "expr" $query "legendFormat" $legend) }}
+{{- $target := dict "refId" (printf "%c" (add 65 (len $targets))) "expr" $query "legendFormat" $legend }}
+{{- if ne $type "timeseries" }}{{ $_ := set $target "instant" true }}{{ end }}
+{{- if eq $type "table" }}{{ $_ := set $target "format" "table" }}{{ end }}
+{{- $targets = append $targets $target }}
 {{- end }}
-{{- $panels = append $panels (merge (pick . "title" "description") (dict
-  "id" (add1 $index)
-  "type" "timeseries"
-  "datasource" $source
-  "gridPos" (dict "w" 8 "h" 8 "x" (mul 8 (mod $index 3)) "y" (mul 8 (div $index 3)))
-  "fieldConfig" (dict "defaults" (dict "unit" (.unit | default "short") "min" 0) "overrides" list)
-  "targets" $targets)) }}
+{{- $legend := (first $targets).legendFormat }}
+{{- if eq $type "bargauge" }}
+{{- $_ := set $panel "options" (dict "orientation" "horizontal" "displayMode" "basic" "showUnfilled" true "reduceOptions" (dict "calcs" (list "lastNotNull"))) }}
+{{- /* Grafana hides the name of a lone bar unless it is set, and by default colours any value above 80 red. */}}
+{{- $_ = set $defaults "displayName" ($legend | replace "{{" "${__field.labels." | replace "}}" "}") }}
+{{- $steps := list (dict "color" "blue" "value" nil) }}
+{{- if eq .unit "percentunit" }}
+{{- $steps = list (dict "color" "green" "value" nil) (dict "color" "orange" "value" 0.8) (dict "color" "red" "value" 0.9) }}
+{{- $_ = set $defaults "max" 1 }}
+{{- end }}
+{{- $_ = set $defaults "thresholds" (dict "mode" "absolute" "steps" $steps) }}
+{{- end }}
+{{- if eq $type "table" }}
+{{- $order := dict }}
+{{- range $index, $label := regexFindAll "[a-z_]+" $legend -1 }}{{ $_ := set $order $label $index }}{{ end }}
+{{- $options := dict "excludeByName" (dict "Time" true) "indexByName" $order "renameByName" (dict "Value" .value) }}
+{{- $_ := set $panel "transformations" (list (dict "id" "organize" "options" $options)) }}
+{{- $_ = set $panel "options" (dict "sortBy" (list (dict "displayName" "severity" "desc" true))) }}
+{{- end }}
+{{- $_ := set $panel "fieldConfig" (dict "defaults" $defaults "overrides" list) }}
+{{- $panels = append $panels (set $panel "targets" $targets) }}
+{{- $at = add $at $width }}
+{{- end }}
 {{- end }}
 {{- $name := include "volume-controllers.fullname" $ }}
 {{- $variables := list
