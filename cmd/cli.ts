@@ -7,6 +7,7 @@ import { finishesWithin } from '../pkg/time/waiting.ts';
 import { VERSION } from './connect.ts';
 import { doctor, preflight } from './doctor.ts';
 import { explain } from './explain.ts';
+import { list } from './list.ts';
 import { UsageError } from '../pkg/flags/flags.ts';
 import { declareFlags, type Command } from './command.ts';
 import { run } from './run/command.ts';
@@ -21,12 +22,15 @@ export interface Program {
 
 const FLUSH_LOG_LIMIT_MS = 1000;
 
-const SUITE: Program = { name: PRODUCT, commands: [run, explain, doctor, preflight, sandbox] };
-export const PLUGIN: Program = { name: 'kubectl volumes', commands: [explain, doctor], implied: explain };
+const SUITE: Program = { name: PRODUCT, commands: [run, list, explain, doctor, preflight, sandbox] };
+export const PLUGIN: Program = { name: 'kubectl volumes', commands: [list, explain, doctor], implied: explain };
 
 /** kubectl lets a value follow its short flag with no space, as in `-ojson`. */
 function splitShortFlag(word: string): string[] {
-  const [, flag, value] = /^(-o(?=json$|text$)|-n(?!amespace$))([a-z0-9][a-z0-9-]*)$/.exec(word) ?? [];
+  const [, flag, value] =
+    /^(-o(?=json$|text$|wide$)|-n(?!amespace$))([a-z0-9][a-z0-9-]*)$/.exec(word) ??
+    /^(-l)(?!eader-elect)(\w.*)$/.exec(word) ??
+    [];
   return flag && value ? [flag, value] : [word];
 }
 

@@ -11,7 +11,7 @@ export const OUTPUT_FLAGS = {
 
 const SETTINGS_FLAGS = { ...DETACH_FLAGS, ...FAILOVER_FLAGS };
 
-/** The flags that `explain` and `doctor` share. */
+/** The flags that `list`, `explain` and `doctor` share. */
 export const INSPECTION_FLAGS = {
   Connection: CONNECTION_FLAGS,
   'In place of what the running controller publishes': SETTINGS_FLAGS,
@@ -28,7 +28,7 @@ export async function withConnection<T>(args: Arguments, work: (connection: Conn
 }
 
 /** A flag's default must not outrank what the controller publishes. */
-function givenSettings(args: Arguments): GivenSettings {
+export function givenSettings(args: Arguments): GivenSettings {
   const { forceDetachAfterMs, failsOver, brakeThreshold } = detachSettings(args);
   const isGiven = (...flags: (keyof typeof SETTINGS_FLAGS)[]): boolean =>
     flags.some((flag) => args[flag] !== undefined);
@@ -41,22 +41,28 @@ function givenSettings(args: Arguments): GivenSettings {
   };
 }
 
+/** The flags that a printed command needs, to reach the same cluster. */
+export function kubectlFlagsOf(args: Arguments): string[] {
+  const flags = readFlags(CONNECTION_FLAGS, args);
+  return (['kubeconfig', 'context'] as const).flatMap((name) => (flags[name] ? `--${name}=${flags[name]}` : []));
+}
+
+export const isColoured = (): boolean => process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+
 /** Prints the report that `inspect` makes, and returns the exit code. */
 export async function printReport(
   args: Arguments,
   inspect: (connection: Connection, given: GivenSettings) => Promise<Omit<Report, 'kubectlFlags'>>,
 ): Promise<number> {
-  const flags = readFlags({ ...OUTPUT_FLAGS, ...CONNECTION_FLAGS }, args);
+  const flags = readFlags(OUTPUT_FLAGS, args);
   const given = givenSettings(args);
-  const kubectlFlags = (['kubeconfig', 'context'] as const).flatMap((name) =>
-    flags[name] ? `--${name}=${flags[name]}` : [],
-  );
+  const kubectlFlags = kubectlFlagsOf(args);
   const report = {
     ...(await withConnection(args, (connection) => inspect(connection, given))),
     kubectlFlags,
   };
-  const { stdout, env } = process;
-  const coloured = stdout.isTTY && !env.NO_COLOR && env.TERM !== 'dumb';
+  const { stdout } = process;
+  const coloured = isColoured();
   stdout.write(flags.output === 'json' ? renderJson(report) : renderText(report, coloured, stdout.columns || Infinity));
   return Number(report.findings.some(blocks));
 }

@@ -28,12 +28,14 @@ const slimClientNode = {
 
 /**
  * yargs lays out its help at every start, with a measure of width that loads Unicode's segmentation tables. That is a
- * third of the start-up time, and our help is plain ASCII.
+ * third of the start-up time, and our help is plain ASCII. `list` gets the real measure.
  */
 const asciiHelp = {
   name: 'ascii-help',
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^string-width$/ }, () => ({ path: 'width', namespace: 'built-in' }));
+    onResolve({ filter: /^string-width$/ }, ({ importer }) =>
+      /node_modules[\\/](yargs|cliui|wrap-ansi)/.test(importer) ? { path: 'width', namespace: 'built-in' } : undefined,
+    );
     onLoad({ filter: /^width$/, namespace: 'built-in' }, () => ({ contents: 'export default (text) => text.length' }));
   },
 };

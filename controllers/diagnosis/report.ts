@@ -63,7 +63,7 @@ export function renderJson(report: Report): string {
   return `${json.split('\n').map(printable).join('\n')}\n`;
 }
 
-const COLOURS = { critical: '1;31', blocking: '31', warning: '33', info: '36', good: '32', bold: '1', dim: '2' };
+export const COLOURS = { critical: '1;31', blocking: '31', warning: '33', info: '36', good: '32', bold: '1', dim: '2' };
 type Paint = (style: Severity | 'good' | 'bold' | 'dim', text: string) => string;
 
 function describeNear({ volume, mismatches }: NearVolume): string {
@@ -89,7 +89,7 @@ function treeLines(links: readonly Link[], report: Report, paint: Paint, indent?
 
 const MARGIN = 11;
 
-function wrap(text: string, width: number): string[] {
+export function wrap(text: string, width: number): string[] {
   const lines: string[] = [];
   for (const word of text.split(' ')) {
     const last = lines.at(-1);

@@ -1,0 +1,47 @@
+import type { DetailedPod } from '../../pkg/findings/details.ts';
+import { someOf } from '../../pkg/findings/finding.ts';
+import type { Client } from '../../pkg/kube/client.ts';
+import { isForbidden } from '../../pkg/kube/errors.ts';
+import { excerpt, messageOf } from '../../pkg/model/error-text.ts';
+import type { Usage } from '../../pkg/model/usage.ts';
+import { systemClock as clock } from '../../pkg/time/clock.ts';
+import { readUsageThroughProxy } from '../../pkg/usage/node-proxy.ts';
+import type { Snapshot } from './snapshot.ts';
+
+const AT_ONCE = 32;
+/** Where no kubelet can be reached, each would cost a timeout. So no more are asked once none has answered for this long. */
+const PATIENCE_MS = 4000;
+const MAX_ERROR_BYTES = 200;
+
+/** Asks the kubelets of these pods how full their claims are. `note` says what could not be measured. */
+export async function measure(client: Client, view: Snapshot, pods: readonly DetailedPod[]) {
+  const running = pods.filter(({ nodeName, terminated }) => nodeName && !terminated);
+  const nodes = new Set(running.map(({ nodeName }) => nodeName));
+  const usage = new Map<string, Usage>();
+  const errors = new Map<string, unknown>();
+  const answered = new Set<string>();
+  let lastAnswerAt = clock.monotonic();
+
+  const queue = [...nodes].filter((name) => view.nodes.get(name)?.ready !== false).values();
+  const isForbiddenEverywhere = (): boolean => answered.size === 0 && isForbidden(errors.values().next().value);
+  async function work(): Promise<void> {
+    for (const name of queue) {
+      if (isForbiddenEverywhere() || clock.monotonic() - lastAnswerAt > PATIENCE_MS) return;
+      try {
+        for (const [key, figures] of await readUsageThroughProxy(client, name, view.pods)) usage.set(key, figures);
+        answered.add(name);
+        lastAnswerAt = clock.monotonic();
+      } catch (error) {
+        errors.set(name, error);
+      }
+    }
+  }
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
+
+  const silent = [...nodes].filter((name) => !answered.has(name)).sort();
+  if (silent.length === 0) return { usage };
+  if (isForbiddenEverywhere()) return { usage, note: 'Usage is not shown: it takes the right to get nodes/proxy.' };
+  const [error] = errors.values();
+  const why = error === undefined ? 'NotReady' : excerpt(messageOf(error), MAX_ERROR_BYTES);
+  return { usage, note: `No usage from ${silent.length > 1 ? 'nodes' : 'node'} ${someOf(silent)} (${why}).` };
+}
