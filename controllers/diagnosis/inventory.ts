@@ -6,6 +6,7 @@ import { keyOf, timeOf } from '../../pkg/model/meta.ts';
 import { mayUseClaim } from '../../pkg/model/pod-claims.ts';
 import { toBytes } from '../../pkg/model/quantity.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
+import { keptVolume } from '../pv-binder/decide-kept.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** `Bound` is all that can be said where pods, or the volume's claim, cannot be seen. */
@@ -67,6 +68,8 @@ function claimItem(view: Snapshot, claim: Claim): Item {
 function volumeItem(view: Snapshot, volume: Volume): Item {
   const namespace = volume.claimRef?.namespace ?? '';
   const item = { claim: undefined, volume, namespace, pods: [], sizeBytes: Number(toBytes(volume.capacity)) };
+  const kept = sees(view.claims, namespace) ? keptVolume(view, volume, view.now) : undefined;
+  if (kept) return { ...item, state: 'Kept', idleSince: kept.hasBegun ? kept.since : undefined, keptUntil: kept.until };
   const state = (['Released', 'Failed', 'Bound'] as const).find((phase) => phase === volume.phase) ?? 'Available';
   return { ...item, state, idleSince: state === 'Bound' ? undefined : volume.phaseSince };
 }

@@ -125,6 +125,9 @@ export async function listVolumes(client: Client, given: GivenSettings, options:
   const view = new Snapshot(client, given, clock.now());
   const target = namespace === undefined ? undefined : ({ kind: 'namespace', name: namespace, namespace: '' } as const);
   await (target ? gather(client, view, target) : gatherCluster(view));
+  // `gather` finds a volume that has lost its claim only by what a controller has written on it.
+  const mayBeOwn = { cached: true, mentioning: JSON.stringify(namespace) };
+  if (target) await view.volumes.list(mayBeOwn, ({ claimRef }) => claimRef?.namespace === namespace);
   if (target && !sees(view.claims, target.name))
     throw new Error(`listing persistentvolumeclaims in namespace ${target.name} is forbidden`);
 
