@@ -17,7 +17,7 @@ fullnameOverride: ""
 # add-on:  on any cluster, beside the built-in controllers. None that replaces one of them runs, whatever it says below.
 # replace: those that are enabled below, which by default replace three of kube-controller-manager's.
 # both:    all that the other two modes run.
-# A controller that is `auto` below runs in add-on and both.
+# A controller that is `auto` below runs in add-on and both. `findings` also runs if the alerts or the dashboard are on.
 mode: replace
 
 # Each enabled controller gets its own Deployment, ServiceAccount and Lease. Each also takes `replicas` and

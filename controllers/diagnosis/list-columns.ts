@@ -30,7 +30,10 @@ function firstOf(names: readonly string[]): Cell {
   return plain(names.length > 1 ? `${names[0] ?? ''},+${names.length - 1}` : names[0]);
 }
 
-export const nameOf = ({ claim, object }: Row): string => (claim ? object.name : `pv/${object.name}`);
+/** The middle of `ip-10-0-1-23.eu-west-1.compute.internal` is what tells it from other nodes, so its domain goes first. */
+const withoutDomain = (node: string): string => (/^[\d.]+$/.test(node) ? node : (node.split('.')[0] ?? node));
+
+const nameOf = ({ claim, object }: Row): string => (claim ? object.name : `pv/${object.name}`);
 
 const isTerminating = ({ claim, volume }: Row): boolean => (claim ?? volume)?.deletedAt !== undefined;
 const status = (row: Row): Cell =>
@@ -76,7 +79,7 @@ function whereabouts(row: Row, now: number): Cell {
   const { state, nodes, idleSince, keptUntil: until } = row;
   const { text, style } = status(row);
   if (isTerminating(row)) return status(row);
-  if (state === 'InUse' && nodes.length) return firstOf(nodes);
+  if (state === 'InUse' && nodes.length) return firstOf(nodes.map(withoutDomain));
   if (until !== undefined)
     return cell(until === Infinity ? 'Kept forever' : `Kept ${shortAge(until - now)} more`, style);
   return cell(idleSince === undefined ? text : `${text} ${shortAge(now - idleSince)}`, style);
@@ -87,10 +90,11 @@ export function columnsOf({ rows, now }: Listing) {
   const column =
     (heading: string, of: (row: Row) => Cell, options: Omit<Column, 'cells'> = {}) =>
     (): Column => ({ cells: [cell(heading, 'bold'), ...rows.map(of)], ...options });
-  const [text, figure] = [{ mayShrink: true }, { alignsRight: true }];
+  const [text, figure] = [{ share: 1 }, { alignsRight: true }];
   return {
     namespace: column('NAMESPACE', (row) => plain(row.namespace), text),
-    name: (prefix: (row: Row) => string = () => '') => column('NAME', (row) => cell(prefix(row) + nameOf(row)), text)(),
+    name: (prefix: (row: Row) => string = () => '') =>
+      column('NAME', (row) => cell(prefix(row) + nameOf(row)), { share: 1.6 })(),
     status: column('STATUS', status),
     workload: column('WORKLOAD', workload, text),
     class: column('CLASS', (row) => plain(row.className), text),
@@ -101,7 +105,8 @@ export function columnsOf({ rows, now }: Listing) {
       figure,
     ),
     bar: (width: number) => column('', (row) => bar(row, width))(),
-    node: column('NODE', (row) => firstOf(row.nodes), text),
+    node: (isWhole: boolean) =>
+      column('NODE', ({ nodes }) => firstOf(isWhole ? nodes : nodes.map(withoutDomain)), text)(),
     idle: column('IDLE', (row) => idle(row, now), figure),
     whereabouts: column('NODE/STATUS', (row) => whereabouts(row, now), text),
     keptUntil: column('KEPT-UNTIL', keptUntil),

@@ -20,9 +20,9 @@ export interface Screen {
 }
 
 /** Names that are cut shorter than this are hard to tell apart, so the narrow layout is used first. */
-const READABLE_WIDTH = 24;
+const READABLE_WIDTH = 16;
 /** Rather than cut text shorter than this, the narrow layout drops a column. */
-const LEAST_WIDTH = 12;
+const LEAST_WIDTH = 10;
 
 const present = <T>(...items: (T | false)[]): T[] => items.filter((item): item is T => item !== false);
 
@@ -33,16 +33,17 @@ const line = (screen: Screen, text: string, style?: Style): string =>
 function fullLayout(listing: Listing, screen: Screen): string[] | undefined {
   const { rows, namespace } = listing;
   const of = columnsOf(listing);
+  const room = screen.wide ? Infinity : screen.width;
   const columns = present(
     namespace === undefined && of.namespace(),
     ...[of.name(), of.status(), of.workload(), of.class(), of.size(), of.used()],
     // With no headings the output is for a script, which needs a field in every column.
     screen.headers && rows.some(({ usage }) => usage) && of.bar(10),
-    ...[of.node(), of.idle(), of.finding()],
+    ...[of.node(room === Infinity), of.idle(), of.finding()],
     ...(screen.wide ? [of.free(), of.inodes(), of.modes(), of.reclaim(), of.volume()] : []),
     rows.some(({ keptUntil }) => keptUntil !== undefined) && of.keptUntil(),
   );
-  const { widths, fits } = fit(columns, screen.wide ? Infinity : screen.width, READABLE_WIDTH);
+  const { widths, fits } = fit(columns, room, READABLE_WIDTH);
   return fits ? tableLines(columns, widths, screen.coloured).slice(screen.headers ? 0 : 1) : undefined;
 }
 
@@ -106,7 +107,7 @@ function totalsLines({ all, byNamespace, byClass }: Totals, listing: Listing, sc
   const bytes = (amount: number | undefined, style?: Style): Cell =>
     amount ? cell(formatBytes(amount), style) : NOTHING;
   const columns = present(
-    { cells: entries.map(({ title }) => title), mayShrink: true },
+    { cells: entries.map(({ title }) => title), share: 1 },
     column('VOLUMES', ({ volumes }) => cell(String(volumes))),
     column('SIZE', ({ sizeBytes }) => bytes(sizeBytes)),
     all.measured > 0 && column('USED', ({ usedBytes }) => bytes(usedBytes)),

@@ -7,6 +7,7 @@ import { compareText, keyOf, metaOf } from '../../pkg/model/meta.ts';
 import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, type Resource } from '../../pkg/model/resources.ts';
 import { isOfBackingDisk, type Usage } from '../../pkg/model/usage.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
+import { candidatesFor, ownerAmong } from '../statefulset-claims/decide-owner.ts';
 import { audit } from './audit.ts';
 import { diagnose } from './diagnose.ts';
 import { gather, gatherCluster } from './gather.ts';
@@ -64,11 +65,13 @@ function rowOf(view: Snapshot, item: Item, usage: Usage | undefined, worstOf: Re
   const { claim, volume, pods } = item;
   const live = pods.filter(({ terminated }) => !terminated);
   const attachments = volume ? view.attachments.by(attachmentsByVolume, volume.name) : [];
+  // A StatefulSet that was scaled down leaves claims with no pod, and may come back for them.
+  const set = claim && !pods.length ? ownerAmong(candidatesFor(view.statefulSets, claim), claim)?.set : undefined;
   const object = claim ? refOf('pvc', claim) : refOf('pv', { name: volume?.name ?? '' });
   return {
     ...{ ...item, object, usage },
     className: volume?.className ?? claim?.className ?? '',
-    workloads: sorted((live.length ? live : pods).map(workloadOf)),
+    workloads: set ? [`sts/${set.name}`] : sorted((live.length ? live : pods).map(workloadOf)),
     nodes: sorted([...live, ...attachments.filter(({ attached }) => attached)].map(({ nodeName }) => nodeName)),
     sharesDisk: usage !== undefined && claim !== undefined && isOfBackingDisk(usage, claim),
     finding: worstOf([

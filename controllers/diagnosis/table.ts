@@ -15,8 +15,8 @@ export interface Column {
   /** The heading, and then a cell for each row. */
   readonly cells: readonly Cell[];
   readonly alignsRight?: boolean;
-  /** Its text may lose its middle, for the table to fit. */
-  readonly mayShrink?: boolean;
+  /** If set, its text may lose its middle, for the table to fit. Columns that are cut get room in proportion to this. */
+  readonly share?: number;
 }
 
 /** Room for a namespace and a name. Longer text comes from a field that no API checks, and would widen every row. */
@@ -57,9 +57,9 @@ export function shortened(whole: Cell, width: number): Cell {
 /** Each column's width, with the widest shrunk until the table fits or those are down to `least`. */
 export function fit(columns: readonly Column[], room: number, least: number): { widths: number[]; fits: boolean } {
   const natural = columns.map(({ cells }) => cells.reduce((most, { width }) => Math.max(most, width), 0));
-  for (let cap = Math.max(...natural); ; cap--) {
-    const widths = natural.map((width, index) =>
-      columns[index]?.mayShrink ? Math.min(width, Math.max(cap, columns[index].cells[0]?.width ?? 0)) : width,
+  for (let cap = Math.max(1, ...natural); ; cap--) {
+    const widths = columns.map(({ share = Infinity, cells: [heading] }, index) =>
+      Math.min(natural[index] ?? 0, Math.max(Math.floor(cap * share), heading?.width ?? 0)),
     );
     const fits = widths.reduce((sum, width) => sum + width + GAP.length, -GAP.length) <= room;
     if (fits || cap <= least) return { widths, fits };

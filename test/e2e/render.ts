@@ -15,10 +15,13 @@ export async function render(values = {}, options = {}) {
 
 export const ofKind = (objects, ...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
 
+/** The end-to-end release has the alerts and the dashboard off, and so does not run `findings`. */
+const WITHOUT_FINDINGS = { controllers: { findings: { enabled: false } } };
+
 /** The rule groups of a live release, a dry run and a takeover, the dashboard and the ServiceMonitor. */
-export async function renderMonitoring() {
+export async function renderMonitoring(values = WITHOUT_FINDINGS) {
   const modes = [{}, { dryRun: on }, { takeover: on }];
-  const [live, dry, takeover] = await Promise.all(modes.map((mode) => render({ ...MONITORING, ...mode })));
+  const [live, dry, takeover] = await Promise.all(modes.map((mode) => render({ ...MONITORING, ...values, ...mode })));
   const rulesOf = (objects) => ofKind(objects, 'PrometheusRule')[0].spec;
   return {
     rules: { live: rulesOf(live), dry: rulesOf(dry), takeover: rulesOf(takeover) },

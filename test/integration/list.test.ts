@@ -67,7 +67,7 @@ test.concurrent(
       'data-postgres-0 InUse sts/postgres ssd 100Gi - node-a - - - - RWO Retain shop-data-postgres-0 -',
     );
     expect(new Set(rows.map(({ length }) => length)).size).toBe(1);
-  expect(stderr).toContain('No usage from nodes node-a, node-b');
+    expect(stderr).toContain('No usage from nodes node-a, node-b');
   },
 );
 

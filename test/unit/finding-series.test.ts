@@ -7,7 +7,15 @@ import { range } from '../support/wait.ts';
 
 const NOW = 10_000_000;
 const many = (count, fields) =>
-  range(count).map((index) => ({ reason: 'ClaimLost', severity: 'critical', kind: 'pvc', namespace: 'noisy', name: `c${index}`, since: 0, ...fields }));
+  range(count).map((index) => ({
+    reason: 'ClaimLost',
+    severity: 'critical',
+    kind: 'pvc',
+    namespace: 'noisy',
+    name: `c${index}`,
+    since: 0,
+    ...fields,
+  }));
 const inManyNamespaces = (fields) => range(1000).flatMap((index) => many(3, { namespace: `n${index}`, ...fields }));
 
 test.each([
@@ -42,15 +50,22 @@ test.each([
 ])('the age counts from %s', (_, since, known, wanted) => {
   const view = snapshotOf({});
   const problems = new Problems(view, new Map(known ? [['MountFailed pod/ns/app', { since: view.now + known }]] : []));
-  problems.add({ reason: 'MountFailed', object: { kind: 'pod', namespace: 'ns', name: 'app' }, since: since && view.now + since });
+  problems.add({
+    reason: 'MountFailed',
+    object: { kind: 'pod', namespace: 'ns', name: 'app' },
+    since: since && view.now + since,
+  });
   expect([...problems.byId.values()]).toMatchObject([{ since: view.now + wanted }]);
 });
 
 test("an attachment's findings go to its volume and that claim's namespace, once, at their worst", () => {
   const problems = new Problems(snapshotOf({}), new Map());
   const object = { kind: 'volumeattachment', name: attachment('a').metadata.name };
-  for (const severity of ['warning', 'critical', 'blocking']) problems.add({ reason: 'DetachFailed', object, severity });
-  expect([...problems.byId.values()]).toMatchObject([{ kind: 'pv', name: 'data', namespace: 'ns', severity: 'critical' }]);
+  for (const severity of ['warning', 'critical', 'blocking'])
+    problems.add({ reason: 'DetachFailed', object, severity });
+  expect([...problems.byId.values()]).toMatchObject([
+    { kind: 'pv', name: 'data', namespace: 'ns', severity: 'critical' },
+  ]);
 });
 
 /** A clock on which every step of an audit takes a millisecond. */
@@ -81,4 +96,9 @@ test('an audit gives the event loop a turn every few milliseconds, and made-up c
 });
 
 test('an audit ends with its term', () =>
-  expect(runAudit(busyServices((_, stop) => stop.abort()), crowded())).rejects.toThrow('aborted'));
+  expect(
+    runAudit(
+      busyServices((_, stop) => stop.abort()),
+      crowded(),
+    ),
+  ).rejects.toThrow('aborted'));

@@ -6,7 +6,8 @@ import { renderList } from '../../controllers/diagnosis/list-text.ts';
 import { cell, shortened } from '../../controllers/diagnosis/table.ts';
 import { ago, BOUND, claim, pod, snapshotOf } from '../support/snapshot.ts';
 
-const unused = (status) => claim({ status: { ...BOUND, conditions: [{ type: 'Unused', status, lastTransitionTime: ago(60) }] } });
+const unused = (status) =>
+  claim({ status: { ...BOUND, conditions: [{ type: 'Unused', status, lastTransitionTime: ago(60) }] } });
 const finished = pod('job', 'a', {
   status: { phase: 'Succeeded', containerStatuses: [{ state: { terminated: { exitCode: 0, finishedAt: ago(5) } } }] },
 });
@@ -31,7 +32,10 @@ test.each([
 
 test('whatever the text, every line fits the terminal, and holds no control character but our colours', () => {
   const [item] = inventory(snapshotOf({}));
-  const text = fc.oneof(fc.string({ unit: 'grapheme', maxLength: 60 }), fc.string({ unit: 'binary-ascii', maxLength: 60 }));
+  const text = fc.oneof(
+    fc.string({ unit: 'grapheme', maxLength: 60 }),
+    fc.string({ unit: 'binary-ascii', maxLength: 60 }),
+  );
   const row = fc.tuple(text, text, text, fc.nat(100)).map(([name, className, workload, availableBytes]) => ({
     ...{ ...item, object: { kind: 'pvc', name }, className, workloads: [workload], nodes: [name, 'b'] },
     usage: { capacityBytes: 100, availableBytes },
@@ -48,4 +52,15 @@ test('whatever the text, every line fits the terminal, and holds no control char
     }),
     { seed: 1, numRuns: 200 },
   );
+});
+
+test("a cloud's long names keep what tells them apart, and every column, at 80 columns", () => {
+  const [item] = inventory(snapshotOf({}));
+  const row = {
+    ...{ ...item, object: { kind: 'pvc', name: 'prometheus-monitoring-db-prometheus-monitoring-1' } },
+    ...{ className: 'gp3-encrypted', workloads: ['sts/prometheus-monitoring'] },
+    ...{ nodes: ['ip-10-0-1-23.eu-west-1.compute.internal'], usage: { capacityBytes: 100, availableBytes: 9 } },
+  };
+  const shown = renderList({ rows: [row], namespace: 'ns', notes: [], now: 0 }, { width: 80, headers: true });
+  expect(shown.split('\n')[1]).toMatch(/^prometheus\S*…\S*ring-1 +sts.* gp3.* 1Gi +91% +█+ +ip-10-0-1-23$/);
 });

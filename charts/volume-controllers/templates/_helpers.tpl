@@ -49,7 +49,8 @@ metadata:
 {{- $mode := .Values.mode | default "replace" }}
 {{- $names := list }}
 {{- range $name, $controller := .Values.controllers }}
-{{- $isOn := eq (toString $controller.enabled) "auto" | ternary (ne $mode "replace") $controller.enabled }}
+{{- $feedsMonitoring := and (eq $name "findings") (or $.Values.metrics.prometheusRule.enabled $.Values.metrics.dashboard.enabled) }}
+{{- $isOn := eq (toString $controller.enabled) "auto" | ternary (or (ne $mode "replace") $feedsMonitoring) $controller.enabled }}
 {{- if and $isOn (not (and (eq $mode "add-on") (get $rows $name).twin)) }}{{ $names = append $names $name }}{{ end }}
 {{- end }}
 {{- join "," $names | required "every controller is switched off: set at least one controllers.<name>.enabled to true" }}

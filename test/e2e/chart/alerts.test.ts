@@ -7,7 +7,7 @@ import { RELEASE } from '../commands.ts';
 import { renderMonitoring } from '../render.ts';
 import { run } from '../shell.ts';
 
-const { rules, alerts } = await renderMonitoring();
+const { rules, alerts, dashboard } = await renderMonitoring({});
 const folder = mkdtempSync(join(tmpdir(), 'alerts-'));
 after(() => rmSync(folder, { recursive: true }));
 function write(name, value) {
@@ -37,9 +37,17 @@ const divergent = (values) =>
 
 const inForce = (controller, values) => series('volume_controllers_takeover_in_force', { controller }, values);
 
+const FAILED_MOUNT = { reason: 'MountFailed', severity: 'blocking', kind: 'pod', namespace: 'shop', name: 'db-0' };
+const DOUBLE = { reason: 'DoubleAttachment', severity: 'critical', kind: 'pv', name: 'pv-1' };
+const DOOMED = { reason: 'DataWillBeDeleted', severity: 'warning', kind: 'pvc', name: 'data' };
+const finding = (labels, values = '0+60x30') =>
+  series('volume_controllers_finding_age_seconds', { ...FAILED_MOUNT, ...labels }, values);
+const unnamed = (severity) => series('volume_controllers_findings_unnamed', { reason: 'ClaimLost', severity }, '7x30');
+const auditAge = (values) => series('volume_controllers_audit_age_seconds', {}, values);
+
 const HEALTHY = [
   ...['attach-detach', 'pv-binder', 'expand'].map((controller) => inForce(controller, '1x30')),
-  ...['attach-detach', 'pv-binder', 'expand'].map((controller) => lease(controller, '1x30')),
+  ...['attach-detach', 'pv-binder', 'expand', 'findings'].map((controller) => lease(controller, '1x30')),
   series('up', {}, '1x30'),
   requests('200', '0+30x30'),
 ];
@@ -83,6 +91,28 @@ const CASES = {
       'VolumeControllersBlocked',
     ],
     ['most nodes are down', [series('volume_controllers_brake_engaged', {}, '0x20 1x9')], 'VolumeTimeoutsSuspended'],
+    ['a pod has been in MountFailed for 14 minutes', [finding({}, '_x28 720+60x2')], 'VolumeWorkloadBlocked'],
+    ['a mount has failed for five minutes', [finding({}, '_x25 0+60x5')]],
+    ['the mount has come right', [finding({}, '0+60x28 stale')]],
+    [
+      'restarts reset the age of a finding that has no time',
+      [finding({}, '60+60x7 '.repeat(4))],
+      'VolumeWorkloadBlocked',
+    ],
+    ['a warning is old', [finding({ severity: 'warning' })]],
+    ['a disk is on two nodes', [finding(DOUBLE, '_x29 5 65')], 'VolumeDataAtRisk'],
+    ['a restored claim names a doomed volume', [finding({ ...DOOMED, severity: 'critical' })], 'VolumeDataAtRisk'],
+    ['a claim is deleted under its pod', [finding(DOOMED, '_x26 60+60x4')], 'VolumeDataWillBeDeleted'],
+    ['a claim is deleted just before its pod', [finding(DOOMED, '_x29 60 120')]],
+    ['critical findings exceed the limits', [unnamed('critical')], 'VolumeFindingsUnnamed'],
+    ['warnings exceed the limits', [unnamed('warning')]],
+    ['audits succeed', [auditAge('10x30')]],
+    ['audits have stopped', [auditAge('0+60x30')], 'VolumeFindingsIncomplete'],
+    [
+      'the audit lacks a right',
+      [series('volume_controllers_findings', { reason: 'NotVisible' }, '1x30')],
+      'VolumeFindingsIncomplete',
+    ],
     ['the API server fails', [requests('503', '0+10x30')], 'VolumeControllersAPIErrors'],
     ['the API server is out of reach', [requests('<error>', '0+10x30')], 'VolumeControllersAPIErrors'],
     ['one request a minute is refused', [requests('403', '0+1x30')], 'VolumeControllersAPIErrors'],
@@ -131,6 +161,62 @@ for (const [mode, cases] of Object.entries(CASES)) {
     });
   }
 }
+
+async function promtoolTest(test) {
+  const file = write('test.json', { rule_files: [ruleFiles.live], tests: [{ interval: '1m', ...test }] });
+  assert.match(await run('promtool', ['test', 'rules', file]), /SUCCESS/);
+}
+
+for (const [labels, command] of [
+  [{}, 'explain pod/db-0 -n shop'],
+  [{ kind: 'pv', name: 'pv-1' }, 'explain pv/pv-1'],
+  [{ kind: 'storageclass', name: 'ssd' }, 'doctor'],
+  [{ kind: 'pv', name: 'disk; $(reboot)' }, 'doctor'],
+]) {
+  const { reason, kind, namespace, name } = { ...FAILED_MOUNT, ...labels };
+  it(`the alert on ${kind}/${name} names it, and says to run ${command}`, () => {
+    const { alert: alertname, annotations } = alerts.find(({ alert }) => alert === 'VolumeWorkloadBlocked');
+    const description = `${kind}/${name} (shop) has had MountFailed for 30m 0s. Run: kubectl volumes ${command}`;
+    const exp_labels = { reason, kind, namespace, name, severity: 'warning' };
+    const exp_alerts = [{ exp_labels, exp_annotations: { ...annotations, description } }];
+    return promtoolTest({
+      input_series: [finding(labels)],
+      alert_rule_test: [{ alertname, eval_time: '30m', exp_alerts }],
+    });
+  });
+}
+
+it("the dashboard's panels of volumes give the right figures", () => {
+  const stored = (name, labels, value) => series(`volume_controllers_${name}`, labels, `${value}x1`);
+  const measured = (name, value) =>
+    series(`kubelet_volume_stats_${name}_bytes`, { namespace: 'shop', persistentvolumeclaim: 'data' }, `${value}x1`);
+  const input_series = [
+    ...[finding({}), measured('available', 25), measured('capacity', 100)],
+    ...[
+      stored('findings', { reason: 'MountFailed', severity: 'blocking' }, 2),
+      stored('findings', { severity: 'info' }, 9),
+    ],
+    ...[stored('storage_bytes', { state: 'Idle' }, 5), stored('storage_volumes', { state: 'Idle' }, 1)],
+    ...['InUse', 'Idle', 'Released'].map((state) =>
+      stored('namespace_storage_bytes', { namespace: 'shop', state }, 10),
+    ),
+  ];
+  const promql_expr_test = [
+    ['Findings that block or put data at risk', FAILED_MOUNT, 60],
+    ['Findings, by reason', { reason: 'MountFailed', severity: 'blocking' }, 2],
+    ['Fullest volumes', { namespace: 'shop', persistentvolumeclaim: 'data' }, 0.75],
+    ['Size, by class', { storage_class: '(none)' }, 5],
+    ['Size, by state', { state: 'Idle' }, 5],
+    ['Largest namespaces', { namespace: 'shop' }, 30],
+    ['Idle storage, by namespace', { namespace: 'shop' }, 20],
+    ['Volumes, by state', { state: 'Idle' }, 1],
+  ].map(([title, labels, value]) => ({
+    expr: dashboard.panels.find((panel) => panel.title === title).targets[0].expr.replaceAll('$job', RELEASE),
+    eval_time: '1m',
+    exp_samples: [{ labels: `{${Object.entries(labels).map(([key, text]) => `${key}="${text}"`)}}`, value }],
+  }));
+  return promtoolTest({ input_series, promql_expr_test });
+});
 
 it('promtool accepts the rules', async () =>
   assert.match(await run('promtool', ['check', 'rules', '--lint-fatal', ...Object.values(ruleFiles)]), /SUCCESS/));

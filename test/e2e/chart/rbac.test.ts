@@ -42,7 +42,7 @@ for (const { name, watches, leaseName } of CONTROLLERS) {
     it('may watch exactly what its code watches', () =>
       assert.deepEqual(
         rights.filter((right) => /^watch \w+$/.test(right)),
-        watches.map(({ resource }) => `watch ${resource.plural}`).sort(),
+        [...new Set(watches.map(({ resource }) => `watch ${resource.plural}`))].sort(),
       ));
 
     it("may write no Lease but its own, and look only for another installation's of that name", () =>
