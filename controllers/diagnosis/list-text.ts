@@ -149,7 +149,7 @@ export function renderRemarks(listing: Listing, screen: Screen): string {
     ...notes,
   );
   const lines = [
-    ...prose.flatMap((text) => wrap(printable(text), screen.width)),
+    ...prose.flatMap((text) => (screen.width === Infinity ? printable(text) : wrap(printable(text), screen.width))),
     ...(screen.headers ? hintLines(listing, screen).map(printable) : []),
   ];
   return lines.length ? `${rows.length ? '\n' : ''}${lines.join('\n')}\n` : '';
