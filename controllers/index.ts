@@ -1,4 +1,4 @@
-/** The package's exports: pure helpers over plain Kubernetes objects. docs/library.md describes them. */
+/** The package's exports: pure helpers over plain Kubernetes objects. docs/reference/library.md describes them. */
 export {
   checkAccessModes,
   checkNodeAffinity,

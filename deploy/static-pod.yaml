@@ -1,4 +1,4 @@
-# For /etc/kubernetes/manifests on each control-plane host; see docs/install.md. It needs no scheduler, pod network or Service.
+# For /etc/kubernetes/manifests on each control-plane host; see docs/guides/install.md. It needs no scheduler, pod network or Service.
 apiVersion: v1
 kind: Pod
 metadata:

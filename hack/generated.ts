@@ -36,8 +36,8 @@ const REWRITES: Readonly<Record<string, (text: string) => string>> = {
   'package-lock.json': withVersion,
   'deploy/static-pod.yaml': withVersion,
   'README.md': withVersion,
-  'docs/install.md': withVersion,
-  'docs/csi.md': withVersion,
+  'docs/guides/install.md': withVersion,
+  'docs/guides/csi.md': withVersion,
 };
 
 export const GENERATED = Object.entries(REWRITES).map(([path, rewrite]) => {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the image and the chart, and pushes both to an OCI registry. See docs/install.md.
+# Builds the image and the chart, and pushes both to an OCI registry. See docs/guides/install.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -19,7 +19,7 @@ const FLAGS = {
 
 export const csiAttacher: Registration = {
   name: 'csi-attacher',
-  summary: 'Replaces the [external-attacher sidecar](csi.md)',
+  summary: 'Replaces the [external-attacher sidecar](guides/csi.md)',
   needs: 'driver',
   capabilities: { controller: 'PUBLISH_UNPUBLISH_VOLUME' },
   flags: FLAGS,

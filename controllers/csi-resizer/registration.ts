@@ -19,7 +19,7 @@ const FLAGS = {
 
 export const csiResizer: Registration = {
   name: 'expand',
-  summary: 'Replaces the [external-resizer sidecar](csi.md)',
+  summary: 'Replaces the [external-resizer sidecar](guides/csi.md)',
   needs: 'driver',
   capabilities: { controller: 'EXPAND_VOLUME', node: 'EXPAND_VOLUME' },
   flags: FLAGS,

@@ -23,7 +23,7 @@ const FLAGS = {
 
 export const volumeManager: Registration = {
   name: 'volume-manager',
-  summary: '[Mounts volumes on a node that has no kubelet](volume-manager.md)',
+  summary: '[Mounts volumes on a node that has no kubelet](guides/volume-manager.md)',
   needs: 'node',
   capabilities: { node: 'STAGE_UNSTAGE_VOLUME' },
   flags: FLAGS,

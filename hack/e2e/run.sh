@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The end-to-end test: a cluster with two real kubelets, in namespaces that have no route out. See docs/e2e.md.
+# The end-to-end test: a cluster with two real kubelets, in namespaces that have no route out. See docs/internals/e2e.md.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source hack/e2e/tools.sh

@@ -20,7 +20,7 @@ export interface ReasonTraits {
 
 const waits = (...alerts: Alert[]) => ({ waits: true, alerts }) as const;
 
-/** Every reason why something waits. They are part of the interface, and docs/reasons.md explains each. */
+/** Every reason why something waits. They are part of the interface, and docs/reference/reasons.md explains each. */
 export const REASONS = {
   NoMatchingVolume: waits('claim'),
   StorageClassMissing: waits('claim'),

@@ -1,4 +1,4 @@
-// Runs the storage tests of Kubernetes' own `e2e.test` program against the cluster. See docs/e2e.md.
+// Runs the storage tests of Kubernetes' own `e2e.test` program against the cluster. See docs/internals/e2e.md.
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';

@@ -57,7 +57,7 @@ alone('preflight reads the flags of a visible kube-controller-manager, and keeps
 });
 
 alone(
-  'from upstream through a dry run to ours and back, under churn, as docs/migration.md says',
+  'from upstream through a dry run to ours and back, under churn, as docs/guides/migration.md says',
   async (w, run) => {
     let upstream = await startUpstream([...UPSTREAM_VOLUME_CONTROLLERS, ...PROTECTION_AND_EPHEMERAL]);
     let churn;

@@ -1,4 +1,4 @@
-// The deliberate differences, by their names in docs/differences.md. A rule is given these facts:
+// The deliberate differences, by their names in docs/reference/differences.md. A rule is given these facts:
 //   theirs(kind), ours(kind)  the sequence's objects on each side now
 //   before(kind)              upstream's, before the last step
 //   ever(kind)                upstream's, before each step and now

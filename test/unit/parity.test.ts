@@ -8,7 +8,7 @@ import { SOURCES } from '../parity/objects.ts';
 import { shrink } from '../parity/shrink.ts';
 import { range } from '../support/wait.ts';
 
-const page = readFileSync(new URL('../../docs/differences.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../docs/reference/differences.md', import.meta.url), 'utf8');
 
 test('the parity test excuses exactly the differences that the docs name', () => {
   const documented = [...page.matchAll(/\| `([a-z-]+)` \|$/gm)].map(([, name]) => name);

@@ -4,8 +4,8 @@ import { REASONS } from '../../pkg/model/reasons.ts';
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
 
-test('docs/reasons.md has each reason once, and marks those that label the gauges', () => {
-  const firstCells = read('../../docs/reasons.md').match(/^\| `[^|]*/gm);
+test('docs/reference/reasons.md has each reason once, and marks those that label the gauges', () => {
+  const firstCells = read('../../docs/reference/reasons.md').match(/^\| `[^|]*/gm);
   const documented = firstCells.flatMap((cell) => cell.match(/`\w+`( ●)?/g));
   const known = Object.entries(REASONS).map(([reason, { waits }]) => `\`${reason}\`${waits ? ' ●' : ''}`);
   expect(documented.sort()).toEqual(known.sort());

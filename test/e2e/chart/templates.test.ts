@@ -200,7 +200,7 @@ describe('the chart', () => {
   });
 });
 
-for (const page of ['README.md', 'docs/install.md']) {
+for (const page of ['README.md', 'docs/guides/install.md']) {
   it(`${page} shows the commands that the end-to-end test runs`, () => {
     const text = readFileSync(page, 'utf8').replace(/ *\\\n */g, ' ');
     for (const command of Object.values(COMMANDS)) assert.ok(text.includes(command), `it lacks: ${command}`);
