@@ -22,9 +22,9 @@ export function missingDriverBlame(view: AttachSnapshot, { driver, finalizers }:
 
 export function foreignFinalizerBlame(attachment: Attachment): Blame | undefined {
   const { finalizers, deletedAt } = attachment;
-  const [held] = heldBy(refOf('volumeattachment', attachment), deletedAt, finalizers);
-  if (!held || finalizers.some(isAttacherFinalizer)) return undefined;
-  const { actor, advice, remedy } = held;
+  const [first] = finalizers;
+  if (deletedAt === undefined || !first || finalizers.some(isAttacherFinalizer)) return undefined;
+  const { actor, advice, remedy } = heldBy(refOf('volumeattachment', attachment), attachment, first);
   const detail = `The attacher no longer holds the attachment; finalizer ${finalizers.join(', ')} does`;
   return { detail, actor, advice, remedy };
 }

@@ -1,7 +1,10 @@
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
+import { blameRequest } from '../../pkg/findings/blame.ts';
+import { stopPods } from '../../pkg/findings/stop-pods.ts';
 import {
+  adviceOf,
   refOf,
   someOf,
   withBlame,
@@ -19,7 +22,7 @@ import { decideUnidentified } from './decide-warnings.ts';
 import { decideVolumeOnNode } from './decide.ts';
 import { identify, podVolumesOfDisk, type PodVolume } from './desired-state.ts';
 import { foreignFinalizerBlame, missingDriverBlame, missingPluginBlame } from './explain-blame.ts';
-import { doubleAttachment } from './explain-holders.ts';
+import { doubleUse, freeFrom, siblingOf } from './explain-holders.ts';
 import type { AttachSnapshot, VolumeOnNode } from './view.ts';
 
 /** One disk on one node, with the objects that a finding about it names. */
@@ -68,14 +71,29 @@ function ownFindings(subject: Subject, decision: AttachDecision): Finding[] {
     wait && wait.reason !== 'AttachedElsewhere'
       ? [withBlame(waiting(subject, wait), blameFor(subject, wait.reason))]
       : [];
-  return [...waits, ...outstanding(subject, decision), ...doubleAttachment(view, disk, attachment)];
+  return [...waits, ...outstanding(subject, decision), ...(attachment?.attached ? doubleUse(view, disk) : [])];
 }
 
-function blameFor({ view, node, attachment }: Subject, reason: AttachWaitReason): Blame | undefined {
+function blameFor({ view, node, attachment, podVolumes }: Subject, reason: AttachWaitReason): Blame | undefined {
   if (!attachment) return undefined;
-  if (reason === 'Attaching') return missingDriverBlame(view, attachment);
   if (reason === 'WaitingForUnmount') return missingPluginBlame(view, node, attachment.driver);
-  return foreignFinalizerBlame(attachment);
+  if (reason === 'Attaching' || reason === 'AttachFailed')
+    return attacherBlame(view, attachment, podVolumes[0]) ?? missingDriverBlame(view, attachment);
+  return foreignFinalizerBlame(attachment) ?? (reason === 'DetachFailed' ? attacherBlame(view, attachment) : undefined);
+}
+
+function attacherBlame(view: AttachSnapshot, attachment: Attachment, user?: PodVolume): Blame | undefined {
+  const { deletedAt, attachError, detachError, driver, nodeName, volumeName } = attachment;
+  return blameRequest(view, {
+    ...(deletedAt === undefined
+      ? { operation: 'attach', error: attachError }
+      : { operation: 'detach', error: detachError }),
+    object: refOf('volumeattachment', attachment),
+    driver,
+    volume: view.volumes.get(volumeName),
+    pod: user?.pod,
+    node: nodeName,
+  });
 }
 
 /** What many volumes may be waiting for at once. */
@@ -149,25 +167,22 @@ function waiting(subject: Subject, { reason, message, since, until }: Wait<Attac
   return { ...finding, message: `${finding.message}${caveat}`, since: holder?.readyChangedAt, deadline: until };
 }
 
-function adviceFor({ view, node, disk, attachment, object, volumeName }: Subject, reason: AttachWaitReason): Advice {
+function adviceFor(subject: Subject, reason: AttachWaitReason): Advice {
+  const { view, node, disk, attachment, object, volumeName, podVolumes } = subject;
   const driver = parseCsiDisk(disk)?.driver ?? '';
   switch (reason) {
     case 'Attaching':
     case 'Detaching':
       return remedy.checkDriver('attacher', driver);
-    case 'AttachFailed':
-    case 'DetachFailed':
-      return remedy.describe(
-        `the administrator of ${driver}`,
-        object,
-        "Fix what the driver reports; the attacher tries again by itself. Leave the attachment's finalizer alone",
+    case 'NodeMissing': {
+      const plan = stopPods(
+        view,
+        podVolumes.slice(0, 1).map(({ pod }) => pod),
+        'replace',
       );
-    case 'NodeMissing':
-      return {
-        actor: remedy.OWNER,
-        advice: `Unless node ${node} is about to register, delete the pod so that it is made again elsewhere`,
-        remedy: remedy.on('delete', object),
-      };
+      const advice = `Unless node ${node} is about to register, delete the pod so that it runs elsewhere. ${plan.how}`;
+      return remedy.inSteps(remedy.OWNER, advice, plan.stop, object);
+    }
     case 'TooManyInlineVolumes':
       return remedy.describe(remedy.OWNER, object, 'Run the pod on another node, or give it the disk through a claim');
     case 'PodOnDeadNode':
@@ -214,7 +229,7 @@ function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause
     since: Math.min(...podVolumes.map(({ pod }) => pod.createdAt)),
     deadline: wait.until ?? cause?.deadline,
   } as const;
-  if (cause) return { ...finding, actor: cause.actor, advice: cause.advice, remedy: cause.remedy, cause: cause.cause };
+  if (cause) return { ...finding, ...adviceOf(cause), cause: cause.cause };
 
   const unreachable = nodes
     .flatMap((name) => view.nodes.get(name) ?? [])
@@ -224,26 +239,14 @@ function elsewhere(subject: Subject, wait: Wait, nodes: readonly string[], cause
     return { ...finding, message, cause: refOf('node', unreachable), ...remedy.fence(unreachable.name) };
   }
 
-  const { namespace } = object;
-  const own = view.pods.get(keyOf(object))?.rollout;
-  const sibling = rivals
-    .filter((pod) => pod.namespace === namespace && pod.deletedAt === undefined)
-    .map((pod) => view.pods.get(keyOf(pod))?.rollout)
-    .find((rollout) => own && rollout?.deployment === own.deployment);
-  if (sibling && sibling.revision !== own?.revision) {
-    const patch = { spec: { strategy: { type: 'Recreate', rollingUpdate: null } } };
-    return {
-      ...finding,
-      message: `${finding.message}. The rolling update of Deployment ${sibling.deployment} is deadlocked: the old pod stops only when the new one is ready, and the new one needs its ReadWriteOnce volume`,
-      actor: remedy.OWNER,
-      advice: 'Let the Deployment stop the old pod first, at the price of a short outage',
-      remedy: remedy.mergePatch({ kind: 'deployment', name: sibling.deployment, namespace }, patch),
-    };
-  }
-  const advice = sibling
-    ? `Replicas of Deployment ${sibling.deployment} cannot share this volume across nodes: run one, or use a StatefulSet`
-    : 'Stop the pod that has the volume, or run both pods on one node, or use a ReadWriteMany volume';
-  return { ...finding, ...remedy.describe(remedy.OWNER, rivals[0] ? refOf('pod', rivals[0]) : object, advice) };
+  const pod = podVolumes[0]?.pod;
+  const choices = 'Run both pods on one node, or use a ReadWriteMany volume, or stop the pod that has the volume';
+  if (!pod) return { ...finding, ...remedy.describe(remedy.OWNER, object, choices) };
+  const sibling = siblingOf(view, pod, rivals);
+  const deadlock = sibling?.isDeadlocked
+    ? `. The rolling update of Deployment ${sibling.deployment} is deadlocked: the old pod stops only when the new one is ready, and the new one needs its ReadWriteOnce volume`
+    : '';
+  return { ...finding, message: `${finding.message}${deadlock}`, ...freeFrom(view, pod, rivals, choices) };
 }
 
 /** The same for an attachment, whether or not its disk can be told. */
@@ -264,7 +267,7 @@ export function attachmentFindings(view: AttachSnapshot, attachment: Attachment)
           since: deletedAt,
           ...remedy.checkDriver('attacher', driver),
         },
-        foreignFinalizerBlame(attachment),
+        foreignFinalizerBlame(attachment) ?? attacherBlame(view, attachment),
       ),
     ];
   const { action, wait } = decideUnidentified(view, attachment.name);

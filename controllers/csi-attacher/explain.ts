@@ -1,20 +1,33 @@
 import type { Explainer } from '../../pkg/findings/explainer.ts';
 import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
-import { ADMIN, checkDriver, checkNodePlugin, describe, podsOnNode } from '../../pkg/findings/remedies.ts';
+import { ADMIN, checkDriver, checkNodePlugin, describe, inSteps } from '../../pkg/findings/remedies.ts';
+import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
+import { stopPods } from '../../pkg/findings/stop-pods.ts';
+import { keyOf } from '../../pkg/model/meta.ts';
+import { podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { decideAttachment, type AttacherWaitReason } from './decide.ts';
 import type { AttacherView, CsiAttachment } from './view.ts';
 
-type AttacherSnapshot = Pick<AttacherView, 'attachments' | 'volumes' | 'csiNodes'>;
+type AttacherSnapshot = Pick<AttacherView, 'attachments' | 'volumes' | 'csiNodes'> & ClusterSnapshot;
 
-function adviceFor({ driver, nodeName, volumeName }: CsiAttachment, reason: AttacherWaitReason): Advice {
+function adviceFor(
+  view: ClusterSnapshot,
+  { driver, nodeName, volumeName }: CsiAttachment,
+  reason: AttacherWaitReason,
+): Advice {
   switch (reason) {
     case 'DriverNotOnNode':
       return checkNodePlugin(driver, nodeName);
     case 'DriverCannotDetach':
       return { ...checkDriver('attacher', driver), advice: 'Go back to a version of the driver that can detach' };
-    case 'NodeIdChanged':
-      return { actor: ADMIN, advice: 'Stop the pods that use the volume on that node', remedy: podsOnNode(nodeName) };
+    case 'NodeIdChanged': {
+      const claimRef = view.volumes.get(volumeName)?.claimRef;
+      const pods = claimRef ? podsOfClaimOn(view.pods, keyOf(claimRef), nodeName) : [];
+      const { how, stop } = stopPods(view, pods, 'keep-stopped');
+      const advice = `Stop the pods that use the volume on that node, and start them again once it is detached. ${how}`;
+      return inSteps(ADMIN, advice, stop, refOf('node', { name: nodeName }));
+    }
     case 'VolumeUnknown':
       return { actor: ADMIN, advice: `Create volume ${volumeName} again, with its old handle`, remedy: ['get', 'pv'] };
     case 'VolumeUnusable':
@@ -41,7 +54,13 @@ function attacherFindings(view: AttacherSnapshot, name: string): Finding[] {
   const severity = attached && deletedAt === undefined ? 'warning' : undefined;
   const { reason, message } = wait;
   return [
-    { reason, message, severity, object: refOf('volumeattachment', attachment), ...adviceFor(attachment, reason) },
+    {
+      reason,
+      message,
+      severity,
+      object: refOf('volumeattachment', attachment),
+      ...adviceFor(view, attachment, reason),
+    },
   ];
 }
 

@@ -1,11 +1,15 @@
 import { conditionOf } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
-import { lastWarning } from '../../pkg/findings/details.ts';
+import { blameRequest } from '../../pkg/findings/blame.ts';
+import { lastWarning, warningsFor } from '../../pkg/findings/details.ts';
+import { classOf } from '../../pkg/findings/error-class.ts';
+import { stopPods } from '../../pkg/findings/stop-pods.ts';
+import type { Pod } from '../../pkg/model/pod.ts';
 import type { Explainer } from '../../pkg/findings/explainer.ts';
-import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
+import { refOf, withBlame, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf, timeOf } from '../../pkg/model/meta.ts';
-import { ADMIN, checkDriver, describe, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
+import { ADMIN, checkDriver, describe, inSteps, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
 import {
   hasLeftoverNodeStatus,
   isWithNode,
@@ -19,19 +23,40 @@ import { decideModify } from './decide-modify.ts';
 import { decideResize, type ResizeWaitReason } from './decide-resize.ts';
 import type { ResizerView } from './view.ts';
 
+const usersOf = (view: ClusterSnapshot, claim: Claim): Pod[] =>
+  view.pods.by(podsByClaim, keyOf(claim)).filter((pod) => pod.nodeName && !pod.terminated);
+
 function resizeError(view: ClusterSnapshot, claim: Claim): string | undefined {
-  const condition = conditionOf(claim, 'ControllerResizeError') ?? conditionOf(claim, 'NodeResizeError');
-  const warning = lastWarning(
-    view.warnings,
-    claim,
-    isWithNode(resizeOf(claim)) ? 'FileSystemResizeFailed' : 'VolumeResizeFailed',
-  );
-  return condition?.message ?? warning?.message;
+  if (!isWithNode(resizeOf(claim)))
+    return (conditionOf(claim, 'ControllerResizeError') ?? lastWarning(view.warnings, claim, 'VolumeResizeFailed'))
+      ?.message;
+  // A kubelet before 1.32 tells only the pod.
+  const ofPods = usersOf(view, claim)
+    .flatMap((pod) =>
+      warningsFor(view.warnings, pod, 'VolumeResizeFailed', 'FileSystemResizeFailed', 'FailedMount').map((each) => ({
+        ...each,
+        pod,
+      })),
+    )
+    .find(
+      ({ reason, message, pod }) =>
+        (reason !== 'FailedMount' || /expand|resiz/i.test(message)) &&
+        (pod.claims.length === 1 || message.includes(claim.volumeName)),
+    );
+  return (
+    conditionOf(claim, 'NodeResizeError') ??
+    lastWarning(view.warnings, claim, 'FileSystemResizeFailed') ??
+    ofPods
+  )?.message;
 }
+
+/** A driver that grows volumes only offline says so with FailedPrecondition, or that the volume is in use. */
+const needsOffline = (error = ''): boolean =>
+  classOf(error) === 'busy' || /only supports offline expansion/.test(error);
 
 /** What a resizer sees. Only the driver knows its capabilities, so all are assumed; its refusals show in the errors. */
 function resizerView(view: ClusterSnapshot, claim: Claim, error?: string): ResizerView {
-  const isInUse = /FailedPrecondition|only supports offline expansion/.test(error ?? '');
+  const isInUse = needsOffline(error) && !isWithNode(resizeOf(claim));
   return {
     driver: view.volumes.get(claim.volumeName)?.source.driver ?? '',
     capabilities: { controller: new Set(['EXPAND_VOLUME', 'MODIFY_VOLUME']), node: new Set(['EXPAND_VOLUME']) },
@@ -65,7 +90,15 @@ function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   const { stage, ...advice } = stageFor(view, claim, reason);
   const sizes = `from ${claim.capacity?.text ?? '0'} to ${(grows ? claim.request : (claim.allocated ?? claim.request)).text}`;
   const message = `growing ${sizes}: ${stage}${error ? `. The last error was: ${error}` : ''}`;
-  return [{ reason, object, message, since: resizingSince(claim), ...advice }];
+  const finding = { reason, object, message, since: resizingSince(claim), ...advice };
+  const isNodes = isWithNode(resizeOf(claim));
+  // These stages have a remedy of their own, whatever the error was.
+  if (reason === 'VolumeInUse' || hasLeftoverNodeStatus(claim) || (volume && !volume.source.driver)) return [finding];
+  const [pod] = usersOf(view, claim);
+  const request = { error, object, claim, volume, pod, node: pod?.nodeName, driver: volume?.source.driver };
+  const blame = blameRequest(view, { ...request, operation: isNodes ? 'node-expand' : 'expand' });
+  const isOfSize = reason === 'ResizeInfeasible' && !isNodes && !blame?.detail;
+  return [isOfSize ? finding : withBlame(finding, blame)];
 }
 
 /** A change of the claim's VolumeAttributesClass. */
@@ -93,7 +126,14 @@ function modifyFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   }
   const error = conditionOf(claim, 'ModifyVolumeError')?.message;
   const message = `the resizer of ${resizer.driver} has yet to apply VolumeAttributesClass ${claim.attributesClass || 'none'}${error ? `. The last error was: ${error}` : ''}`;
-  return [{ ...common, reason: 'ExternalModifying', message, ...checkDriver('resizer', resizer.driver) }];
+  const finding: Finding = {
+    ...common,
+    reason: 'ExternalModifying',
+    message,
+    ...checkDriver('resizer', resizer.driver),
+  };
+  const request = { error, object, claim, volume: view.volumes.get(claim.volumeName), driver: resizer.driver };
+  return [withBlame(finding, blameRequest(view, { ...request, operation: 'modify' }))];
 }
 
 function stageFor(
@@ -104,7 +144,8 @@ function stageFor(
   const self = refOf('pvc', claim);
   const source = view.volumes.get(claim.volumeName)?.source;
   const driver = source?.driver ?? 'its driver';
-  const user = view.pods.by(podsByClaim, keyOf(claim)).find((pod) => pod.nodeName && !pod.terminated);
+  const users = usersOf(view, claim);
+  const [user] = users;
   const status = claim.resizeStatus ? ` (${claim.resizeStatus})` : '';
   const onNode = (stage: string, advice: string) =>
     user
@@ -123,22 +164,25 @@ function stageFor(
         advice: `Lower spec.resources.requests.storage to a size that the storage can give, above ${claim.capacity?.text ?? '0'}`,
         remedy: on('edit', self),
       };
-    case 'NodeResizePending':
-      return onNode(
-        user
-          ? `the volume has grown, and node ${user.nodeName} has yet to finish the file system${status}`
-          : `the volume has grown, and its file system follows when a pod mounts it${status}`,
-        'If this lasts, the driver may grow file systems only when it mounts them: restart the pod',
-      );
-    case 'VolumeInUse':
+    case 'NodeResizePending': {
+      if (!user) return onNode(`the volume has grown, and its file system follows when a pod mounts it${status}`, '');
+      const { how, stop } = stopPods(view, users, 'replace');
+      const advice = `The kubelet does this within minutes. If it lasts, the driver may grow file systems only when it mounts them: replace the pod. ${how}`;
+      return {
+        stage: `the volume has grown, and node ${user.nodeName} has yet to finish the file system${status}`,
+        ...inSteps(`the kubelet of node ${user.nodeName}`, advice, stop, self),
+      };
+    }
+    case 'VolumeInUse': {
+      const { how, stop, resume } = stopPods(view, users, 'keep-stopped');
+      const grown = `--for=jsonpath={.spec.capacity.storage}=${claim.request.text}`;
+      const wait = { args: on('wait', { kind: 'pv', name: claim.volumeName }, grown, '--timeout=10m') };
+      const advice = `Stop its pods, and start them again when the volume has grown; the wait ends in an error if the driver rounds the size up. ${how}`;
       return {
         stage: `${driver} grows a volume only while no pod uses it`,
-        ...describe(
-          OWNER,
-          user ? refOf('pod', user) : self,
-          'Stop this pod, and start it again when the volume has grown',
-        ),
+        ...inSteps(OWNER, advice, [...stop, wait, ...resume], self),
       };
+    }
     case 'DriverCannotExpand':
     case 'ExternalExpanding':
       if (hasLeftoverNodeStatus(claim))

@@ -5,9 +5,9 @@ import { leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals } from './owner-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 import { unusedClaims, unusedVolumes } from './unused.ts';
+import { storageWarnings } from './warning-findings.ts';
 
-/** An audit, one object at a time, so that a process which holds a Lease can renew it in between. */
-export function* auditSteps(view: Snapshot): Generator<Finding[]> {
+function* faultSteps(view: Snapshot): Generator<Finding[]> {
   yield* findingsByClaim(view, [...view.claims.values()]);
   for (const volume of view.volumes.values()) yield explainers.volume(view, volume);
   for (const pod of view.pods.values()) yield podWithDisks(view, pod);
@@ -15,6 +15,16 @@ export function* auditSteps(view: Snapshot): Generator<Finding[]> {
   for (const node of view.nodes.values()) yield [...listedDiskFindings(view, node), ...leftoverTaintFindings(node)];
   yield explainers.cluster(view);
   yield allRefusals(view);
+}
+
+/** An audit, one object at a time, so that a process which holds a Lease can renew it in between. */
+export function* auditSteps(view: Snapshot): Generator<Finding[]> {
+  const faults: Finding[] = [];
+  for (const findings of faultSteps(view)) {
+    faults.push(...findings);
+    yield findings;
+  }
+  yield storageWarnings(view, faults);
   yield unusedClaims(view);
   yield unusedVolumes(view);
 }

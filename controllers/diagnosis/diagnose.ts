@@ -17,7 +17,9 @@ import type { Volume } from '../../pkg/model/volume.ts';
 import { volumesOfPod } from '../attach-detach/desired-state.ts';
 import { attachmentsInSnapshot } from '../attach-detach/explain-holders.ts';
 import { inTreeAttachablesOf } from '../attach-detach/in-tree/view.ts';
-import { claimPairedByName } from '../pv-binder/decide-previous-claim.ts';
+import { chainOf } from './chain.ts';
+import { claimHealthFindings, fullnessFindings } from './condition-findings.ts';
+import { chainWarnings } from './warning-findings.ts';
 import { explainers } from './explainers.ts';
 import { deadNodeFindings, leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals, isPodOf, refusalFindings } from './owner-findings.ts';
@@ -39,7 +41,8 @@ export const storageOnly = (findings: readonly Finding[]): Finding[] =>
 
 export function* findingsByClaim(view: Snapshot, claims: readonly Claim[]): Generator<Finding[]> {
   const ranked = new Set(claims.filter(({ volumeName }) => !volumeName).slice(0, MOST_RANKED));
-  for (const claim of claims) yield explainers.claim(view, claim, ranked.has(claim));
+  for (const claim of claims)
+    yield [...explainers.claim(view, claim, ranked.has(claim)), ...fullnessFindings(view, claim), ...claimHealthFindings(view, claim)];
 }
 
 const claimsFindings = (view: Snapshot, claims: readonly Claim[]): Finding[] =>
@@ -72,7 +75,9 @@ export function listedDiskFindings(view: Snapshot, node: Node): Finding[] {
 function volumeOfClaimFindings(view: Snapshot, claim: Claim): Finding[] {
   const volume = view.volumes.get(claim.volumeName);
   if (!volume) return [];
-  const isAtStake = volume.reclaimPolicy !== 'Retain' && claimPairedByName(view.claims, volume) === claim;
+  const isAtStake =
+    volume.reclaimPolicy !== 'Retain' &&
+    (volume.phase === 'Released' || keyOf(volume.claimRef ?? volume) === keyOf(claim));
   return volume.claimRef?.uid === claim.uid || isAtStake ? explainers.volume(view, volume) : [];
 }
 
@@ -125,8 +130,13 @@ function holderFindings(view: Snapshot, { name, disk }: Volume): Finding[] {
   return attachments.flatMap((attachment) => explainers.attachment(view, attachment));
 }
 
-/** Everything that holds up the target or its chain. */
+/** Everything that holds up the target or its chain, and the Warning events that this leaves unexplained. */
 export function diagnose(view: Snapshot, target: Target): Finding[] {
+  const findings = findingsAbout(view, target);
+  return [...findings, ...chainWarnings(view, chainOf(view, target), findings)];
+}
+
+export function findingsAbout(view: Snapshot, target: Target): Finding[] {
   const key = keyOf(target);
   switch (target.kind) {
     case 'pod': {

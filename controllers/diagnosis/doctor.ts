@@ -4,13 +4,16 @@ import { blocks, findingId, worstFirst, type Finding } from '../../pkg/findings/
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { sleep } from '../../pkg/time/waiting.ts';
 import { audit } from './audit.ts';
-import { diagnose, storageOnly } from './diagnose.ts';
+import { findingsAbout, storageOnly } from './diagnose.ts';
+import { isFailing } from './condition-findings.ts';
+import { readUsage } from './gather-facts.ts';
 import { gapFindings } from './gaps.ts';
 import { gather, gatherCluster } from './gather.ts';
 import { groupByCause } from './group.ts';
 import { whoIsInCharge } from './in-charge.ts';
 import { blameStoppedControllers, lapsedLeaders, secondInstallations } from './leaders.ts';
 import { Snapshot, type GivenSettings } from './snapshot.ts';
+import { storageWarnings } from './warning-findings.ts';
 import { unusedClaims } from './unused.ts';
 
 /** The lists are read at different times, and healthy work is often in progress. So a blocker must be seen twice. */
@@ -40,6 +43,7 @@ export async function auditCluster(client: Client, given: GivenSettings) {
     for (const table of [view.volumes, view.claims, view.attachments])
       table.observer = (wire) => writes.see(table.kind.resource, wire);
     await gatherCluster(view);
+    await readUsage(client, view, isFailing);
     return audit(view);
   });
   const now = clock.now();
@@ -51,7 +55,11 @@ export async function auditNamespace(client: Client, namespace: string, given: G
   const target = { kind: 'namespace', name: namespace, namespace: '' } as const;
   const findings = await lookTwice(client, given, async (view) => {
     await gather(client, view, target);
-    return [...diagnose(view, target), ...unusedClaims(view).filter(({ object }) => object.namespace === namespace)];
+    const found = findingsAbout(view, target);
+    const claimOf = ({ kind, name }: Finding['object']) =>
+      kind === 'pv' ? view.volumes.get(name)?.claimRef : undefined;
+    const isOwn = ({ object }: Finding): boolean => (claimOf(object) ?? object).namespace === namespace;
+    return [...found, ...[...unusedClaims(view), ...storageWarnings(view, found)].filter(isOwn)];
   });
   return { findings: worstFirst(findings), now: clock.now(), namespace };
 }

@@ -4,17 +4,18 @@ import { inTreeAttachablesOf } from '../attach-detach/in-tree/view.ts';
 import { isForbidden } from '../../pkg/kube/errors.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
-import { areBound, type Claim } from '../../pkg/model/claim.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { BOUND_BY_CONTROLLER, KEEP_DELETED_FOR, SELECTED_NODE } from '../../pkg/model/names.ts';
 import { reachOf } from '../../pkg/findings/placement.ts';
 import { ownerKeyOf } from '../../pkg/findings/stop-pods.ts';
 import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
 import { attachmentsByNode, attachmentsByVolume } from '../../pkg/model/indexes.ts';
-import { keyOf, splitKey, type Meta } from '../../pkg/model/meta.ts';
+import { keyOf, splitKey } from '../../pkg/model/meta.ts';
 import { hasVolumeOfInterest, RECYCLER_PREFIX, type Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { isClone, isSnapshot } from '../pv-binder/explain-provisioning.ts';
+import { isClone, isSnapshot } from '../../pkg/findings/facts-claim.ts';
+import { readFacts, readFinalizerHolders, readUsage } from './gather-facts.ts';
 import { explainers } from './explainers.ts';
 import { readLeaders } from './leaders.ts';
 import { isPodOf } from './owner-findings.ts';
@@ -39,7 +40,8 @@ export async function gather(client: Client, view: Snapshot, target: Target): Pr
   await Promise.all([readTarget(client, view, target), readLeaders(view)]);
   await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
   await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
-  await Promise.all([readSources(view), readOutages(view), readOwners(view)]);
+  await Promise.all([readSources(view), readOutages(view), readUsage(client, view), readFacts(view)]);
+  await readOwners(view);
   await explainers.read(view);
 }
 
@@ -92,6 +94,7 @@ export async function gatherCluster(view: Snapshot): Promise<void> {
     readCapacities(view),
     readSources(view),
     readOwners(view),
+    readFinalizerHolders(view),
   ]);
   await explainers.read(view);
 }
@@ -330,20 +333,11 @@ async function readAlternatives(view: Snapshot): Promise<void> {
   ]);
 }
 
-/** The API server keeps no cache of events, so they are read only where they can tell something, and once a namespace. */
+/** The API server keeps no cache of events, so they are read once a namespace. Those of volumes and nodes are in `default`. */
 async function readWarnings(view: Snapshot): Promise<void> {
-  const waiting: Meta[] = [
-    ...view.pods.values(),
-    ...Object.values(view.owners).flatMap((table) => [...table.values()]),
-    ...[...view.claims.values()].filter((claim) => {
-      const volume = view.volumes.get(claim.volumeName);
-      const isBound = volume ? areBound(claim, volume) : claim.phase === 'Bound';
-      return !isBound || claim.request.nanos > (claim.capacity?.nanos ?? 0n);
-    }),
-    ...[...view.volumes.values()].filter(
-      ({ disk, phase, reclaimPolicy }) => disk !== undefined || (phase === 'Released' && reclaimPolicy === 'Delete'),
-    ),
-  ];
-  const namespaces = unique(waiting.map(({ namespace }) => namespace || 'default'));
+  const tables = [view.pods, view.claims, view.volumes, view.nodes, ...Object.values(view.owners)];
+  const namespaces = unique(
+    tables.flatMap((table) => [...table.values()].map(({ namespace }) => namespace || 'default')),
+  );
   await Promise.all(namespaces.map((namespace) => view.warnings.list({ ...WARNINGS, namespace })));
 }

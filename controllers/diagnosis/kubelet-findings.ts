@@ -1,4 +1,6 @@
-import type { ContainerState, Mount } from '../../pkg/findings/containers.ts';
+import { blameRequest } from '../../pkg/findings/blame.ts';
+import { mostTelling } from '../../pkg/findings/error-class.ts';
+import type { Mount } from '../../pkg/findings/containers.ts';
 import { warningsAbout, type DetailedPod, type Warning } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
 import { aboutPod, refOf, withBlame, type Finding } from '../../pkg/findings/finding.ts';
@@ -17,10 +19,7 @@ const TEARDOWN_MS = 30_000;
 const MOUNTS_TWICE_SINCE_MINOR = 35;
 /** The kubelet says this of any mount that is late, beside the event that says why. */
 const MOUNT_TIMED_OUT = /^Unable to (attach or )?mount volumes.*(timed out|deadline exceeded)/;
-/** How the kubelet and the runtimes speak of a pod's volume while they create a container. */
-const SETS_UP_VOLUME =
-  /subPath|volumeMount|cannot find volume|volumes\/kubernetes\.io~(csi|nfs|local-volume|iscsi|fc)\//i;
-const PULLS_IMAGE = /Image/;
+export const PULLS_IMAGE = /Image/;
 
 export const kubeletOf = ({ nodeName }: DetailedPod): string => `the kubelet of node ${nodeName}`;
 
@@ -33,11 +32,11 @@ export const isBeingCreated = ({ phase, hasSandbox, containers }: DetailedPod): 
 /** What the kubelet reports of a pod's volumes, and the known cases in which it hangs with no event. */
 export function kubeletFindings(view: Snapshot, pod: DetailedPod): Finding[] {
   if (!pod.nodeName) return [];
-  return [mountErrors, slowOwnership, containerErrors, repeatedVolumes].flatMap((check) => check(view, pod));
+  return [mountErrors, slowOwnership, repeatedVolumes].flatMap((check) => check(view, pod));
 }
 
 /** The recent warnings that no container's start or end has overtaken, the latest first. */
-function currentWarnings(view: Snapshot, pod: DetailedPod, ...reasons: string[]): Warning[] {
+export function currentWarnings(view: Snapshot, pod: DetailedPod, ...reasons: string[]): Warning[] {
   // Images are pulled after the volumes are mounted.
   if (pod.containers.some(({ fault = '' }) => PULLS_IMAGE.test(fault))) return [];
   const notBefore = Math.max(view.now - STALE_WARNING_MS, ...pod.containers.map(({ changedAt }) => changedAt + 1));
@@ -55,11 +54,31 @@ function severityFor({ phase, containers, hasSandbox }: DetailedPod): Finding['s
 
 function mountErrors(view: Snapshot, pod: DetailedPod): Finding[] {
   const warnings = currentWarnings(view, pod, 'FailedMount', 'FailedMapVolume');
-  const mount = warnings.find(({ message }) => !MOUNT_TIMED_OUT.test(message)) ?? warnings[0];
+  const mount = mostTelling(warnings.filter(({ message }) => !MOUNT_TIMED_OUT.test(message))) ?? warnings[0];
   if (!mount) return [];
-  const advice = describe(kubeletOf(pod), refOf('pod', pod), 'Mend what it reports; it tries again by itself');
-  const message = `the kubelet last reported: ${mount.message}`;
-  return [{ ...aboutPod(pod, 'MountFailed', message, advice, mount.firstAt), severity: severityFor(pod) }];
+  const { message: error, firstAt } = mount;
+  const object = refOf('pod', pod);
+  const ownership = pod.changesOwnership
+    ? ', or the kubelet may be changing the ownership of every file for fsGroup, which fsGroupChangePolicy: OnRootMismatch avoids'
+    : '';
+  const advice = `This says only that the kubelet still waits, so fix any other finding first. Else read its log: a mount may hang${ownership}`;
+  const finding = {
+    ...aboutPod(
+      pod,
+      'MountFailed',
+      `the kubelet last reported: ${error}`,
+      describe(kubeletOf(pod), object, advice),
+      firstAt,
+    ),
+    severity: severityFor(pod),
+  };
+  if (MOUNT_TIMED_OUT.test(error)) return [finding];
+  // The kubelet names a claim's volume by its PersistentVolume, and any other by its name in the pod.
+  const name = /for volume "([^"]+)"/.exec(error)?.[1];
+  const volumes = pod.claims.flatMap((key) => boundVolume(view, pod, key) ?? []);
+  const volume = volumes.find((each) => (name ? each.name === name : volumes.length === 1));
+  const request = { operation: 'mount', error, object, pod, volume, node: pod.nodeName } as const;
+  return [withBlame(finding, blameRequest(view, { ...request, driver: volume?.source.driver }))];
 }
 
 function slowOwnership(view: Snapshot, pod: DetailedPod): Finding[] {
@@ -78,44 +97,6 @@ function slowOwnership(view: Snapshot, pod: DetailedPod): Finding[] {
       ),
     },
   ];
-}
-
-/** Whether the text has this path, or one below it, and not merely one that contains it. */
-function hasPath(text: string, path: string): boolean {
-  const folder = path.replace(/\/+$/, '');
-  const words = text.split(/[\s"'`‘’,;:=()[\]\\]+/).map((word) => word.replace(/\.$/, ''));
-  return folder !== '' && words.some((word) => word === folder || word.startsWith(`${folder}/`));
-}
-
-function blamedMount(view: Snapshot, pod: DetailedPod, { message }: ContainerState): Mount | undefined {
-  const isNamed = ({ name, claimKey = '' }: Mount): boolean =>
-    message.includes(`"${name}"`) || message.includes(`/${view.claims.get(claimKey)?.volumeName ?? name}/`);
-  return pod.mounts.find(
-    (mount) => mount.paths.some((path) => hasPath(message, path)) || (SETS_UP_VOLUME.test(message) && isNamed(mount)),
-  );
-}
-
-function containerErrors(view: Snapshot, pod: DetailedPod): Finding[] {
-  // Between attempts the status says only CrashLoopBackOff, and the runtime's words are in an event.
-  const [failure] = currentWarnings(view, pod, 'Failed');
-  return pod.containers.flatMap((container) => {
-    if (!container.fault || PULLS_IMAGE.test(container.fault)) return [];
-    const reports = [container, ...(failure ? [{ ...container, message: failure.message }] : [])];
-    const report = reports.find((each) => blamedMount(view, pod, each));
-    const mount = report && blamedMount(view, pod, report);
-    if (!mount) return [];
-    const volume = mount.claimKey ? `claim ${splitKey(mount.claimKey).name}` : `volume ${mount.name}`;
-    return {
-      reason: 'ContainerVolumeError',
-      object: refOf('pod', pod),
-      message: `container ${container.name} fails on ${volume} with ${container.fault}: ${report.message}`,
-      ...describe(
-        OWNER,
-        refOf('pod', pod),
-        "Check the mount's path and subPath, and the volume's permissions and free space. If the mount has gone stale, replace the pod",
-      ),
-    };
-  });
 }
 
 function repeatedVolumes(view: Snapshot, pod: DetailedPod): Finding[] {

@@ -2,7 +2,8 @@ import type { DetailedNode, DetailedPod } from '../../pkg/findings/details.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { aboutPod, refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { OUT_OF_SERVICE } from '../../pkg/model/names.ts';
-import { ADMIN, checkNodePlugin, describe, fence, on, OWNER } from '../../pkg/findings/remedies.ts';
+import { ADMIN, checkNodePlugin, describe, fence, inSteps, OWNER } from '../../pkg/findings/remedies.ts';
+import { stopPods } from '../../pkg/findings/stop-pods.ts';
 import { didYouMean } from '../../pkg/findings/spelling.ts';
 import { needsAttach, volumesOfPod } from '../attach-detach/desired-state.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -73,21 +74,14 @@ export function deadNodeFindings(view: Snapshot, pod: DetailedPod): Finding[] {
     return [{ ...common, reason: 'NodeNotReady', message: `${shows} is NotReady`, ...fence(nodeName) }];
   // The pod garbage collector removes a Terminating pod from a node that is fenced or gone.
   if (deletedAt !== undefined) return [];
-  const advice = { actor: OWNER, remedy: on('delete', object, '--wait=false') };
+  const plan = stopPods(view, [pod], 'replace');
+  const replace = (advice: string): Advice => inSteps(OWNER, `${advice}. ${plan.how}`, plan.stop, object);
   if (node) {
     const message = `${shows} is fenced. The pod keeps its volumes until it is evicted, and never is if it tolerates the taint`;
-    return [
-      {
-        ...common,
-        ...advice,
-        reason: 'PodOnFencedNode',
-        message,
-        advice: 'Delete the pod, so that it is made again elsewhere',
-      },
-    ];
+    return [{ ...common, reason: 'PodOnFencedNode', message, ...replace('Delete the pod, so that it runs elsewhere') }];
   }
-  const condition = 'Make sure that the machine is powered off, then delete the pod so that it is made again elsewhere';
-  return [{ ...common, ...advice, reason: 'NodeMissing', message: `${shows} does not exist`, advice: condition }];
+  const advice = replace('Make sure that the machine is powered off, then delete the pod so that it runs elsewhere');
+  return [{ ...common, reason: 'NodeMissing', message: `${shows} does not exist`, ...advice }];
 }
 
 export const unfence = (node: string): Advice => ({

@@ -1,8 +1,11 @@
 import { lastWarning, type DetailedPod } from '../../pkg/findings/details.ts';
+import { blameRequest } from '../../pkg/findings/blame.ts';
 import { heldBy } from '../../pkg/findings/finalizers.ts';
-import { aboutPod, refOf, type Finding } from '../../pkg/findings/finding.ts';
+import { aboutPod, refOf, withBlame, type Finding } from '../../pkg/findings/finding.ts';
 import { splitKey } from '../../pkg/model/meta.ts';
 import { ADMIN, describe, listClaims } from '../../pkg/findings/remedies.ts';
+import { fullnessFindings, isFailing, podHealthFindings } from './condition-findings.ts';
+import { containerErrors } from './container-findings.ts';
 import { kubeletFindings, terminationFindings } from './kubelet-findings.ts';
 import { missingDrivers, selfAttachFindings } from './node-findings.ts';
 import { schedulingFindings } from './scheduler-findings.ts';
@@ -13,7 +16,7 @@ const ATTACHED_ELSEWHERE = /^(Multi-Attach|Waiting for detach)/i;
 
 /** What is wrong with the pod itself. Its claims and disks have findings of their own. */
 export function podFindings(view: Snapshot, pod: DetailedPod): Finding[] {
-  const held = heldBy(refOf('pod', pod), pod.shutDown ? pod.deletedAt : undefined, pod.finalizers);
+  const held = pod.shutDown ? pod.finalizers.map((name) => heldBy(refOf('pod', pod), pod, name)) : [];
   const ending = [...held, ...terminationFindings(view, pod)];
   if (pod.terminated) return ending;
   const checks = [
@@ -22,10 +25,19 @@ export function podFindings(view: Snapshot, pod: DetailedPod): Finding[] {
     missingDrivers,
     selfAttachFindings,
     kubeletFindings,
+    containerErrors,
+    fullVolumes,
+    podHealthFindings,
     reportedAttachError,
   ];
   return [...ending, ...checks.flatMap((check) => check(view, pod))];
 }
+
+/** Most containers say why they crash only in their log, so a full volume is taken for the cause. */
+const fullVolumes = (view: Snapshot, pod: DetailedPod): Finding[] =>
+  (isFailing(pod) ? pod.claims : [])
+    .flatMap((key) => view.claims.get(key) ?? [])
+    .flatMap((claim) => fullnessFindings(view, claim));
 
 function missingClaims(view: Snapshot, pod: DetailedPod): Finding[] {
   const advice = listClaims(pod.namespace, 'Create the claim, or correct its name in the pod');
@@ -45,5 +57,14 @@ function reportedAttachError(view: Snapshot, pod: DetailedPod): Finding[] {
     refOf('pod', pod),
     'Read its events, or ask someone who may read attachments and nodes to explain it',
   );
-  return [aboutPod(pod, reason, `the controller last reported: ${attach.message}`, advice, attach.firstAt)];
+  const finding = aboutPod(pod, reason, `the controller last reported: ${attach.message}`, advice, attach.firstAt);
+  const request = {
+    operation: 'attach',
+    error: attach.message,
+    object: finding.object,
+    pod,
+    node: pod.nodeName,
+  } as const;
+  // Without an RPC error, the event says only that the controller got no answer.
+  return [attach.message.includes('rpc error') ? withBlame(finding, blameRequest(view, request)) : finding];
 }

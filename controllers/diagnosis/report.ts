@@ -89,14 +89,32 @@ function treeLines(links: readonly Link[], report: Report, paint: Paint, indent?
 
 const MARGIN = 11;
 
+/** Without a terminal, as in a pager or a ticket. */
+const DEFAULT_COLUMNS = 120;
+/** A driver's error can be pages long. JSON has it whole. */
+const MOST_TEXT = 1200;
+
+function shortened(text: string): string {
+  if (text.length <= MOST_TEXT) return text;
+  return `${text.slice(0, MOST_TEXT / 3)} [...] ${text.slice((-2 * MOST_TEXT) / 3)}`;
+}
+
+/** Others' text may have line breaks, and words longer than a line. */
 export function wrap(text: string, width: number): string[] {
-  const lines: string[] = [];
-  for (const word of text.split(' ')) {
-    const last = lines.at(-1);
-    if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
-    else lines.push(word);
-  }
-  return lines;
+  const room = Math.max(width, 10);
+  return text
+    .trim()
+    .split(/\s*\n\s*/)
+    .flatMap((paragraph) => {
+      const lines: string[] = [];
+      const words = printable(paragraph.replaceAll('\t', ' ')).match(new RegExp(`[^ ]{1,${room}}`, 'gu')) ?? [];
+      for (const word of words) {
+        const last = lines.at(-1);
+        if (last !== undefined && last.length + word.length < room) lines[lines.length - 1] = `${last} ${word}`;
+        else lines.push(word);
+      }
+      return lines;
+    });
 }
 
 function findingLines(finding: Finding, report: Report, paint: Paint, columns: number): string[] {
@@ -108,8 +126,8 @@ function findingLines(finding: Finding, report: Report, paint: Paint, columns: n
   const where = object.kind === 'cluster' ? [] : [paint('bold', nameOf(object, report))];
   return [
     [paint(severity, `${reason} (${severity})`), ...where].join('  '),
-    ...prose('what', message),
-    ...nearest.map((near, index) => row(index ? '' : 'nearest', describeNear(near))),
+    ...prose('what', shortened(message)),
+    ...nearest.flatMap((near, index) => prose(index ? '' : 'nearest', describeNear(near))),
     row('who', actor),
     ...(since === undefined ? [] : [row('since', `${formatTime(since)} (${formatAge(report.now - since)} ago)`)]),
     ...(deadline === undefined
@@ -121,14 +139,15 @@ function findingLines(finding: Finding, report: Report, paint: Paint, columns: n
 }
 
 /** Only prose is wrapped, so that a command can be copied. */
-export function renderText(report: Report, coloured: boolean, columns = Infinity): string {
+export function renderText(report: Report, coloured: boolean, width = Infinity): string {
+  const columns = Number.isFinite(width) ? width : DEFAULT_COLUMNS;
   const paint: Paint = (style, text) =>
     coloured ? `\x1b[${COLOURS[style]}m${printable(text)}\x1b[0m` : printable(text);
   const { findings, chain = [] } = report;
   const isPartial = findings.some(({ reason }) => reason === 'NotVisible');
-  const verdict = isPartial
-    ? paint('warning', 'Nothing blocks among what could be seen.')
-    : paint('good', 'Nothing blocks.');
+  const warnings = findings.filter((finding) => severityOf(finding) === 'warning' && finding.reason !== 'NotVisible');
+  const caveats = `${isPartial ? ' among what could be seen' : ''}${warnings.length ? `, but see the warning${warnings.length > 1 ? 's' : ''} above` : ''}`;
+  const verdict = paint(caveats ? 'warning' : 'good', `Nothing blocks${caveats}.`);
   // A cluster may have thousands of these, and none is a fault.
   const isListed = ({ reason }: Finding): boolean => reason === 'ClaimUnused' || reason === 'VolumeUnused';
   const listLine = ({ reason, object, message }: Finding): string =>

@@ -3,7 +3,7 @@ import type { Client, Scope } from '../../pkg/kube/client.ts';
 import { isForbidden, isNotFound } from '../../pkg/kube/errors.ts';
 import { brakeOf, DEFAULT_BRAKE_THRESHOLD, failoverRule, forceDetachRule, type Brake } from '../../pkg/model/brake.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
-import { CsiVolumes } from '../../pkg/model/csi-volume.ts';
+import type { Usage } from '../../pkg/model/usage.ts';
 import { DEFAULT_FORCE_DETACH_MS, type DetachSettings } from '../../pkg/model/detach-policy.ts';
 import { DetailedNodes, DetailedPods, Warnings } from '../../pkg/findings/details.ts';
 import { messageOf } from '../../pkg/model/error-text.ts';
@@ -14,7 +14,10 @@ import { changedAt } from '../../pkg/model/node.ts';
 import { Deployments, Jobs, StatefulSets } from '../../pkg/findings/owners.ts';
 import type { ClusterSnapshot, SnapshotTable } from '../../pkg/findings/snapshot.ts';
 import {
+  DetailedClaims,
   DetailedClasses,
+  DetailedDrivers,
+  DetailedVolumes,
   DetailedCsiNodes,
   StorageCapacities,
   VolumeSnapshots,
@@ -139,6 +142,7 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
   readonly volumeSnapshots;
   readonly owners;
   readonly leases;
+  readonly usage = new Map<string, Usage>();
   readonly now: number;
   /** What the running controllers say of their settings. */
   published: LeaderSettings = {};
@@ -149,11 +153,11 @@ export class Snapshot implements ClusterSnapshot, AttachView, BinderView {
 
   constructor(client: Client, given: GivenSettings, now: number) {
     this.pods = new Table(DetailedPods, client);
-    this.claims = new Table(kinds.Claims, client);
-    this.volumes = new Table(CsiVolumes, client);
+    this.claims = new Table(DetailedClaims, client);
+    this.volumes = new Table(DetailedVolumes, client);
     this.nodes = new Table(DetailedNodes, client);
     this.attachments = new Table(CsiAttachments, client);
-    this.drivers = new Table(kinds.CsiDrivers, client);
+    this.drivers = new Table(DetailedDrivers, client);
     this.csiNodes = new Table(DetailedCsiNodes, client);
     this.statefulSets = new Table(StatefulSetsWithClaims, client);
     this.classes = new Table(DetailedClasses, client);

@@ -2,6 +2,7 @@ import { warningsAbout, type DetailedPod } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
 import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { describe, OWNER } from '../../pkg/findings/remedies.ts';
+import { isFailing } from './condition-findings.ts';
 import { kubeletOf } from './kubelet-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 
@@ -32,7 +33,26 @@ export function stuckPodFindings(view: Snapshot, pod: DetailedPod): Finding[] {
     return stuck(`the pod has failed${fault ? `; ${fault}` : ''}`, OWNER, 'Read its status and its log').map(
       (each) => ({ ...each, severity: 'warning' }),
     );
-  if (fault) return stuck(`no volume is blamed; ${fault}`, OWNER, "Read its events and the container's log");
+  if (fault) {
+    // A program that dies of a full volume seldom says so in its status.
+    const unmeasured = isFailing(pod) && pod.claims.some((key) => !view.usage.has(key));
+    const caveat = unmeasured ? ' (how full they are could not be read, which takes get on nodes/proxy)' : '';
+    const [finding] = stuck(
+      `nothing points to its volumes${caveat}; ${fault}`,
+      OWNER,
+      "Read its events and the container's log",
+    );
+    const logs = [
+      'logs',
+      `pod/${pod.name}`,
+      '-n',
+      pod.namespace,
+      `--container=${failing.name}`,
+      '--previous',
+      '--tail=20',
+    ];
+    return finding ? [failing.fault === 'CrashLoopBackOff' ? { ...finding, remedy: logs } : finding] : [];
+  }
 
   const hasStarted = pod.containers.length ? pod.containers.some(({ running }) => running) : pod.phase !== 'Pending';
   if (hasStarted) return [];
@@ -44,7 +64,7 @@ export function stuckPodFindings(view: Snapshot, pod: DetailedPod): Finding[] {
   }
   const warning = warningsAbout(view.warnings, pod).find(({ reason }) => reason !== 'FailedScheduling');
   if (warning && !pod.hasSandbox && SANDBOX_ERRORS.includes(warning.reason)) {
-    const message = `no volume is blamed; the kubelet reports ${warning.reason}: ${warning.message}`;
+    const message = `it is not a storage problem; the kubelet reports ${warning.reason}: ${warning.message}`;
     return stuck(message, kubeletOf(pod), "Check the node's network plugin and container runtime", warning.firstAt);
   }
   if (!isLate) return [];

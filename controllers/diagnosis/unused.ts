@@ -1,11 +1,26 @@
 import { formatAge } from '../../pkg/model/duration.ts';
 import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
-import { keyOf } from '../../pkg/model/meta.ts';
+import type { Claim } from '../../pkg/model/claim.ts';
+import { conditionOf } from '../../pkg/model/claim-status.ts';
+import { keyOf, timeOf } from '../../pkg/model/meta.ts';
 import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
 import type { Snapshot } from './snapshot.ts';
 
-/** Bound claims that no pod names. Nothing records when the last one left, so the age is the claim's. */
+/** Only the `Unused` condition records when the last pod left. Without it, the age is the claim's own. */
+function idleness(claim: Claim, now: number): Pick<Finding, 'message' | 'since'> {
+  const condition = conditionOf(claim, 'Unused');
+  const idleSince = condition?.status === 'True' ? timeOf(condition.lastTransitionTime) : undefined;
+  const size = (claim.capacity ?? claim.request).text;
+  return idleSince === undefined
+    ? {
+        message: `no pod uses this claim of ${size}, created ${formatAge(now - claim.createdAt)} ago`,
+        since: claim.createdAt,
+      }
+    : { message: `no pod has used this claim of ${size} for ${formatAge(now - idleSince)}`, since: idleSince };
+}
+
+/** Bound claims that no pod names. */
 export function unusedClaims(view: Snapshot): Finding[] {
   if (view.pods.hidden) return [];
   return [...view.claims.values()]
@@ -14,8 +29,7 @@ export function unusedClaims(view: Snapshot): Finding[] {
     .map((claim) => ({
       reason: 'ClaimUnused',
       object: refOf('pvc', claim),
-      message: `no pod uses this claim of ${(claim.capacity ?? claim.request).text}, created ${formatAge(view.now - claim.createdAt)} ago`,
-      since: claim.createdAt,
+      ...idleness(claim, view.now),
       ...describe(
         OWNER,
         refOf('pvc', claim),

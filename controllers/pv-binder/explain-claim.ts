@@ -5,12 +5,12 @@ import { refOf, withBlame, type Advice, type Finding, type NearVolume } from '..
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
-import { affinityConflict, placesOf } from '../../pkg/findings/placement.ts';
+import { affinityConflict, placementOf } from '../../pkg/findings/placement.ts';
 import { ADMIN, checkDriver, controllerPending, describe, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
 import { didYouMean } from '../../pkg/findings/spelling.ts';
 import { decideClaim, type ClaimAction, type ClaimWaitReason } from './decide-claim.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';
-import { rebind, staleReferences } from './explain-data.ts';
+import { handOver, isOrphaned, rebind, staleReferences } from './explain-data.ts';
 import { nearestVolumes } from './explain-nearest.ts';
 import { defaultClassBlame, provisioningBlame } from './explain-provisioning.ts';
 import type { BinderSnapshot } from './view.ts';
@@ -46,9 +46,9 @@ function stepOf(action: ClaimAction): string {
 function nearestFor(view: BinderSnapshot, claim: Claim): NearVolume[] {
   const consumer = view.pods.by(podsByClaim, keyOf(claim)).find((pod) => !pod.nodeName && !pod.terminated);
   const isScheduled = view.classes.get(claim.className ?? '')?.waitsForConsumer;
-  const places = isScheduled && consumer ? placesOf(view, consumer) : undefined;
+  const placement = isScheduled && consumer && !view.nodes.hidden ? placementOf(consumer) : undefined;
   return nearestVolumes(view.volumes.values(), claim, (volume) => {
-    const conflict = places && affinityConflict(volume.nodeAffinity, places);
+    const conflict = placement && affinityConflict(view, volume.nodeAffinity, placement);
     return conflict ? [{ field: 'nodeAffinity', has: conflict.asks, wanted: conflict.offered }] : [];
   });
 }
@@ -65,16 +65,17 @@ function fromStatus(view: BinderSnapshot, claim: Claim): Finding[] {
     'VolumeMismatch',
     'ClaimLost',
   );
-  return [
-    {
-      reason: claim.phase === 'Lost' ? 'ClaimLost' : 'ClaimPending',
-      severity: 'blocking',
-      object,
-      message: `the claim is ${claim.phase}${reported ? `. Its last warning was: ${reported.message}` : ''}`,
-      since: claim.phase === 'Lost' ? reported?.firstAt : claim.createdAt,
-      ...describe(ADMIN, object, 'Read its events, or ask someone who may read volumes and classes to explain it'),
-    },
-  ];
+  const finding: Finding = {
+    reason: claim.phase === 'Lost' ? 'ClaimLost' : 'ClaimPending',
+    severity: 'blocking',
+    object,
+    message: `the claim is ${claim.phase}${reported ? `. Its last warning was: ${reported.message}` : ''}`,
+    since: claim.phase === 'Lost' ? reported?.firstAt : claim.createdAt,
+    ...describe(ADMIN, object, 'Read its events, or ask someone who may read volumes and classes to explain it'),
+  };
+  const isHandedOver = !claim.volumeName && STORAGE_PROVISIONER in claim.annotations;
+  const blame = isHandedOver ? provisioningBlame(view, claim) : undefined;
+  return [withBlame(finding, blame && { ...blame, detail: blame.detail.replace(/(\. )?The last error was: .*/s, '') })];
 }
 
 function waiting(view: BinderSnapshot, claim: Claim, { reason, message, since }: Wait<ClaimWaitReason>): Finding {
@@ -91,7 +92,11 @@ function waiting(view: BinderSnapshot, claim: Claim, { reason, message, since }:
     since: since ?? (isLost ? lastWarning(view.warnings, claim, reason)?.firstAt : neededSince),
     ...adviceFor(view, claim, reason),
   };
-  if (reason === 'ExternalProvisioning') return withBlame(finding, provisioningBlame(view, claim));
+  if (reason === 'ExternalProvisioning') {
+    // The decision's message ends by asking whether the provisioner runs, which a better account settles.
+    const blame = provisioningBlame(view, claim);
+    return withBlame(blame ? { ...finding, message: message.replace(/\. If none appears.*/, '') } : finding, blame);
+  }
   return reason === 'NoMatchingVolume' ? withBlame(finding, defaultClassBlame(view, claim)) : finding;
 }
 
@@ -103,6 +108,7 @@ function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason):
   const listClasses = (advice: string): Advice => ({ actor: ADMIN, advice, remedy: ['get', 'storageclass'] });
   const named = view.volumes.get(claim.volumeName);
   if (named?.claimRef?.uid && claimPairedByName(view.claims, named)?.uid === claim.uid) return rebind(named);
+  if (named && isOrphaned(view, named)) return handOver(named, claim);
   switch (reason) {
     case 'NoMatchingVolume':
       return listVolumes('Create a volume that fits, or create the claim again so that it fits one of these');
@@ -132,7 +138,11 @@ function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason):
     case 'VolumeMismatch':
       return describe(OWNER, volume, 'Correct the volume, or create the claim again so that it fits');
     case 'VolumeTaken':
-      return describe(OWNER, volume, 'See whose volume it is, and create the claim again with another volumeName');
+      return describe(
+        OWNER,
+        volume,
+        'See whose volume it is. To move it here, set its reclaim policy to Retain, delete the other claim, and explain this one again. Otherwise create this claim again with another volumeName',
+      );
     case 'VolumeContested':
       return giveVolumeTo(claim);
     case 'ClaimLost':

@@ -1,26 +1,15 @@
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
-import { refOf, someOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
-import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
+import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
+import { claimsByVolume, volumesByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { BOUND_BY_CONTROLLER } from '../../pkg/model/names.ts';
-import { ADMIN, describe, on, OWNER, printCopy, retain } from '../../pkg/findings/remedies.ts';
+import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
+import { dropUid, giveVolume, swapBack } from '../../pkg/findings/rescue.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { whySourceIgnored } from './decide-claim.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';
 import { mismatches } from './match.ts';
 import type { BinderSnapshot } from './view.ts';
-
-/** Drops only the UID, so that the volume stays reserved for the claim's name. It fails if the UID has changed. */
-function dropUid({ name, claimRef, reclaimPolicy }: Volume): string[] {
-  const path = '/spec/claimRef/uid';
-  const keep = { op: 'replace', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain' };
-  const patch = [
-    { op: 'test', path, value: claimRef?.uid },
-    { op: 'remove', path },
-    ...(reclaimPolicy === 'Retain' ? [] : [keep]),
-  ];
-  return on('patch', { kind: 'pv', name }, '--type=json', '-p', JSON.stringify(patch));
-}
 
 export function rebind(volume: Volume): Advice {
   const { claimRef, reclaimPolicy } = volume;
@@ -29,6 +18,23 @@ export function rebind(volume: Volume): Advice {
     actor: ADMIN,
     advice: `If a new claim ${claimRef ? keyOf(claimRef) : ''} is to have the old one's data, drop the old UID${also}; no other claim can take the volume`,
     remedy: dropUid(volume),
+  };
+}
+
+/** Its claim is gone, and only the old claimRef keeps it from another. */
+export const isOrphaned = (view: BinderSnapshot, { phase, claimRef, deletedAt }: Volume): boolean =>
+  phase === 'Released' &&
+  deletedAt === undefined &&
+  !!claimRef?.uid &&
+  view.claims.get(keyOf(claimRef))?.uid !== claimRef.uid;
+
+/** For a claim of another name or namespace. Anyone can write a volumeName, so that proves no right to the data. */
+export function handOver(volume: Volume, claim: Claim): Advice {
+  const also = volume.reclaimPolicy === 'Retain' ? '' : ', and set the reclaim policy to Retain';
+  return {
+    actor: ADMIN,
+    advice: `The volume is Released, and its claimRef still names the deleted claim ${keyOf(volume.claimRef ?? volume)}. If ${keyOf(claim)} is to have that data, point the claimRef at it${also}`,
+    remedy: giveVolume(volume, claim),
   };
 }
 
@@ -57,7 +63,8 @@ export function staleReferences(view: BinderSnapshot, claim: Claim): Finding[] {
 
 /** A volume that was released before its restored claim appeared. The binder can no longer hold it. */
 export function doomedVolumeFindings(view: BinderSnapshot, volume: Volume): Finding[] {
-  const claim = claimPairedByName(view.claims, volume);
+  const paired = claimPairedByName(view.claims, volume);
+  const claim = paired ?? view.claims.by(claimsByVolume, volume.name, 10).find(({ phase }) => phase === 'Pending');
   if (!claim || !volume.claimRef?.uid || volume.reclaimPolicy !== 'Delete' || volume.phase !== 'Released') return [];
   return [
     {
@@ -66,7 +73,7 @@ export function doomedVolumeFindings(view: BinderSnapshot, volume: Volume): Find
       object: refOf('pv', volume),
       message: `claim ${keyOf(claim)} asks for this volume, but it is Released with the reclaim policy Delete, so its data will be deleted at any moment`,
       since: volume.phaseSince,
-      ...rebind(volume),
+      ...(paired ? rebind(volume) : handOver(volume, claim)),
     },
   ];
 }
@@ -78,6 +85,7 @@ export function wrongDataFindings(view: BinderSnapshot, claim: Claim): Finding[]
   if (!volume || !areBound(claim, volume) || !(BOUND_BY_CONTROLLER in claim.annotations)) return [];
   const findings = earlierVolumes(view, claim)
     .filter((old) => old.phase === 'Released' && old.deletedAt === undefined && old.volumeMode === claim.volumeMode)
+    .filter((old) => !wasLeftOnPurpose(view, claim, old))
     .map((old) => earlierVolumeRetained(view, claim, old));
   const message = whySourceIgnored(claim, volume);
   if (!message) return findings;
@@ -106,22 +114,25 @@ function earlierVolumeRetained(view: BinderSnapshot, claim: Claim, old: Volume):
   };
 }
 
+/**
+ * Whether someone has put the claim on its present volume, as a rescue does. The retained volume is then the stand-in
+ * that it had meanwhile, and to "go back" to that would undo the rescue.
+ */
+function wasLeftOnPurpose(view: BinderSnapshot, claim: Claim, retained: Volume): boolean {
+  if (!(BOUND_BY_CONTROLLER in claim.annotations)) return true;
+  const [present, other] = [claim.volumeName, retained.name].map((name) => view.volumes.get(name));
+  // The binder marks the volumes that it picks by itself, and a provisioner makes one after its claim.
+  return !!present && !!other && !(BOUND_BY_CONTROLLER in present.annotations) && present.createdAt < other.createdAt;
+}
+
 /** How to give a retained volume to the claim of its old name. One that has another volume must be made again. */
 export function reuse(view: BinderSnapshot, old: Volume): Advice {
   const claim = old.claimRef && view.claims.get(keyOf(old.claimRef));
   const hasAnother = claim?.phase === 'Bound' && claim.uid !== old.claimRef?.uid && claim.volumeName !== old.name;
-  return hasAnother ? swapBack(view, claim, old) : rebind(old);
-}
-
-function swapBack(view: BinderSnapshot, claim: Claim, old: Volume): Advice {
-  const pods = view.pods.by(podsByClaim, keyOf(claim)).map(({ name }) => name);
-  return {
-    actor: ADMIN,
-    advice: `To go back to the old data, first stop every pod of claim ${keyOf(claim)}${pods.length ? ` (${someOf(pods)})` : ''} and keep them stopped. Then retain its new volume too, reserve the old one, and create the claim again for it`,
-    remedy: retain(claim.volumeName),
-    nextSteps: [
-      { args: dropUid(old) },
-      { args: printCopy(refOf('pvc', claim), { volumeName: old.name }), pipeTo: ['replace', '--force', '-f', '-'] },
-    ],
-  };
+  if (hasAnother && !wasLeftOnPurpose(view, claim, old)) return swapBack(view, claim, old);
+  const asking = view.claims.by(claimsByVolume, old.name, 10).find(({ phase }) => phase === 'Pending');
+  if (asking && asking.uid !== claim?.uid) return handOver(old, asking);
+  if (!hasAnother) return rebind(old);
+  const advice = `Claim ${keyOf(claim)} was given volume ${claim.volumeName} on purpose. This one holds only what an earlier claim of that name wrote: copy out what you need, and then dispose of it`;
+  return describe(ADMIN, refOf('pv', old), advice);
 }

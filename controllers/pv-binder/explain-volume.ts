@@ -1,11 +1,14 @@
 import type { Wait } from '../../pkg/model/decision.ts';
+import { blameRequest } from '../../pkg/findings/blame.ts';
+import { stopPods } from '../../pkg/findings/stop-pods.ts';
+import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { lastWarning } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
-import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
+import { refOf, withBlame, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { MIGRATED_TO, PROVISIONED_BY } from '../../pkg/model/names.ts';
 import { RECYCLER_PREFIX } from '../../pkg/model/pod.ts';
-import { ADMIN, checkDriver, controllerPending, describe, OWNER } from '../../pkg/findings/remedies.ts';
+import { ADMIN, checkDriver, controllerPending, describe, inSteps, OWNER } from '../../pkg/findings/remedies.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { VolumeWaitReason } from './actions.ts';
 import { decideVolume } from './decide-volume.ts';
@@ -46,7 +49,7 @@ function waiting(
     reason === 'Retained'
       ? `. It has ${volume.capacity.text}, has been ${volume.phase}${age} and holds the old claim's UID ${volume.claimRef?.uid ?? ''}`
       : failure && `. The last error was: ${failure.message}`;
-  return {
+  const finding = {
     reason,
     object: refOf('pv', volume),
     message: `${message}${detail ?? ''}`,
@@ -54,6 +57,8 @@ function waiting(
     deadline: until,
     ...adviceFor(view, volume, reason),
   };
+  const request = { object: finding.object, volume, driver: volume.source.driver };
+  return withBlame(finding, failure && blameRequest(view, { ...request, operation: 'delete', error: failure.message }));
 }
 
 function adviceFor(view: BinderSnapshot, volume: Volume, reason: VolumeWaitReason): Advice {
@@ -71,12 +76,15 @@ function adviceFor(view: BinderSnapshot, volume: Volume, reason: VolumeWaitReaso
       return describe(OWNER, self, "Create the claim again with the volume's volumeMode");
     case 'ReclaimFailed':
       return describe(ADMIN, self, 'Find the storage behind the volume, and deal with its data by hand');
-    case 'RecycleBlocked':
-      return {
-        actor: OWNER,
-        advice: 'Stop the pods that still name the deleted claim',
-        remedy: ['get', 'pods', '-n', claimRef?.namespace ?? ''],
-      };
+    case 'RecycleBlocked': {
+      const { how, stop } = stopPods(view, view.pods.by(podsByClaim, claimRef ? keyOf(claimRef) : ''), 'keep-stopped');
+      return inSteps(
+        OWNER,
+        `Stop the pods that still name the deleted claim; the volume is then wiped. ${how}`,
+        stop,
+        self,
+      );
+    }
     case 'Recycling':
       return {
         actor: 'the recycler pod',

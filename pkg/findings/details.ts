@@ -1,17 +1,27 @@
 import { Nodes, Pods, type Kind } from '../model/kinds.ts';
 import { containersOf, mountsOf, type ContainerState, type Mount } from './containers.ts';
+import { healthOf, type HealthCondition, type WireHealth } from './health.ts';
+import { finalizerAuthorsOf, type HasFinalizers } from './finalizers.ts';
 import { metaOf, timeOf, type Meta } from '../model/meta.ts';
 import { projectNode, type Node } from '../model/node.ts';
 import { projectAnyPod, type Pod } from '../model/pod.ts';
 import type { Index, Reader } from '../model/reader.ts';
 import { EVENTS } from '../model/resources.ts';
 import { internList, internMap } from '../model/intern.ts';
-import type { NodeSelector, StringMap, Taint, Toleration, WireEvent, WireNode, WirePod } from '../model/wire.ts';
+import type {
+  LabelSelector,
+  NodeSelector,
+  StringMap,
+  Taint,
+  Toleration,
+  WireEvent,
+  WireNode,
+  WirePod,
+} from '../model/wire.ts';
 
 /** A pod with the fields that an explanation needs and no controller caches. */
-export interface DetailedPod extends Pod {
+export interface DetailedPod extends Pod, HasFinalizers {
   readonly labels: StringMap;
-  readonly finalizers: readonly string[];
   readonly mounts: readonly Mount[];
   readonly containers: readonly ContainerState[];
   readonly scheduledAt: number | undefined;
@@ -20,6 +30,10 @@ export interface DetailedPod extends Pod {
   readonly hasSandbox: boolean;
   /** It has an fsGroup, for which the kubelet visits every file at each mount. */
   readonly changesOwnership: boolean;
+  readonly fsGroup: number | undefined;
+  /** The pods that it must not be placed beside. */
+  readonly antiAffinity: readonly LabelSelector[];
+  readonly health: readonly HealthCondition[];
   readonly tolerations: readonly Toleration[];
   /** Its controller. `isBuiltIn` is false for a custom kind, even one that has a built-in kind's name. */
   readonly owner: { readonly kind: string; readonly name: string; readonly isBuiltIn: boolean } | undefined;
@@ -52,7 +66,7 @@ function rolloutOf(wire: WirePod): DetailedPod['rollout'] {
 
 export const DetailedPods: Kind<DetailedPod> = {
   resource: Pods.resource,
-  project(wire: WirePod) {
+  project(wire: WirePod & { status?: { volumeHealth?: WireHealth[] } }) {
     const { metadata, spec, status } = wire;
     const condition = (type: string, value: string) =>
       status?.conditions?.find((each) => each.type === type && each.status === value);
@@ -62,12 +76,18 @@ export const DetailedPods: Kind<DetailedPod> = {
       ...projectAnyPod(wire),
       labels: metadata?.labels ?? {},
       finalizers: internList(metadata?.finalizers),
+      finalizerAuthors: finalizerAuthorsOf(wire),
       mounts: mountsOf(wire),
       containers: containersOf(wire),
       scheduledAt: timeOf(condition('PodScheduled', 'True')?.lastTransitionTime),
       schedulerName: spec?.schedulerName ?? 'default-scheduler',
       hasSandbox: condition('PodReadyToStartContainers', 'True') !== undefined,
       changesOwnership: fsGroup !== undefined && fsGroupChangePolicy !== 'OnRootMismatch',
+      fsGroup,
+      antiAffinity: (spec?.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? []).flatMap(
+        ({ labelSelector }) => labelSelector ?? [],
+      ),
+      health: healthOf(status?.volumeHealth),
       tolerations: internList(spec?.tolerations),
       owner: ownerOf(wire),
       rollout: rolloutOf(wire),
@@ -128,11 +148,19 @@ export const Warnings: Kind<Warning> = {
   },
 };
 
-const warningsByObject: Index<Warning> = (warning) => warning.aboutUid;
+/** A kubelet gives its node's name in place of the UID. */
+const warningsByObject: Index<Warning> = ({ aboutKind, aboutName, aboutUid }) =>
+  aboutKind === 'Node' && [aboutName, ''].includes(aboutUid) ? `node ${aboutName}` : aboutUid;
 
 /** The latest first. */
 export const warningsAbout = (warnings: Reader<Warning>, about: Meta): Warning[] =>
-  warnings.by(warningsByObject, about.uid).toSorted((a, b) => b.lastAt - a.lastAt);
+  [
+    ...warnings.by(warningsByObject, about.uid),
+    ...('ready' in about && 'fenced' in about ? warnings.by(warningsByObject, `node ${about.name}`) : []),
+  ].sort((a, b) => b.lastAt - a.lastAt);
+
+export const warningsFor = (warnings: Reader<Warning>, about: Meta, ...reasons: string[]): Warning[] =>
+  warningsAbout(warnings, about).filter(({ reason }) => reasons.includes(reason));
 
 export function lastWarning(warnings: Reader<Warning>, about: Meta, ...reasons: string[]): Warning | undefined {
   return warningsAbout(warnings, about).find(({ reason }) => reasons.includes(reason));

@@ -11,6 +11,7 @@ export type RefKind =
   | 'pv'
   | 'volumeattachment'
   | 'node'
+  | 'volumesnapshot'
   | 'storageclass'
   | 'csidriver'
   | 'cluster';

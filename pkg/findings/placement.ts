@@ -1,5 +1,7 @@
 import type { DetailedNode, DetailedPod } from './details.ts';
-import { matchesLabelSelector, matchesNodeSelector } from '../model/selector.ts';
+import { memo } from './memo.ts';
+import type { Index } from '../model/reader.ts';
+import { matchesNodeSelector } from '../model/selector.ts';
 import type { ClusterSnapshot } from './snapshot.ts';
 import type { Volume } from '../model/volume.ts';
 import type { NodeSelector, Taint } from '../model/wire.ts';
@@ -22,7 +24,7 @@ export function reachOf({ nodeAffinity, labels }: Volume): NodeSelector | undefi
 }
 
 /** The taints that keep the scheduler from putting the pod on the node. */
-export function untoleratedTaints({ tolerations }: DetailedPod, { taints }: DetailedNode): Taint[] {
+export function untoleratedTaints({ tolerations }: DetailedPod, taints: readonly Taint[]): Taint[] {
   const isTolerated = (taint: Taint): boolean =>
     tolerations.some(
       ({ key, operator, value = '', effect }) =>
@@ -33,21 +35,55 @@ export function untoleratedTaints({ tolerations }: DetailedPod, { taints }: Deta
   return taints.filter((taint) => taint.effect !== 'PreferNoSchedule' && !isTolerated(taint));
 }
 
-/** The pod's node, or else those that its selector and required affinity allow. Undefined if nodes are hidden. */
-export function placesOf(view: ClusterSnapshot, pod: DetailedPod): DetailedNode[] | undefined {
-  if (view.nodes.hidden) return undefined;
-  if (pod.nodeName) return [view.nodes.get(pod.nodeName) ?? []].flat();
-  return [...view.nodes.values()].filter(
-    (node) =>
-      matchesLabelSelector({ matchLabels: pod.nodeSelector }, node.labels) &&
-      (!pod.nodeAffinity || matchesNodeSelector(pod.nodeAffinity, node)),
-  );
-}
-
 const requirementsOf = ({ matchExpressions = [], matchFields = [] }: NodeSelector['nodeSelectorTerms'][number]) => [
   ...matchExpressions,
   ...matchFields,
 ];
+
+const nodesByLabel: Index<DetailedNode> = ({ name, labels }) => [
+  `metadata.name=${name}`,
+  ...Object.entries(labels).map(([key, value]) => `${key}=${value}`),
+];
+
+/** A label value that this many nodes have is not worth looking up. */
+const FEW_NODES = 16;
+
+/** A short list that holds every node that the selector allows, as for a local volume. Undefined if there is none. */
+function shortlist(view: ClusterSnapshot, { nodeSelectorTerms }: NodeSelector): DetailedNode[] | undefined {
+  const nodes = new Set<DetailedNode>();
+  for (const term of nodeSelectorTerms) {
+    const few = requirementsOf(term)
+      .filter(({ operator }) => operator === 'In')
+      .map(({ key, values = [] }) =>
+        values.flatMap((value) => view.nodes.by(nodesByLabel, `${key}=${value}`, FEW_NODES)),
+      )
+      .find(({ length }) => length < FEW_NODES);
+    if (!few) return undefined;
+    for (const node of few) nodes.add(node);
+  }
+  return [...nodes];
+}
+
+/** The nodes that all of these selectors allow. Equal selectors get the very same list, on which more can be memoized. */
+export function nodesMatching(view: ClusterSnapshot, selectors: readonly NodeSelector[]): readonly DetailedNode[] {
+  return memo(view, `nodes ${JSON.stringify(selectors)}`, () => {
+    const candidates = selectors.map((selector) => shortlist(view, selector)).find(Boolean) ?? [...view.nodes.values()];
+    return candidates.filter((node) => selectors.every((selector) => matchesNodeSelector(selector, node)));
+  });
+}
+
+const termOf = (labels: Readonly<Record<string, string>>) =>
+  Object.entries(labels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
+
+/** Where the pod itself may be: on its node, or else where its selector and required affinity allow. */
+export function placementOf({ nodeName, nodeSelector, nodeAffinity }: DetailedPod): NodeSelector[] {
+  if (nodeName) return [{ nodeSelectorTerms: [{ matchFields: termOf({ 'metadata.name': nodeName }) }] }];
+  const matchExpressions = termOf(nodeSelector);
+  return [
+    ...(matchExpressions.length ? [{ nodeSelectorTerms: [{ matchExpressions }] }] : []),
+    ...(nodeAffinity ? [nodeAffinity] : []),
+  ];
+}
 
 const isZoneless = (term: NodeSelector['nodeSelectorTerms'][number]): boolean =>
   ZONE_LABELS.every((label) => requirementsOf(term).some(({ key, values }) => key === label && !values));
@@ -71,26 +107,31 @@ export function describeSelector(selector: NodeSelector): string {
     .join(' or ');
 }
 
-/** If the selector allows none of these nodes: what it asks for, and what they have instead. */
+export const keysOf = (selector: NodeSelector): string[] => [
+  ...new Set(
+    statedTerms(selector)
+      .flatMap(requirementsOf)
+      .map(({ key }) => key),
+  ),
+];
+
+function offerOf(nodes: readonly DetailedNode[], key: string): string {
+  const valueOf = ({ name, labels }: DetailedNode): string => {
+    if (key === 'metadata.name') return name;
+    return Object.hasOwn(labels, key) ? String(labels[key]) : '<none>';
+  };
+  const values = [...new Set(nodes.map(valueOf))].sort();
+  return `${key}=${values.slice(0, 3).join('|')}${values.length > 3 ? '|...' : ''}`;
+}
+
+/** If the selector allows none of the nodes of a placement: what it asks for, and what they have instead. */
 export function affinityConflict(
-  nodeAffinity: NodeSelector | undefined,
-  nodes: readonly DetailedNode[],
+  view: ClusterSnapshot,
+  selector: NodeSelector | undefined,
+  placement: readonly NodeSelector[],
 ): { asks: string; offered: string; keys: string[] } | undefined {
-  if (!nodeAffinity || nodes.some((node) => matchesNodeSelector(nodeAffinity, node))) return undefined;
-  const keys = [
-    ...new Set(
-      statedTerms(nodeAffinity)
-        .flatMap(requirementsOf)
-        .map(({ key }) => key),
-    ),
-  ];
-  const offers = keys.map((key) => {
-    const valueOf = ({ name, labels }: DetailedNode): string => {
-      if (key === 'metadata.name') return name;
-      return Object.hasOwn(labels, key) ? String(labels[key]) : '<none>';
-    };
-    const values = [...new Set(nodes.map(valueOf))].sort();
-    return `${key}=${values.slice(0, 3).join('|')}${values.length > 3 ? '|...' : ''}`;
-  });
-  return { asks: describeSelector(nodeAffinity), offered: nodes.length ? offers.join(', ') : 'no node', keys };
+  if (!selector || nodesMatching(view, [selector, ...placement]).length) return undefined;
+  const [keys, nodes] = [keysOf(selector), nodesMatching(view, placement)];
+  const offers = keys.map((key) => memo(nodes, `offer ${key}`, () => offerOf(nodes, key)));
+  return { asks: describeSelector(selector), offered: nodes.length ? offers.join(', ') : 'no node', keys };
 }

@@ -22,8 +22,9 @@ export const describe = (actor: string, ref: Ref, advice: string): Advice => ({
 /** Advice of several commands. `fallback` stands in where there is none to run. */
 export function inSteps(actor: string, advice: string, steps: readonly Step[], fallback: Ref): Advice {
   const [first, ...nextSteps] = steps;
-  if (!first) return describe(actor, fallback, advice);
-  return { actor, advice, remedy: first.args, saveAs: first.saveAs, nextSteps };
+  const text = advice.replace(/\. $/, '');
+  if (!first) return describe(actor, fallback, text);
+  return { actor, advice: text, remedy: first.args, saveAs: first.saveAs, nextSteps };
 }
 
 export const waitUntilGone = (ref: AnyRef): string[] => on('wait', ref, '--for=delete', '--timeout=10m');
@@ -46,7 +47,7 @@ export const podsOnNode = (node: string): string[] => [
   `--field-selector=spec.nodeName=${node}`,
 ];
 
-/** For work that a driver's controller, or one of its sidecars, must do. */
+/** For a driver's controller, or one of its sidecars, that has not answered. Once it has, see `blameRequest`. */
 export const checkDriver = (role: string, driver: string): Advice => ({
   actor: `the ${role} of ${driver}`,
   advice: `Find the driver's controller pod, check that it runs, and read the log of its ${role}`,
@@ -72,10 +73,10 @@ export const retain = (name: string): string[] =>
   mergePatch({ kind: 'pv', name }, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
 
 /** Prints a claim or volume as it must be to be created again, and changes nothing. */
-export function printCopy(ref: Ref, spec: object): string[] {
+export function printCopy(ref: Ref, spec: object, others: object = {}): string[] {
   const annotations = { [BIND_COMPLETED]: null, [BOUND_BY_CONTROLLER]: null, [SELECTED_NODE]: null };
   const metadata = { annotations, finalizers: null, deletionTimestamp: null, deletionGracePeriodSeconds: null };
-  return mergePatch(ref, { metadata, spec }, '--dry-run=client', '-o', 'json');
+  return mergePatch(ref, { metadata: { ...metadata, ...others }, spec }, '--dry-run=client', '-o', 'json');
 }
 
 export const controllerActor = (controller: string): string => `the ${controller} controller`;

@@ -1,16 +1,22 @@
 import type { Attachment } from '../model/attachment.ts';
 import type { AttributesClass } from '../model/attributes-class.ts';
-import type { Claim } from '../model/claim.ts';
-import type { CsiDriver } from '../model/csi-objects.ts';
 import type { DetailedNode, DetailedPod, Warning } from './details.ts';
 import type { LeaderLease } from '../model/leader-lease.ts';
 import type { Meta } from '../model/meta.ts';
 import type { OwnerKind } from './finding.ts';
 import type { Owner } from './owners.ts';
 import type { Reader } from '../model/reader.ts';
-import type { DetailedClass, DetailedCsiNode, StorageCapacity, VolumeSnapshot } from './storage-details.ts';
 import type { StatefulSet } from '../model/stateful-set.ts';
-import type { Volume } from '../model/volume.ts';
+import type {
+  DetailedClaim,
+  DetailedDriver,
+  DetailedVolume,
+  DetailedClass,
+  DetailedCsiNode,
+  StorageCapacity,
+  VolumeSnapshot,
+} from './storage-details.ts';
+import type { Usage } from '../model/usage.ts';
 
 export interface ListScope {
   readonly namespace?: string;
@@ -37,11 +43,11 @@ export interface SnapshotTable<T extends Meta> extends Reader<T> {
 export interface ClusterSnapshot {
   readonly now: number;
   readonly pods: SnapshotTable<DetailedPod>;
-  readonly claims: SnapshotTable<Claim>;
-  readonly volumes: SnapshotTable<Volume>;
+  readonly claims: SnapshotTable<DetailedClaim>;
+  readonly volumes: SnapshotTable<DetailedVolume>;
   readonly nodes: SnapshotTable<DetailedNode>;
   readonly attachments: SnapshotTable<Attachment>;
-  readonly drivers: SnapshotTable<CsiDriver>;
+  readonly drivers: SnapshotTable<DetailedDriver>;
   readonly csiNodes: SnapshotTable<DetailedCsiNode>;
   /** Read only for the namespaces that have claims named like a StatefulSet's. */
   readonly statefulSets: SnapshotTable<StatefulSet>;
@@ -51,6 +57,8 @@ export interface ClusterSnapshot {
   readonly attributesClasses: SnapshotTable<AttributesClass>;
   readonly warnings: SnapshotTable<Warning>;
   readonly owners: Readonly<Record<OwnerKind, SnapshotTable<Owner>>>;
+  /** How full each claim is, by its key, where that could be read. */
+  readonly usage: ReadonlyMap<string, Usage>;
   readonly leases: SnapshotTable<LeaderLease>;
   /** Whether all that attach-detach reads is visible. If not, its decisions would take hidden objects for deleted. */
   readonly seesAttachments: boolean;

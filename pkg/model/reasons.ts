@@ -75,6 +75,9 @@ export const REASONS = {
   VolumeListedTwice: {},
   OwnershipChangeSlow: {},
   ContainerVolumeError: {},
+  VolumeFull: { severity: 'warning', rank: -1 },
+  VolumeUnhealthy: { severity: 'warning' },
+  RecentWarning: { severity: 'warning', rank: 6 },
   UnmountOverdue: { rank: 1 },
   PodStuck: { rank: 5 },
   DoubleAttachment: { severity: 'critical' },
@@ -86,6 +89,7 @@ export const REASONS = {
   FailoverPending: { ...waits(), rank: -6 },
   FailoverDetaching: { ...waits('detach'), rank: -6 },
   FailoverNotPossible: { ...waits(), severity: 'warning' },
+  FailoverHalfEnabled: { severity: 'warning' },
   InvalidFailoverPolicy: { severity: 'warning' },
 
   DriverNotOnNode: waits(),

@@ -31,7 +31,7 @@ describe('a claim that has no volume', () => {
       'the snapshot has failed',
       provisioning(SNAPSHOT, snapshot({ error: { message: 'no space' } })),
       ['ExternalProvisioning'],
-      /not ready to use: no space \| the snapshot controller/,
+      /not ready to use: no space \| the workload's owner \| describe volumesnapshot s/,
     ],
     [
       'the snapshot is ready',

@@ -43,7 +43,7 @@ describe('a pod that has its node', () => {
     [
       'a mount failed before it started',
       { ...inState('Running', { running: { startedAt: ago(1) } }), warnings: [event('FailedMount', 'x', 2)] },
-      [],
+      ['RecentWarning info'],
     ],
     ['its node is dead', deadNode, ['NodeNotReady'], /shows Running, but its node a is NotReady.*taint node a/],
     [
@@ -81,8 +81,8 @@ describe('a pod that has its node', () => {
           event('FailedMount', 'Unable to attach or mount volumes: timed out'),
         ],
       },
-      ['MountFailed'],
-      /bad device/,
+      ['MountFailed', 'RecentWarning warning'],
+      /^[^\n]*bad device/,
     ],
     [
       'the mount error is old',
@@ -138,7 +138,7 @@ describe('a pod that has its node', () => {
     [
       'its image is missing, after a mount error',
       { ...waiting('ImagePullBackOff', 'no image'), warnings: [event('FailedMount', 'x', 3)] },
-      ['PodStuck'],
+      ['PodStuck', 'RecentWarning info'],
       /no image/,
     ],
     [

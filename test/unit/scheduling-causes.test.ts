@@ -78,7 +78,8 @@ describe('a pod that the scheduler refuses', () => {
     [
       'it tolerates the taint of that node',
       refused('Insufficient memory', tiedToA(tainted('gpu')), { tolerations: [{ key: 'gpu', operator: 'Exists' }] }),
-      ['PodStuck'],
+      ['VolumeNodeUnavailable', 'Unschedulable'],
+      /ties the pod to node a, .* is: Insufficient memory \|/,
     ],
     [
       "every node has the driver's start-up taint",

@@ -1,0 +1,199 @@
+import type { ContainerState, Mount } from '../../pkg/findings/containers.ts';
+import type { DetailedPod } from '../../pkg/findings/details.ts';
+import { adviceForError } from '../../pkg/findings/error-advice.ts';
+import { errnoClassOf } from '../../pkg/findings/error-class.ts';
+import { refOf, withBlame, type Blame, type Finding } from '../../pkg/findings/finding.ts';
+import { describe, inSteps, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
+import { driverAdmin } from '../../pkg/findings/request.ts';
+import { ownerKeyOf, stopPods } from '../../pkg/findings/stop-pods.ts';
+import type { DetailedVolume } from '../../pkg/findings/storage-details.ts';
+import { splitKey } from '../../pkg/model/meta.ts';
+import { boundVolume } from '../../pkg/model/pod-claims.ts';
+import { makeRoom } from './condition-findings.ts';
+import { currentWarnings, PULLS_IMAGE } from './kubelet-findings.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** Containers that cannot start, or that crash, on one of their pod's volumes. */
+
+/** How the kubelet and the runtimes speak of a pod's volume while they create a container. */
+const SETS_UP_VOLUME =
+  /subPath|volumeMount|cannot find volume|volumes\/kubernetes\.io~(csi|nfs|local-volume|iscsi|fc)\//i;
+const WRITES_FILE = /\b(open|mkdir|create|writ|chown|chmod|touch|lock|file|director)/i;
+/** Some databases want an empty folder, and a new ext4 file system has this one. */
+const LOST_AND_FOUND = /lost\+found/;
+
+const wordsOf = (text: string): string[] => text.split(/[\s"'`‘’,;:=()[\]\\]+/).map((word) => word.replace(/\.$/, ''));
+
+/** Whether the text has this path, or one below it, and not merely one that contains it. */
+function hasPath(text: string, path: string): boolean {
+  const folder = path.replace(/\/+$/, '');
+  return folder !== '' && wordsOf(text).some((word) => word === folder || word.startsWith(`${folder}/`));
+}
+
+/** A log's last lines hold what went well too. This is the last that has an error of the operating system's. */
+function failingLine(message: string): string {
+  const lines = message.split('\n');
+  return (
+    lines.findLast((line) => errnoClassOf(line) !== 'unknown' || LOST_AND_FOUND.test(line)) ??
+    lines.slice(-3).join('\n')
+  );
+}
+
+function blamedMount(view: Snapshot, pod: DetailedPod, error: string): Mount | undefined {
+  const isNamed = ({ name, claimKey = '' }: Mount): boolean =>
+    error.includes(`"${name}"`) || error.includes(`/${view.claims.get(claimKey)?.volumeName ?? name}/`);
+  const depthIn = ({ paths }: Mount): number =>
+    Math.max(0, ...paths.filter((path) => hasPath(error, path)).map(({ length }) => length));
+  const [byPath] = pod.mounts.filter(depthIn).sort((a, b) => depthIn(b) - depthIn(a));
+  const named = byPath ?? (SETS_UP_VOLUME.test(error) ? pod.mounts.find(isNamed) : undefined);
+  if (named || wordsOf(error).some((word) => /^\/\w/.test(word))) return named;
+  // Many programs name a file from their data folder, or none. These errors seldom come from anywhere else.
+  const errorClass = errnoClassOf(error);
+  const isOfStorage =
+    ['out-of-room', 'stale', 'damaged'].includes(errorClass) ||
+    LOST_AND_FOUND.test(error) ||
+    (['denied', 'read-only'].includes(errorClass) && WRITES_FILE.test(error));
+  const claimed = pod.mounts.filter(({ claimKey }) => claimKey);
+  return isOfStorage && claimed.length === 1 ? claimed[0] : undefined;
+}
+
+export function containerErrors(view: Snapshot, pod: DetailedPod): Finding[] {
+  const failing = pod.containers.filter(({ fault }) => fault && !PULLS_IMAGE.test(fault));
+  // Between attempts the status says only CrashLoopBackOff, and the runtime's words are in an event.
+  const [failure] = failing.length ? currentWarnings(view, pod, 'Failed') : [];
+  return failing.flatMap((container) => {
+    const errors = [container.message, failure?.message ?? ''].map(failingLine);
+    const error = errors.find((each) => blamedMount(view, pod, each));
+    const mount = error && blamedMount(view, pod, error);
+    if (!mount) return [];
+    const volume = mount.claimKey ? `claim ${splitKey(mount.claimKey).name}` : `volume ${mount.name}`;
+    const finding: Finding = {
+      reason: 'ContainerVolumeError',
+      object: refOf('pod', pod),
+      message: `container ${container.name} fails on ${volume} with ${container.fault ?? ''}: ${error}`,
+      ...describe(
+        OWNER,
+        refOf('pod', pod),
+        "Check that the mount's path and subPath are what the container expects, and that the volume holds those files",
+      ),
+    };
+    return withBlame(finding, blameUse(view, { pod, container, mount, error }));
+  });
+}
+
+interface Use {
+  readonly pod: DetailedPod;
+  readonly container: ContainerState;
+  readonly mount: Mount;
+  readonly error: string;
+}
+
+function blameUse(view: Snapshot, use: Use): Blame | undefined {
+  const { pod, mount, error } = use;
+  const object = refOf('pod', pod);
+  const claim = view.claims.get(mount.claimKey ?? '');
+  const volume = boundVolume(view, pod, mount.claimKey ?? '');
+  const errorClass = errnoClassOf(error);
+  if (LOST_AND_FOUND.test(error) && errorClass !== 'denied')
+    return {
+      detail: 'The root of a new file system is not empty, since it has lost+found',
+      ...describe(OWNER, object, 'Keep the data in a folder below the mount point, or mount the volume with a subPath'),
+    };
+  switch (errorClass) {
+    case 'out-of-room':
+      return claim && { detail: 'The volume is full', ...makeRoom(view, claim) };
+    case 'denied':
+      return blameOwnership(view, use, volume);
+    case 'read-only':
+      return blameReadOnly(view, use, volume);
+    case 'stale':
+    case 'damaged': {
+      const request = { operation: 'mount', error, object, pod, volume, node: pod.nodeName } as const;
+      return { detail: '', ...adviceForError(view, { ...request, driver: volume?.source.driver }, error) };
+    }
+    default:
+      return undefined;
+  }
+}
+
+function blameReadOnly(view: Snapshot, { pod, mount }: Use, volume: DetailedVolume | undefined): Blame {
+  const object = refOf('pod', pod);
+  if (mount.readOnly)
+    return {
+      detail: `The pod mounts volume ${mount.name} with readOnly: true`,
+      ...describe(OWNER, object, "Remove readOnly from the mount in the pod's template, or write elsewhere"),
+    };
+  if (volume && (volume.spec?.csi.readOnly || volume.mountOptions.includes('ro')))
+    return {
+      detail: `Volume ${volume.name} is declared read-only`,
+      ...describe(
+        driverAdmin(volume.source.driver),
+        refOf('pv', volume),
+        'Take readOnly, or the mount option ro, off the volume',
+      ),
+    };
+  const plan = stopPods(view, [pod], 'replace');
+  const advice = `Check that the storage is healthy and writable again, and dmesg on node ${pod.nodeName}. Then replace the pod, so that the volume is mounted afresh. ${plan.how}`;
+  return {
+    detail: 'Nothing declares the mount read-only, and a kernel remounts a file system so after I/O errors',
+    ...inSteps(OWNER, advice, plan.stop, object),
+  };
+}
+
+/** Why the kubelet does not give this volume's files to a pod's fsGroup, if it does not. */
+function whyFsGroupIgnored(view: Snapshot, volume: DetailedVolume | undefined): string | undefined {
+  if (!volume) return undefined;
+  const { type, driver } = volume.source;
+  if (!driver)
+    return ['nfs', 'hostPath', 'cephfs', 'glusterfs'].includes(type)
+      ? `fsGroup does not apply to ${type} volumes`
+      : undefined;
+  const policy = view.drivers.get(driver)?.fsGroupPolicy ?? 'ReadWriteOnceWithFSType';
+  const stated = `Driver ${driver} has the fsGroupPolicy ${policy}`;
+  if (policy === 'None') return `${stated}, so fsGroup does not apply`;
+  if (policy === 'File' || view.drivers.hidden) return undefined;
+  if (volume.source.manyNodes) return `${stated}, so fsGroup does not apply to a volume that is not ReadWriteOnce`;
+  return volume.spec?.csi.fsType ? undefined : `${stated} and the volume has no fsType, so fsGroup does not apply`;
+}
+
+function blameOwnership(view: Snapshot, { pod, container, mount }: Use, volume: DetailedVolume | undefined): Blame {
+  const object = refOf('pod', pod);
+  const { user } = container;
+  const runsAs = `The container runs as ${user === undefined ? "its image's user" : `user ${user}`}`;
+  const ignored = mount.isHostPath ? 'fsGroup does not apply to hostPath volumes' : whyFsGroupIgnored(view, volume);
+  const chown =
+    "change the owner or mode of the volume's folder to suit that user, on the storage or from an init container";
+  if (ignored) {
+    const driver = volume?.source.driver;
+    const isShare = volume?.source.type === 'nfs' || volume?.source.manyNodes === true;
+    const squash = isShare ? '. An export that squashes root refuses a chown from a pod' : '';
+    const first = pod.fsGroup === undefined ? 'Give the pod a securityContext.fsGroup, and set' : 'Set';
+    return {
+      detail: `${runsAs}. ${ignored}`,
+      actor: driverAdmin(driver),
+      advice: driver
+        ? `${first} the CSIDriver's fsGroupPolicy to File${isShare ? '' : ', or an fsType in the class for new volumes'}. Or ${chown}${squash}`
+        : `On the server or node, ${chown}${squash}`,
+      remedy: driver
+        ? on('get', { kind: 'csidriver', name: driver }, '-o', 'yaml')
+        : on('describe', volume ? refOf('pv', volume) : object),
+    };
+  }
+  if (pod.fsGroup !== undefined || user === 0)
+    return {
+      detail: `${runsAs}${pod.fsGroup === undefined ? '' : ` with fsGroup ${pod.fsGroup}, which gives it the files' group but not their ownership`}`,
+      ...describe(OWNER, object, `Check the container's dropped capabilities and SELinux label, or ${chown}`),
+    };
+  const detail = `${runsAs} and the pod has no fsGroup, while a new volume belongs to root`;
+  const advice = `Set securityContext.fsGroup${user === undefined ? " to the image's group" : ''} in the pod's template, so that the kubelet makes the volume writable for it`;
+  const owner = ownerKeyOf(pod);
+  if (user === undefined || !owner || owner.kind === 'job') return { detail, ...describe(OWNER, object, advice) };
+  const securityContext = { fsGroup: user, fsGroupChangePolicy: 'OnRootMismatch' };
+  const patch = mergePatch(
+    { kind: owner.kind, ...splitKey(owner.key) },
+    { spec: { template: { spec: { securityContext } } } },
+  );
+  // A rollout does not replace a pod that never becomes ready.
+  const plan = stopPods(view, [pod], 'replace');
+  return { detail, ...inSteps(OWNER, `${advice}. ${plan.how}`, [{ args: patch }, ...plan.stop], object) };
+}

@@ -1,0 +1,284 @@
+import { classOf, obstacleIn, type ErrorClass, type Obstacle } from './error-class.ts';
+import { refOf, type Advice } from './finding.ts';
+import { ADMIN, checkDriver, checkNodePlugin, describe, inSteps, on, OWNER, podsOnNode } from './remedies.ts';
+import { driverAdmin, nodeAdmin, type Operation, type Request } from './request.ts';
+import type { ClusterSnapshot } from './snapshot.ts';
+import { stopPods } from './stop-pods.ts';
+
+/** The part of a driver that makes each call, and so has it in its log. */
+const CALLER: Readonly<Record<Operation, string>> = {
+  provision: 'provisioner',
+  delete: 'provisioner',
+  attach: 'attacher',
+  detach: 'attacher',
+  expand: 'resizer',
+  modify: 'resizer',
+  mount: 'node plugin',
+  'node-expand': 'node plugin',
+};
+
+const isOnNode = ({ operation }: Request): boolean => CALLER[operation] === 'node plugin';
+
+/** Where to look for more. In-tree volumes have no driver, and the kubelet mounts them itself. */
+function logOf(request: Request): string {
+  const { driver, node = '' } = request;
+  if (!isOnNode(request)) return `the log of the controller plugin of ${driver ?? 'the driver'}`;
+  return `${driver ? `the log of the node plugin of ${driver}` : "the kubelet's log"} and dmesg on node ${node}`;
+}
+
+type Advise = (request: Request, view: ClusterSnapshot) => Advice;
+
+const showVolume = ({ volume, object }: Request): string[] =>
+  volume ? on('get', refOf('pv', volume), '-o', 'yaml') : on('describe', object);
+const showClass = ({ claim, object }: Request): string[] =>
+  claim?.className ? on('get', { kind: 'storageclass', name: claim.className }, '-o', 'yaml') : on('describe', object);
+const findDriver = (request: Request): readonly string[] =>
+  isOnNode(request) && request.node ? podsOnNode(request.node) : checkDriver('', '').remedy;
+
+const by =
+  (actor: (request: Request) => string) =>
+  (advice: (request: Request) => string, remedy: (request: Request) => readonly string[] = findDriver): Advise =>
+  (request) => ({ actor: actor(request), advice: advice(request), remedy: remedy(request) });
+const byStorage = by(({ driver }) => driverAdmin(driver));
+const byNode = by(({ node }) => nodeAdmin(node));
+const byAdmin = by(() => ADMIN);
+const byOwner = by(() => OWNER);
+
+const REPAIR =
+  'take a snapshot or backup of the disk, and repair its file system with fsck or xfs_repair while nothing has it mounted. Do not format it';
+
+const pathBlocked = byStorage((request) =>
+  isOnNode(request)
+    ? `Check that the storage server is up, and that node ${request.node ?? ''} can reach it over the network: address, DNS, route, and firewall or security group. See ${logOf(request)}`
+    : `Check that the storage backend is healthy, and that the driver's controller pod can reach its API over the network: endpoint, DNS, proxy, firewall and certificate. See ${logOf(request)}`,
+);
+
+/** What each class of error means, whichever request met it. */
+const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
+  absent: byStorage(
+    () =>
+      'Look in the storage for the disk that the volume names. If its handle is wrong, create the PersistentVolume again with the right one. If it was deleted, no retry brings it back: restore a snapshot or backup into a new claim',
+    showVolume,
+  ),
+  'timed-out': pathBlocked,
+  unreachable: pathBlocked,
+  refused: byStorage(
+    (request) =>
+      `The storage rejects the request as it stands, so a retry cannot help. Correct the setting that the error names, in the volume or its class; see ${logOf(request)}`,
+    showVolume,
+  ),
+  denied: byStorage(
+    () =>
+      "Give the driver's identity the permission that the storage denies, on any encryption key too, or renew its credentials: its Secret, service account or cloud role",
+  ),
+  'out-of-room': byStorage(() => 'Add or free capacity in the storage, or have its quota raised'),
+  throttled: byStorage(
+    () => "The storage's API is throttling the driver. Find what calls it so often, or have the rate limit raised",
+  ),
+  busy: byStorage(
+    (request) =>
+      `See in the storage what state the disk is in and what holds it, and release that; see ${logOf(request)}`,
+    showVolume,
+  ),
+  'in-progress': byStorage(
+    (request) =>
+      `An earlier call for this volume has not ended. Find its first error in ${logOf(request)}; most often the storage is slow or cannot be reached over the network`,
+  ),
+  'read-only': byStorage(
+    (request) => `Find out why the disk, export or path is read-only, and make it writable; see ${logOf(request)}`,
+    showVolume,
+  ),
+  stale(request, view) {
+    const plan = stopPods(view, request.pod ? [request.pod] : [], 'replace');
+    const advice = `The mount has lost its server or its FUSE process. Once that is back, replace the pod to mount afresh; if the error stays, unmount the stale path on the node. ${plan.how}`;
+    return inSteps(OWNER, advice, plan.stop, request.object);
+  },
+  damaged: byStorage(
+    (request) => `Check the health of the disk in the storage, and ${logOf(request)}. If it is damaged, ${REPAIR}`,
+    showVolume,
+  ),
+  unknown: byStorage(
+    (request) => `The request arrives and fails. Fix what the error names; ${logOf(request)} has more`,
+  ),
+};
+
+const SIZE = /\b(size|capacity|bytes|[KMGT]i?B|too (small|large|big))\b|OutOfRange/i;
+const MACHINE =
+  /\b(instance|node|vm|machine|server|host)\W[^:]{0,80}(not\W?found|not exist)|(find|such|get) (\w+ )?(instance|node|vm|machine|server)|Instance\w*\W?NotFound/i;
+
+const either =
+  (topic: RegExp, then: Advise, otherwise: Advise): Advise =>
+  (request, view) =>
+    (topic.test(request.error ?? '') ? then : otherwise)(request, view);
+
+const smallerRequest = byOwner(
+  ({ claim }) =>
+    `Lower spec.resources.requests.storage to a size that the storage can give, above ${claim?.capacity?.text ?? 'the present one'}`,
+  ({ object }) => on('edit', object),
+);
+
+/** Where the request changes who must act, or how. */
+const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise>>>> = {
+  provision: {
+    absent: byAdmin(
+      () =>
+        "Something that the class's parameters name, such as a pool, file system or key, does not exist in the storage. Create it, or create the class again with the right name",
+      showClass,
+    ),
+    refused: either(
+      SIZE,
+      byOwner(
+        () =>
+          "Create the claim again with a size that this class can give: an unbound claim's request cannot be edited. If the size is right, have the class's parameters corrected",
+        showClass,
+      ),
+      byAdmin(
+        () =>
+          "The storage rejects the class's parameters, so a retry cannot help. They cannot be edited: create the class again with the one that the error names corrected",
+        showClass,
+      ),
+    ),
+    'out-of-room': byStorage(
+      () =>
+        'Add or free capacity in the storage, or have its quota raised. Or create the claim again with a smaller request',
+      showClass,
+    ),
+  },
+  attach: {
+    absent: either(
+      MACHINE,
+      byNode(
+        ({ node = '' }) =>
+          `The storage does not know the machine of node ${node}. Compare the node ID in its CSINode with the machine's; restart the driver's node plugin there to register it again, or replace the node`,
+        ({ node = '' }) => on('get', { kind: 'csinode', name: node }, '-o', 'yaml'),
+      ),
+      IN_GENERAL.absent,
+    ),
+    'out-of-room': byAdmin(
+      ({ node = '' }) =>
+        `The machine has no room for another disk. Move pods with volumes from node ${node} to another node, and lower the driver's attach limit to what is really free: network interfaces and disks attached by hand take slots too`,
+      ({ node = '' }) => podsOnNode(node),
+    ),
+    busy: byStorage(
+      () =>
+        'See in the storage which machine or operation holds the disk. Make sure that the other machine no longer writes to it, and only then detach it there',
+      showVolume,
+    ),
+  },
+  mount: {
+    absent: byStorage(
+      (request) =>
+        `Check that the export, path or device that the volume names exists, and shows on node ${request.node ?? ''}. Create or restore it, or create the PersistentVolume again with the right one; see ${logOf(request)}`,
+      showVolume,
+    ),
+    denied: byStorage(
+      ({ node = '' }) =>
+        `Allow node ${node} in the storage's export or access rules, and check the credentials and permissions with which the volume is mounted`,
+      showVolume,
+    ),
+    busy: byNode(
+      (request) =>
+        `Find what holds the device: multipathd or an old mount on this node, or a session or lock of another machine, which must have stopped writing before you release it. See ${logOf(request)}`,
+    ),
+    damaged: byStorage(
+      (request) =>
+        `Read ${logOf(request)}, and check that the volume's fsType is what the disk holds. If the disk is damaged, ${REPAIR}`,
+      showVolume,
+    ),
+    'out-of-room': byNode((request) => `Free space on the node's own disk, or in the volume; see ${logOf(request)}`),
+  },
+  expand: { refused: either(SIZE, smallerRequest, IN_GENERAL.refused) },
+  'node-expand': {
+    absent: IN_GENERAL.unknown,
+    denied: byStorage(
+      (request) => `The node may not grow the file system, as when it has errors; see ${logOf(request)}`,
+    ),
+  },
+  modify: {
+    refused: byOwner(
+      () => 'Name a VolumeAttributesClass whose parameters the storage accepts for this volume',
+      () => ['get', 'volumeattributesclass'],
+    ),
+  },
+  detach: {
+    absent: byStorage(
+      () =>
+        "The disk or the machine no longer exists, which the driver should count as detached; a newer version may. Confirm in the storage that the disk is attached nowhere, and only then remove the attachment's finalizer",
+      ({ object }) => on('describe', object),
+    ),
+    busy: byNode(
+      ({ node = '' }) =>
+        `The storage will not let go of the disk. See whether node ${node} still has it mounted, or its machine has an operation pending. Leave the attachment's finalizer alone`,
+      ({ node = '' }) => podsOnNode(node),
+    ),
+  },
+  delete: {
+    absent: byStorage(
+      () =>
+        'Confirm in the storage that the disk is gone, and not merely out of sight of the driver. Only then delete the PersistentVolume and remove its finalizer',
+      showVolume,
+    ),
+    busy: byStorage(
+      () => 'Something still depends on the disk. Detach it, or delete its snapshots and clones if they are not needed',
+      showVolume,
+    ),
+  },
+};
+
+function adviceForObstacle(request: Request, obstacle: Obstacle): Advice {
+  const { operation, driver, node, object, volume, claim } = request;
+  switch (obstacle.kind) {
+    case 'missing-object': {
+      const { resource, name } = obstacle;
+      const isPods = operation === 'mount' && !volume;
+      const namedBy = volume ? `volume ${volume.name}` : `class ${claim?.className ?? ''}`;
+      return {
+        actor: isPods ? OWNER : driverAdmin(driver),
+        advice: isPods
+          ? `Create ${resource} ${name} in the pod's namespace, or correct its name in the pod`
+          : `Create ${resource} ${name}, in the namespace where ${namedBy} expects it`,
+        remedy: [
+          'get',
+          `${resource}s`,
+          ...(isPods ? ['-n', object.namespace ?? ''] : ['-A']),
+          `--field-selector=metadata.name=${name}`,
+        ],
+      };
+    }
+    case 'missing-right':
+      return {
+        actor: ADMIN,
+        advice: `Grant ${obstacle.user} the right to ${obstacle.verb} ${obstacle.resource}, in its RBAC role`,
+        remedy: ['auth', 'can-i', '--list', `--as=${obstacle.user}`],
+      };
+    case 'webhook':
+      return {
+        actor: ADMIN,
+        advice: `Admission webhook ${obstacle.name} stops the request. Bring its service back if it is down, or meet or change its policy`,
+        remedy: ['get', 'validatingwebhookconfigurations,mutatingwebhookconfigurations'],
+      };
+    case 'driver-socket':
+      if (!isOnNode(request) || !node) return checkDriver('controller plugin', driver ?? 'the driver');
+      return checkNodePlugin(driver ?? 'the driver', node);
+    case 'missing-program':
+      if (!isOnNode(request))
+        return describe(
+          driverAdmin(driver),
+          object,
+          'Use an image of the driver that has the program that the error names',
+        );
+      return describe(
+        nodeAdmin(node),
+        node ? refOf('node', { name: node }) : object,
+        'Install the mount helper, program or kernel module that the error names, such as nfs-common, cifs-utils or open-iscsi, on this node and in its image',
+      );
+  }
+}
+
+/** The party and the step for an error, from its class and from whose request it was. */
+export function adviceForError(view: ClusterSnapshot, request: Request, error: string): Advice {
+  const obstacle = obstacleIn(error);
+  if (obstacle) return adviceForObstacle(request, obstacle);
+  const errorClass = classOf(error);
+  return (BY_OPERATION[request.operation][errorClass] ?? IN_GENERAL[errorClass])(request, view);
+}

@@ -1,0 +1,155 @@
+/** What kind of failure an error is, whoever wrote it. Advice follows from this, and never from one driver's wording. */
+export type ErrorClass = keyof typeof SIGNS | 'unknown';
+
+interface Signs {
+  /** The operating system's names and texts for its errors, and phrases that are as exact. */
+  readonly errno?: RegExp;
+  readonly grpc?: readonly string[];
+  readonly http?: readonly number[];
+  /** The same in the words of an API that gives no code. CamelCase has been split. */
+  readonly words?: RegExp;
+}
+
+const SIGNS = {
+  absent: {
+    errno: /\bENO(ENT|DEV)\b|\bENXIO\b|no such (file or directory|device)/gi,
+    grpc: ['NotFound'],
+    http: [404, 410],
+    words:
+      /not (be )?found|does ?n[o']t exist|not exist|no such|(cannot|can't|could not|couldn't|unable to|failed to) find/gi,
+  },
+  'timed-out': {
+    errno: /\bETIMEDOUT\b|(connection|operation) timed out|i\/o timeout/gi,
+    grpc: ['DeadlineExceeded', 'Canceled'],
+    http: [408, 504],
+    words: /timed out|time ?out(?!=)|deadline exceeded/gi,
+  },
+  unreachable: {
+    errno:
+      /\bE(CONNREFUSED|CONNRESET|HOSTUNREACH|NETUNREACH)\b|connection (refused|reset)|no route to host|(network|host) is (unreachable|down)|no such host|(could not|failed to) resolve (address|server|host)|name or service not known|x509:/gi,
+    grpc: ['Unavailable'],
+    http: [502, 503],
+    words: /unreachable|unavailable|offline|(cannot|could not|unable to|failed to) (connect|reach)/gi,
+  },
+  refused: {
+    errno: /\bE(INVAL|OPNOTSUPP)\b|invalid argument|(operation|protocol) not supported|incorrect mount option/gi,
+    grpc: ['InvalidArgument', 'OutOfRange', 'Unimplemented', 'AlreadyExists'],
+    http: [400, 405, 422, 501],
+    words: /invalid|bad request|not (be )?support|unsupported|only supports?|not allowed|must (be|have)|incompatible/gi,
+  },
+  denied: {
+    errno: /\bE(ACCES|PERM)\b|permission denied|operation not permitted|access (is )?denied/gi,
+    grpc: ['PermissionDenied', 'Unauthenticated'],
+    http: [401, 403],
+    words:
+      /unauthori[sz]ed|not authori[sz]ed|forbidden|denied|auth\w* fail|credential|token (has |is )?expired|not writ[e]?able/gi,
+  },
+  'out-of-room': {
+    // Clouds report a quota as 400, 403, 409 or 413.
+    errno: /\bE(NOSPC|DQUOT)\b|no space left|disk (is )?full|quota\W+(\S+ ){0,3}exceeded|exceed\w* (\S+ ){0,5}quota/gi,
+    grpc: ['ResourceExhausted'],
+    http: [413, 507],
+    words:
+      /limit (\w+ )?(exceeded|reached)|exceed\w* (\S+ ){0,3}(limit|maximum)|maximum number|too many|(insufficient|not enough|out of|no free|no available) (\w+ ){0,2}(space|storage|capacity|slots?|room|nodes)|\bis full\b/gi,
+  },
+  throttled: { errno: /throttl|rate ?limit|request limit exceeded|too many requests/gi, http: [429] },
+  busy: {
+    errno: /\bEBUSY\b|(device or resource|target is|mount point) busy|resource temporarily unavailable/gi,
+    grpc: ['FailedPrecondition'],
+    http: [409, 423],
+    words:
+      /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|has (\w+ )?(snapshots|clones|dependent)/gi,
+  },
+  /** The driver is still at work on an earlier call for the same volume. */
+  'in-progress': { grpc: ['Aborted'], words: /operation\b.{0,200}?\b(already exists|in progress|pending)/gi },
+  'read-only': { errno: /\bEROFS\b|read-only file ?system|write-protected/gi },
+  /** A mount that has lost what was behind it. */
+  stale: { errno: /\bE(STALE|NOTCONN)\b|stale (nfs )?file handle|(transport endpoint|socket) is not connected/gi },
+  damaged: {
+    errno:
+      /\bE(IO|UCLEAN)\b|input\/output error|structure needs cleaning|bad (superblock|magic number)|can't read superblock|unexpected inconsistency|fsck'? found errors/gi,
+    grpc: ['DataLoss'],
+    words: /corrupt|damaged|faulted|run (e2)?fsck|xfs_repair/gi,
+  },
+} as const satisfies Record<string, Signs>;
+
+const ROWS = Object.entries(SIGNS) as [ErrorClass, Signs][];
+
+/** A tenant's container writes some of these texts. Go wraps errors from the left, so the cause is at the end. */
+const MOST_READ = 4096;
+
+const GRPC_CODE = /\bcode ?= ?([A-Za-z]+)/g;
+const HTTP_STATUS = /(?:status(?: ?code)?|http(?:\/[\d.]+)?|error|response(?: code)?|code|got)\W{1,4}([45]\d\d)\b/gi;
+/** Users choose names, and a class called "no-quota" says nothing about the error. */
+const QUOTED_NAME = /\b(volume|StorageClass|claim|pod|node) \\?"[^" ]*"/gi;
+
+/** The class of the sign that comes last, which is the nearest to the cause. */
+function lastSign(text: string, tier: 'errno' | 'words'): ErrorClass | undefined {
+  let last: { found: ErrorClass; end: number } | undefined;
+  for (const [found, signs] of ROWS)
+    for (const match of signs[tier] ? text.matchAll(signs[tier]) : []) {
+      const end = match.index + match[0].length;
+      if (end > (last?.end ?? 0)) last = { found, end };
+    }
+  return last?.found;
+}
+
+function lastCode(text: string, pattern: RegExp, has: (signs: Signs, code: string) => boolean | undefined) {
+  const classes = [...text.matchAll(pattern)].map(([, code = '']) => ROWS.find(([, signs]) => has(signs, code))?.[0]);
+  return classes.findLast(Boolean);
+}
+
+const splitWords = (text: string): string => text.replace(/([a-z])([A-Z])/g, '$1 $2').replaceAll('_', ' ');
+
+/** For an application's log, where only the operating system's own errors can be trusted to be about a file. */
+export const errnoClassOf = (text: string): ErrorClass => lastSign(text.slice(-MOST_READ), 'errno') ?? 'unknown';
+
+/** Classifies by errno, then gRPC code, then HTTP status, then plain words. `Internal` and 500 tell nothing. */
+export function classOf(error: string): ErrorClass {
+  const text = error.slice(-MOST_READ).replace(QUOTED_NAME, '$1');
+  const prose = splitWords(text.replace(GRPC_CODE, ''));
+  const words = lastSign(prose, 'words');
+  const coded =
+    lastCode(text, GRPC_CODE, ({ grpc }, code) => grpc?.includes(code)) ??
+    lastCode(text, HTTP_STATUS, ({ http }, code) => http?.includes(Number(code)));
+  // Many APIs answer every fault of a request with "bad request" or "conflict", and say which in words.
+  const isVague = coded === undefined || coded === 'refused' || coded === 'busy';
+  return lastSign(prose, 'errno') ?? (isVague ? words : undefined) ?? coded ?? 'unknown';
+}
+
+/** What failed, where that is not the storage. These forms are Kubernetes' own, or those of Linux's tools. */
+export type Obstacle =
+  | { readonly kind: 'missing-object'; readonly resource: string; readonly name: string }
+  | { readonly kind: 'missing-right'; readonly user: string; readonly verb: string; readonly resource: string }
+  | { readonly kind: 'webhook'; readonly name: string }
+  | { readonly kind: 'driver-socket' | 'missing-program' };
+
+const MISSING_OBJECT = /\b(secret|configmap|serviceaccount)s? \\?"([a-z0-9][a-z0-9.-]*)\\?" not found/i;
+const MISSING_RIGHT = /User \\?"([\w:.@-]+)\\?" cannot (\w+) resource \\?"(\w[\w/.-]*)/;
+const WEBHOOK = /(?:admission|calling) webhook \\?"([\w.-]+)/;
+const DRIVER_SOCKET = /list of registered CSI drivers|dial unix \S*(csi|plugins)/;
+const MISSING_PROGRAM =
+  /executable file not found|command not found|exit status 127|module \S+ not found|unknown filesystem type|might need a \S+ helper|failed to execute \S+: no such file/i;
+
+export function obstacleIn(error: string): Obstacle | undefined {
+  const text = error.slice(-MOST_READ);
+  const [, resource, name] = MISSING_OBJECT.exec(text) ?? [];
+  if (resource && name) return { kind: 'missing-object', resource: resource.toLowerCase(), name };
+  const [, user, verb = '', needed = ''] = MISSING_RIGHT.exec(text) ?? [];
+  if (user) return { kind: 'missing-right', user, verb, resource: needed };
+  const [, webhook] = WEBHOOK.exec(text) ?? [];
+  if (webhook) return { kind: 'webhook', name: webhook };
+  if (DRIVER_SOCKET.test(text)) return { kind: 'driver-socket' };
+  return MISSING_PROGRAM.test(text) ? { kind: 'missing-program' } : undefined;
+}
+
+/** Of one request's recent errors, the latest first, the one that says why. Retries of a slow call only echo it. */
+export function mostTelling<T extends { readonly message: string }>(errors: readonly T[]): T | undefined {
+  const recent = errors.slice(0, 10);
+  const isEcho = ({ message }: T): boolean => classOf(message) === 'in-progress';
+  const isBareTimeout = ({ message }: T): boolean =>
+    classOf(message) === 'timed-out' && errnoClassOf(message) === 'unknown';
+  return (
+    recent.find((each) => !isEcho(each) && !isBareTimeout(each)) ?? recent.find((each) => !isEcho(each)) ?? recent[0]
+  );
+}

@@ -1,0 +1,87 @@
+import { areBound, type Claim } from '../model/claim.ts';
+import { podsByClaim } from '../model/indexes.ts';
+import { keyOf } from '../model/meta.ts';
+import type { Volume } from '../model/volume.ts';
+import { refOf, type Advice, type Step } from './finding.ts';
+import { ADMIN, describe, inSteps, on, printCopy, retain, waitUntilGone } from './remedies.ts';
+import type { ClusterSnapshot } from './snapshot.ts';
+import { stopPods } from './stop-pods.ts';
+
+/** Steps that put a claim and its data together again. Each retains the data before anything is deleted. */
+
+/** Edits a volume's claimRef, and retains it in the same write. It fails if the claimRef's UID has changed meanwhile. */
+function editClaimRef({ name, claimRef, reclaimPolicy }: Volume, edit: object): string[] {
+  const keep = { op: 'replace', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain' };
+  const patch = [
+    { op: 'test', path: '/spec/claimRef/uid', value: claimRef?.uid },
+    edit,
+    ...(reclaimPolicy === 'Retain' ? [] : [keep]),
+  ];
+  return on('patch', { kind: 'pv', name }, '--type=json', '-p', JSON.stringify(patch));
+}
+
+/** Drops only the UID, so that the volume stays reserved for the claim's name. */
+export const dropUid = (volume: Volume): string[] => editClaimRef(volume, { op: 'remove', path: '/spec/claimRef/uid' });
+
+/** Reserves a volume whose claim is gone for a claim of any name. It is never free for another to take. */
+export const giveVolume = (volume: Volume, { namespace, name }: Pick<Claim, 'namespace' | 'name'>): string[] =>
+  editClaimRef(volume, { op: 'replace', path: '/spec/claimRef', value: { namespace, name } });
+
+/** The pods must stay stopped while the claim is gone, or a StatefulSet makes an empty claim in its place. */
+function aroundStoppedPods(view: ClusterSnapshot, claim: Claim, why: string, before: Step[], during: Step[]): Advice {
+  const plan = stopPods(view, view.pods.by(podsByClaim, keyOf(claim)), 'keep-stopped');
+  const all = [...before, ...plan.stop, ...during, ...plan.resume];
+  const once = new Map(all.map((step) => [JSON.stringify(step), step]));
+  const how = view.pods.hidden ? 'Stop its pods first, and keep them stopped' : plan.how;
+  return inSteps(ADMIN, [why, how].filter(Boolean).join('. '), [...once.values()], refOf('pvc', claim));
+}
+
+const claimFileOf = (volume: Volume): string => `pvc-${volume.name}.json`;
+
+/** For a claim that is being deleted, which cannot be undone: it is made again, for the same volume. */
+export function remakeClaim(view: ClusterSnapshot, claim: Claim, volume: Volume, why: string): Advice {
+  const [pvc, file] = [refOf('pvc', claim), claimFileOf(volume)];
+  return aroundStoppedPods(
+    view,
+    claim,
+    `${why} run these steps before any pod of the claim stops, or the next one may start on an empty volume. They retain the volume, save the claim, stop its pods, and create it again for the same volume`,
+    [{ args: retain(volume.name) }, { args: printCopy(pvc, {}, { ownerReferences: null }), saveAs: file }],
+    [{ args: waitUntilGone(pvc) }, { args: dropUid(volume) }, { args: ['create', '-f', file] }],
+  );
+}
+
+/** Makes a volume and its claim again around the same storage, with these changes to the volume's spec. */
+export function remakeVolume(view: ClusterSnapshot, volume: Volume, why: string, changes: object = {}): Advice {
+  const claim = volume.claimRef && view.claims.get(keyOf(volume.claimRef));
+  const pv = refOf('pv', volume);
+  if (!claim || !areBound(claim, volume)) return describe(ADMIN, pv, why);
+  const pvc = refOf('pvc', claim);
+  const [volumeFile, claimFile] = [`pv-${volume.name}.json`, claimFileOf(volume)];
+  return aroundStoppedPods(
+    view,
+    claim,
+    `${why}. The steps retain the volume, save it and its claim, stop its pods, delete both and create both again`,
+    [
+      { args: retain(volume.name) },
+      { args: printCopy(pv, { ...changes, claimRef: { uid: null, resourceVersion: null } }), saveAs: volumeFile },
+      { args: printCopy(pvc, {}), saveAs: claimFile },
+    ],
+    [
+      { args: on('delete', pvc) },
+      { args: on('delete', pv, '--ignore-not-found') },
+      { args: ['create', '-f', volumeFile, '-f', claimFile] },
+    ],
+  );
+}
+
+/** Gives a claim that has a new volume its earlier one back. Both volumes are kept. */
+export function swapBack(view: ClusterSnapshot, claim: Claim, old: Volume): Advice {
+  const copy = printCopy(refOf('pvc', claim), { volumeName: old.name });
+  return aroundStoppedPods(
+    view,
+    claim,
+    `To go back to the old data, the steps retain the new volume too, stop the pods of claim ${keyOf(claim)}, and create it again for the old volume. What was written since stays on volume ${claim.volumeName}`,
+    [{ args: retain(claim.volumeName) }],
+    [{ args: dropUid(old) }, { args: copy, pipeTo: ['replace', '--force', '-f', '-'] }],
+  );
+}
