@@ -42,7 +42,11 @@ export const storageOnly = (findings: readonly Finding[]): Finding[] =>
 export function* findingsByClaim(view: Snapshot, claims: readonly Claim[]): Generator<Finding[]> {
   const ranked = new Set(claims.filter(({ volumeName }) => !volumeName).slice(0, MOST_RANKED));
   for (const claim of claims)
-    yield [...explainers.claim(view, claim, ranked.has(claim)), ...fullnessFindings(view, claim), ...claimHealthFindings(view, claim)];
+    yield [
+      ...explainers.claim(view, claim, ranked.has(claim)),
+      ...fullnessFindings(view, claim),
+      ...claimHealthFindings(view, claim),
+    ];
 }
 
 const claimsFindings = (view: Snapshot, claims: readonly Claim[]): Finding[] =>

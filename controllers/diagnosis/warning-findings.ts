@@ -68,7 +68,8 @@ function isOvertaken(view: Snapshot, ref: Ref, { reason, lastAt }: Warning): boo
   const pod = ref.kind === 'pod' ? view.pods.get(keyOf(ref)) : undefined;
   if (reason === 'FailedScheduling') return !!pod?.nodeName;
   return (
-    (operation === 'attach' || operation === 'mount') && !!pod?.containers.some(({ changedAt, fault = '' }) => changedAt > lastAt || PULLS_IMAGE.test(fault))
+    (operation === 'attach' || operation === 'mount') &&
+    !!pod?.containers.some(({ changedAt, fault = '' }) => changedAt > lastAt || PULLS_IMAGE.test(fault))
   );
 }
 

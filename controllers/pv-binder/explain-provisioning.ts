@@ -11,10 +11,13 @@ import type { BinderSnapshot } from './view.ts';
 /** Why no volume has been made for a claim that was handed to its provisioner. */
 export function provisioningBlame(view: BinderSnapshot, claim: Claim): Blame | undefined {
   const driver = claim.annotations[STORAGE_PROVISIONER] ?? '';
-  const error = mostTelling(warningsFor(view.warnings, claim, 'ProvisioningFailed', 'UnrecognizedDataSourceKind'))?.message;
+  const error = mostTelling(
+    warningsFor(view.warnings, claim, 'ProvisioningFailed', 'UnrecognizedDataSourceKind'),
+  )?.message;
   const request = { error, object: refOf('pvc', claim), claim, driver, node: claim.annotations[SELECTED_NODE] };
   const blame = blameRequest(view, { ...request, operation: 'provision' });
-  if (blame) return { ...blame, detail: [blame.detail, error && `The last error was: ${error}`].filter(Boolean).join('. ') };
+  if (blame)
+    return { ...blame, detail: [blame.detail, error && `The last error was: ${error}`].filter(Boolean).join('. ') };
   if (!view.drivers.lacks(driver)) return undefined;
   return {
     ...checkDriver('provisioner', driver),
