@@ -55,6 +55,7 @@ export async function auditNamespace(client: Client, namespace: string, given: G
   const target = { kind: 'namespace', name: namespace, namespace: '' } as const;
   const findings = await lookTwice(client, given, async (view) => {
     await gather(client, view, target);
+    await readUsage(client, view, isFailing);
     const found = findingsAbout(view, target);
     const claimOf = ({ kind, name }: Finding['object']) =>
       kind === 'pv' ? view.volumes.get(name)?.claimRef : undefined;

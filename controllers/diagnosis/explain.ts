@@ -4,6 +4,7 @@ import { systemClock } from '../../pkg/time/clock.ts';
 import { chainOf } from './chain.ts';
 import { diagnose } from './diagnose.ts';
 import { gapFindings } from './gaps.ts';
+import { readUsage } from './gather-facts.ts';
 import { gather } from './gather.ts';
 import { blameStoppedControllers, secondInstallations } from './leaders.ts';
 import { Snapshot, type GivenSettings } from './snapshot.ts';
@@ -13,6 +14,7 @@ import { namespaceOf, type Target } from './target.ts';
 export async function explainTarget(client: Client, target: Target, given: GivenSettings) {
   const view = new Snapshot(client, given, systemClock.now());
   await gather(client, view, target);
+  await readUsage(client, view);
   const findings = worstFirst([
     ...blameStoppedControllers(view, diagnose(view, target)),
     // It does not hold up this object, and any tenant can make a Lease of that name.

@@ -6,7 +6,7 @@ import type { Client } from '../../pkg/kube/client.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
-import { BOUND_BY_CONTROLLER, KEEP_DELETED_FOR, SELECTED_NODE } from '../../pkg/model/names.ts';
+import { BOUND_BY_CONTROLLER, KEEP_DELETED_FOR, SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
 import { reachOf } from '../../pkg/findings/placement.ts';
 import { ownerKeyOf } from '../../pkg/findings/stop-pods.ts';
 import { attachmentName, isInTreeAttachable, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
@@ -15,7 +15,7 @@ import { keyOf, splitKey } from '../../pkg/model/meta.ts';
 import { hasVolumeOfInterest, RECYCLER_PREFIX, type Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { isClone, isSnapshot } from '../../pkg/findings/facts-claim.ts';
-import { readFacts, readFinalizerHolders, readUsage } from './gather-facts.ts';
+import { readFacts, readFinalizerHolders } from './gather-facts.ts';
 import { explainers } from './explainers.ts';
 import { readLeaders } from './leaders.ts';
 import { isPodOf } from './owner-findings.ts';
@@ -40,7 +40,7 @@ export async function gather(client: Client, view: Snapshot, target: Target): Pr
   await Promise.all([readTarget(client, view, target), readLeaders(view)]);
   await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
   await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
-  await Promise.all([readSources(view), readOutages(view), readUsage(client, view), readFacts(view)]);
+  await Promise.all([readSources(view), readOutages(view), readFacts(view)]);
   await readOwners(view);
   await explainers.read(view);
 }
@@ -299,9 +299,15 @@ async function readCapacities(view: Snapshot): Promise<void> {
 /** What a provisioner needs for each claim that has no volume: its node and its data source. */
 async function readSources(view: Snapshot): Promise<void> {
   const unbound = [...view.claims.values()].filter(({ volumeName }) => !volumeName);
+  const namespaces = unique(
+    unbound.filter(({ annotations }) => STORAGE_PROVISIONER in annotations).map(({ namespace }) => namespace),
+  );
   const sources = unbound.flatMap(({ dataSource }) => dataSource ?? []);
   await Promise.all([
     view.nodes.fetch(unbound.map(({ annotations }) => annotations[SELECTED_NODE] ?? '')),
+    ...(namespaces.length > MOST_LISTS ? [undefined] : namespaces).map((namespace) =>
+      view.warnings.list({ namespace, fieldSelector: 'type=Normal,reason=ProvisioningFailed' }),
+    ),
     view.claims.fetch(sources.filter(isClone).map(keyOf)),
     view.volumeSnapshots.fetch(sources.filter(isSnapshot).map(keyOf)),
   ]);

@@ -17,8 +17,9 @@ const STALE_WARNING_MS = 15 * 60_000;
 const TEARDOWN_MS = 30_000;
 /** Earlier kubelets keep one name for each volume of a pod, and wait for ever for the other. */
 const MOUNTS_TWICE_SINCE_MINOR = 35;
-/** The kubelet says this of any mount that is late, beside the event that says why. */
-const MOUNT_TIMED_OUT = /^Unable to (attach or )?mount volumes.*(timed out|deadline exceeded)/;
+/** What the kubelet says of any mount that is late, or that waits for its attach. Another event or object says why. */
+const STILL_WAITING =
+  /^Unable to (attach or )?mount volumes.*(timed out|deadline exceeded|timeout expired)|^M\w+Volume\.WaitForAttach.*attachment/;
 export const PULLS_IMAGE = /Image/;
 
 export const kubeletOf = ({ nodeName }: DetailedPod): string => `the kubelet of node ${nodeName}`;
@@ -54,7 +55,7 @@ function severityFor({ phase, containers, hasSandbox }: DetailedPod): Finding['s
 
 function mountErrors(view: Snapshot, pod: DetailedPod): Finding[] {
   const warnings = currentWarnings(view, pod, 'FailedMount', 'FailedMapVolume');
-  const mount = mostTelling(warnings.filter(({ message }) => !MOUNT_TIMED_OUT.test(message))) ?? warnings[0];
+  const mount = mostTelling(warnings.filter(({ message }) => !STILL_WAITING.test(message))) ?? warnings[0];
   if (!mount) return [];
   const { message: error, firstAt } = mount;
   const object = refOf('pod', pod);
@@ -72,7 +73,7 @@ function mountErrors(view: Snapshot, pod: DetailedPod): Finding[] {
     ),
     severity: severityFor(pod),
   };
-  if (MOUNT_TIMED_OUT.test(error)) return [finding];
+  if (STILL_WAITING.test(error)) return [finding];
   // The kubelet names a claim's volume by its PersistentVolume, and any other by its name in the pod.
   const name = /for volume "([^"]+)"/.exec(error)?.[1];
   const volumes = pod.claims.flatMap((key) => boundVolume(view, pod, key) ?? []);

@@ -133,7 +133,8 @@ export interface Warning extends Meta {
 export const Warnings: Kind<Warning> = {
   resource: EVENTS,
   project(wire: WireEvent) {
-    if (wire.type !== 'Warning') return undefined;
+    // Some provisioners report their failures as Normal events.
+    if (wire.type !== 'Warning' && wire.reason !== 'ProvisioningFailed') return undefined;
     const firstAt = timeOf(wire.firstTimestamp ?? wire.eventTime ?? wire.metadata.creationTimestamp);
     return {
       ...metaOf(wire),

@@ -1,4 +1,4 @@
-import { classOf, obstacleIn, type ErrorClass, type Obstacle } from './error-class.ts';
+import { classOf, lacksMachine, obstacleIn, type ErrorClass, type Obstacle } from './error-class.ts';
 import { refOf, type Advice } from './finding.ts';
 import { ADMIN, checkDriver, checkNodePlugin, describe, inSteps, on, OWNER, podsOnNode } from './remedies.ts';
 import { driverAdmin, nodeAdmin, type Operation, type Request } from './request.ts';
@@ -103,11 +103,12 @@ const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
 };
 
 const SIZE = /\b(size|capacity|bytes|[KMGT]i?B|too (small|large|big))\b|OutOfRange/i;
-const MACHINE =
-  /\b(instance|node|vm|machine|server|host)\W[^:]{0,80}(not\W?found|not exist)|(find|such|get) (\w+ )?(instance|node|vm|machine|server)|Instance\w*\W?NotFound/i;
+/** A limit on one volume, as against the room in the storage. */
+const LARGEST =
+  /(size|capacity)\b.{0,80}\b(larger|greater|exceeds|above|more than)\b.{0,30}\b(max|limit)|too (large|big)/i;
 
 const either =
-  (topic: RegExp, then: Advise, otherwise: Advise): Advise =>
+  (topic: Pick<RegExp, 'test'>, then: Advise, otherwise: Advise): Advise =>
   (request, view) =>
     (topic.test(request.error ?? '') ? then : otherwise)(request, view);
 
@@ -120,6 +121,11 @@ const smallerRequest = byOwner(
 /** Where the request changes who must act, or how. */
 const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise>>>> = {
   provision: {
+    unknown: byStorage(
+      (request) =>
+        `The request arrives and fails. Fix what the error names, in the class's parameters or in the storage; ${logOf(request)} has more`,
+      showClass,
+    ),
     absent: byAdmin(
       () =>
         "Something that the class's parameters name, such as a pool, file system or key, does not exist in the storage. Create it, or create the class again with the right name",
@@ -146,7 +152,7 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
   },
   attach: {
     absent: either(
-      MACHINE,
+      { test: lacksMachine },
       byNode(
         ({ node = '' }) =>
           `The storage does not know the machine of node ${node}. Compare the node ID in its CSINode with the machine's; restart the driver's node plugin there to register it again, or replace the node`,
@@ -187,7 +193,14 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
     'out-of-room': byNode((request) => `Free space on the node's own disk, or in the volume; see ${logOf(request)}`),
   },
-  expand: { refused: either(SIZE, smallerRequest, IN_GENERAL.refused) },
+  expand: {
+    refused: either(SIZE, smallerRequest, IN_GENERAL.refused),
+    'out-of-room': either(
+      LARGEST,
+      smallerRequest,
+      byStorage(() => "Add or free capacity in the storage, or have its quota raised. Or lower the claim's request"),
+    ),
+  },
   'node-expand': {
     absent: IN_GENERAL.unknown,
     denied: byStorage(

@@ -50,7 +50,7 @@ const SIGNS = {
     grpc: ['ResourceExhausted'],
     http: [413, 507],
     words:
-      /limit (\w+ )?(exceeded|reached)|exceed\w* (\S+ ){0,3}(limit|maximum)|maximum number|too many|(insufficient|not enough|out of|no free|no available) (\w+ ){0,2}(space|storage|capacity|slots?|room|nodes)|\bis full\b/gi,
+      /limit (\w+ )?(exceeded|reached)|exceed\w* (\S+ ){0,3}(limit|maximum)|maximum number|too many|(insufficient|not enough|out of|no free|no available) (\w+ ){0,2}(space|storage|capacity|slots?|room|nodes|backends?|pools?)|\bis full\b/gi,
   },
   throttled: { errno: /throttl|rate ?limit|request limit exceeded|too many requests/gi, http: [429] },
   busy: {
@@ -58,7 +58,7 @@ const SIGNS = {
     grpc: ['FailedPrecondition'],
     http: [409, 423],
     words:
-      /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|has (\w+ )?(snapshots|clones|dependent)/gi,
+      /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|has (\w+ )?(snapshots|clones|dependent)/gi,
   },
   /** The driver is still at work on an earlier call for the same volume. */
   'in-progress': { grpc: ['Aborted'], words: /operation\b.{0,200}?\b(already exists|in progress|pending)/gi },
@@ -99,6 +99,8 @@ function lastCode(text: string, pattern: RegExp, has: (signs: Signs, code: strin
   return classes.findLast(Boolean);
 }
 
+/** A tool's output is wrapped where its terminal was narrow. */
+const oneLine = (error: string): string => error.slice(-MOST_READ).replace(/(\s|\\n)+/g, ' ');
 const splitWords = (text: string): string => text.replace(/([a-z])([A-Z])/g, '$1 $2').replaceAll('_', ' ');
 
 /** For an application's log, where only the operating system's own errors can be trusted to be about a file. */
@@ -106,7 +108,7 @@ export const errnoClassOf = (text: string): ErrorClass => lastSign(text.slice(-M
 
 /** Classifies by errno, then gRPC code, then HTTP status, then plain words. `Internal` and 500 tell nothing. */
 export function classOf(error: string): ErrorClass {
-  const text = error.slice(-MOST_READ).replace(QUOTED_NAME, '$1');
+  const text = oneLine(error).replace(QUOTED_NAME, '$1');
   const prose = splitWords(text.replace(GRPC_CODE, ''));
   const words = lastSign(prose, 'words');
   const coded =
@@ -115,6 +117,19 @@ export function classOf(error: string): ErrorClass {
   // Many APIs answer every fault of a request with "bad request" or "conflict", and say which in words.
   const isVague = coded === undefined || coded === 'refused' || coded === 'busy';
   return lastSign(prose, 'errno') ?? (isVague ? words : undefined) ?? coded ?? 'unknown';
+}
+
+const NOUNS = /\b(?:(instance|node|vm|machine|server|droplet)|volume|disk|image|lun)s?\b/gi;
+
+/** Whether what is absent is the machine, and not the disk: the noun that stands nearest to "not found". */
+export function lacksMachine(error: string): boolean {
+  const text = splitWords(oneLine(error).replace(GRPC_CODE, ''));
+  const sign = [...text.matchAll(SIGNS.absent.words)].at(-1);
+  const nouns = [...text.matchAll(NOUNS)];
+  const noun = /find|such/i.test(sign?.[0] ?? '')
+    ? nouns.find(({ index }) => index > (sign?.index ?? 0))
+    : nouns.findLast(({ index }) => index < (sign?.index ?? Infinity));
+  return noun?.[1] !== undefined;
 }
 
 /** What failed, where that is not the storage. These forms are Kubernetes' own, or those of Linux's tools. */
@@ -132,7 +147,7 @@ const MISSING_PROGRAM =
   /executable file not found|command not found|exit status 127|module \S+ not found|unknown filesystem type|might need a \S+ helper|failed to execute \S+: no such file/i;
 
 export function obstacleIn(error: string): Obstacle | undefined {
-  const text = error.slice(-MOST_READ);
+  const text = oneLine(error);
   const [, resource, name] = MISSING_OBJECT.exec(text) ?? [];
   if (resource && name) return { kind: 'missing-object', resource: resource.toLowerCase(), name };
   const [, user, verb = '', needed = ''] = MISSING_RIGHT.exec(text) ?? [];

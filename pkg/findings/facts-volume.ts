@@ -101,9 +101,9 @@ const lacksAffinity: FactCheck = (view, request) => {
     );
   const isSuspect =
     stated.some((key) => ZONAL.test(key) && varies(key)) && mayExplain(request, ZONAL, 'refused', 'unknown');
-  const isNamed =
-    /\b(zone|region)s?\b(?!\/)/i.test(request.error) &&
-    mayExplain(request, /$^/, 'refused', 'unknown', 'absent', 'busy');
+  // A disk that is sought in the wrong zone is not found either.
+  const classes = ['refused', 'unknown', ...(keys.some(varies) ? ['absent'] : [])];
+  const isNamed = /\b(zone|region)s?\b(?!\/)/i.test(request.error) && classes.includes(request.errorClass);
   if (!isSuspect && !isNamed) return undefined;
   const here = keys.map((key) => `${key}=${labels[key] ?? '<none>'}`).join(', ');
   return {

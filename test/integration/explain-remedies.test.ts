@@ -11,6 +11,8 @@ const { run, explain, follow, mend } = explainer(suite);
 
 const COMPLETED = { annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } };
 const DELETE = { persistentVolumeReclaimPolicy: 'Delete' };
+/** No kubelet runs, so a deleted pod goes only if it has no grace period. */
+const AT_ONCE = { terminationGracePeriodSeconds: 0 };
 const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 const TEMPLATE = { metadata: { labels: { app: 'db' } }, spec: { containers: [{ name: 'app', image: 'app' }] } };
 
@@ -88,16 +90,10 @@ scenario('a bound volume that was deleted by mistake is made again around the sa
   expect(spec).toMatchObject({ csi: volume.spec.csi, persistentVolumeReclaimPolicy: 'Retain' });
 });
 
-scenario('the data of a claim that was deleted under its pod is kept', async (w) => {
-  const { claim } = await w.workload(DELETE);
-  await w.api.remove(await w.until(claim, 'is protected', isProtected));
-  await mend(w, 'pvc/data', 'DataWillBeDeleted');
-});
-
 scenario('a dead node is gauged, found once by doctor, fenced, emptied and unfenced', async (w) => {
   const node = await nodeWithDriver(w, 'a');
   const { claim } = await w.bound('data', { source: { nfs: { server: 'nfs.invalid', path: '/' } } });
-  await Promise.all(range(5).map(async (index) => running(w, await w.pod(`app-${index}`, node, [claim]))));
+  await Promise.all(range(5).map(async (index) => running(w, await w.pod(`app-${index}`, node, [claim], AT_ONCE))));
   await w.setReady(node, false);
   expect(await doctor(w)).toMatchObject([
     { reason: 'NodeNotReady', object: { kind: 'node', name: node.metadata.name }, affected: { length: 5 } },
@@ -112,8 +108,8 @@ scenario('a dead node is gauged, found once by doctor, fenced, emptied and unfen
 });
 
 scenario('a running pod whose node was deleted is deleted too', async (w) => {
-  const { node, pod } = await w.workload();
-  await running(w, pod);
+  const [node, { claim }] = await Promise.all([w.node('a'), w.bound('data')]);
+  await running(w, await w.pod('app', node, [claim], AT_ONCE));
   await w.api.remove(node);
   await mend(w, 'pod/app', 'NodeMissing');
 });

@@ -97,11 +97,11 @@ export function explainer(suite) {
     for (const step of steps) await promisify(exec)(step, { env, cwd: folder });
   }
   /** Follows the remedy of the finding with this reason, and asserts that this ends it. Returns the finding. */
-  async function mend(w, target, reason) {
+  async function mend(w, target, reason, afterwards = target) {
     const finding = (await explain(w, target)).findings.find((each) => each.reason === reason);
     expect(finding).toBeDefined();
     await follow(finding);
-    await eventually(`${reason} ends`, async () => !(await explain(w, target)).reasons.includes(reason));
+    await eventually(`${reason} ends`, async () => !(await explain(w, afterwards)).reasons.includes(reason));
     return finding;
   }
   return { run, explain, blocked, follow, mend };
