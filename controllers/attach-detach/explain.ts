@@ -1,4 +1,4 @@
-import type { Attachment } from '../../pkg/model/attachment.ts';
+import { isAttacherFinalizer, type Attachment } from '../../pkg/model/attachment.ts';
 import type { Wait } from '../../pkg/model/decision.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { blameRequest } from '../../pkg/findings/blame.ts';
@@ -90,6 +90,8 @@ function attacherBlame(view: AttachSnapshot, attachment: Attachment, user?: PodV
       : { operation: 'detach', error: detachError }),
     object: refOf('volumeattachment', attachment),
     driver,
+    // An attacher adds its finalizer before it calls the driver to attach.
+    isTakenUp: deletedAt === undefined && attachment.finalizers.some(isAttacherFinalizer),
     volume: view.volumes.get(volumeName),
     pod: user?.pod,
     node: nodeName,

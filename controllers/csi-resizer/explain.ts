@@ -94,9 +94,10 @@ function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   const isNodes = isWithNode(resizeOf(claim));
   // These stages have a remedy of their own, whatever the error was.
   if (reason === 'VolumeInUse' || hasLeftoverNodeStatus(claim) || (volume && !volume.source.driver)) return [finding];
+  const isTakenUp = !isNodes && (claim.resizeStatus ?? conditionOf(claim, 'Resizing')) !== undefined;
   const [pod] = usersOf(view, claim);
   const request = { error, object, claim, volume, pod, node: pod?.nodeName, driver: volume?.source.driver };
-  const blame = blameRequest(view, { ...request, operation: isNodes ? 'node-expand' : 'expand' });
+  const blame = blameRequest(view, { ...request, isTakenUp, operation: isNodes ? 'node-expand' : 'expand' });
   const isOfSize = reason === 'ResizeInfeasible' && !isNodes && !blame?.detail;
   return [isOfSize ? finding : withBlame(finding, blame)];
 }

@@ -19,8 +19,10 @@ import type { Snapshot } from './snapshot.ts';
 const SETS_UP_VOLUME =
   /subPath|volumeMount|cannot find volume|volumes\/kubernetes\.io~(csi|nfs|local-volume|iscsi|fc)\//i;
 const WRITES_FILE = /\b(open|mkdir|create|writ|chown|chmod|touch|lock|file|director)/i;
+/** Programs that check a folder for themselves give no errno. */
+const OWNERSHIP = /\bowner(ship)?\b|\bpermissions?\b|not (writ|read)e?able|(cannot|can't|unable to) write/i;
 /** Some databases want an empty folder, and a new ext4 file system has this one. */
-const LOST_AND_FOUND = /lost\+found/;
+const LOST_AND_FOUND = /lost\+found|is not empty|has files in it/;
 
 const wordsOf = (text: string): string[] => text.split(/[\s"'`‘’,;:=()[\]\\]+/).map((word) => word.replace(/\.$/, ''));
 
@@ -51,7 +53,7 @@ function blamedMount(view: Snapshot, pod: DetailedPod, error: string): Mount | u
   const errorClass = errnoClassOf(error);
   const isOfStorage =
     ['out-of-room', 'stale', 'damaged'].includes(errorClass) ||
-    LOST_AND_FOUND.test(error) ||
+    error.includes('lost+found') ||
     (['denied', 'read-only'].includes(errorClass) && WRITES_FILE.test(error));
   const claimed = pod.mounts.filter(({ claimKey }) => claimKey);
   return isOfStorage && claimed.length === 1 ? claimed[0] : undefined;
@@ -93,7 +95,7 @@ function blameUse(view: Snapshot, use: Use): Blame | undefined {
   const object = refOf('pod', pod);
   const claim = view.claims.get(mount.claimKey ?? '');
   const volume = boundVolume(view, pod, mount.claimKey ?? '');
-  const errorClass = errnoClassOf(error);
+  const errorClass = OWNERSHIP.test(error) && errnoClassOf(error) === 'unknown' ? 'denied' : errnoClassOf(error);
   if (LOST_AND_FOUND.test(error) && errorClass !== 'denied')
     return {
       detail: 'The root of a new file system is not empty, since it has lost+found',
@@ -156,7 +158,11 @@ function whyFsGroupIgnored(view: Snapshot, volume: DetailedVolume | undefined): 
   return volume.spec?.csi.fsType ? undefined : `${stated} and the volume has no fsType, so fsGroup does not apply`;
 }
 
-function blameOwnership(view: Snapshot, { pod, container, mount }: Use, volume: DetailedVolume | undefined): Blame {
+function blameOwnership(
+  view: Snapshot,
+  { pod, container, mount, error }: Use,
+  volume: DetailedVolume | undefined,
+): Blame {
   const object = refOf('pod', pod);
   const { user } = container;
   const runsAs = `The container runs as ${user === undefined ? "its image's user" : `user ${user}`}`;
@@ -179,6 +185,15 @@ function blameOwnership(view: Snapshot, { pod, container, mount }: Use, volume: 
         : on('describe', volume ? refOf('pv', volume) : object),
     };
   }
+  if (pod.changesOwnership && errnoClassOf(error) === 'unknown')
+    return {
+      detail: "At every mount the kubelet makes each file writable for the pod's fsGroup, which some programs refuse",
+      ...describe(
+        OWNER,
+        object,
+        "Set securityContext.fsGroupChangePolicy to OnRootMismatch in the pod's template, and restore the folder's mode once",
+      ),
+    };
   if (pod.fsGroup !== undefined || user === 0)
     return {
       detail: `${runsAs}${pod.fsGroup === undefined ? '' : ` with fsGroup ${pod.fsGroup}, which gives it the files' group but not their ownership`}`,

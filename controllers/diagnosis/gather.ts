@@ -306,7 +306,7 @@ async function readSources(view: Snapshot): Promise<void> {
   await Promise.all([
     view.nodes.fetch(unbound.map(({ annotations }) => annotations[SELECTED_NODE] ?? '')),
     ...(namespaces.length > MOST_LISTS ? [undefined] : namespaces).map((namespace) =>
-      view.warnings.list({ namespace, fieldSelector: 'type=Normal,reason=ProvisioningFailed' }),
+      view.warnings.list({ namespace, fieldSelector: 'type=Normal,involvedObject.kind=PersistentVolumeClaim' }),
     ),
     view.claims.fetch(sources.filter(isClone).map(keyOf)),
     view.volumeSnapshots.fetch(sources.filter(isSnapshot).map(keyOf)),

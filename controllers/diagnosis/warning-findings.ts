@@ -1,5 +1,6 @@
 import { blameRequest } from '../../pkg/findings/blame.ts';
-import { warningsAbout, type Warning } from '../../pkg/findings/details.ts';
+import { TAKEN_UP, warningsAbout, type Warning } from '../../pkg/findings/details.ts';
+import { isEcho } from '../../pkg/findings/error-class.ts';
 import { refId, refOf, withBlame, type Finding, type Ref } from '../../pkg/findings/finding.ts';
 import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
 import { driverAdmin, type Operation } from '../../pkg/findings/request.ts';
@@ -99,6 +100,11 @@ function findingOf(view: Snapshot, object: Ref, warning: Warning): Finding {
   };
   const operation = OPERATIONS.get(reason);
   if (!operation || isPast) return finding;
+  if (isEcho(warning))
+    return {
+      ...finding,
+      ...describe(owner, object, 'It says only that the request is late, so fix any other finding first'),
+    };
   const asked = pod && operation === 'expand' ? 'node-expand' : operation;
   return withBlame(
     finding,
@@ -112,6 +118,7 @@ function unaccounted(view: Snapshot, ref: Ref, findings: readonly Finding[]): Wa
   for (const warning of object ? warningsAbout(view.warnings, object) : []) {
     const { reason, message, lastAt } = warning;
     if (view.now - lastAt > RECENT_MS || shown.size >= MOST_PER_OBJECT) break;
+    if (reason === TAKEN_UP) continue;
     const tail = message.trim().slice(-TAIL);
     const accounts = (finding: Finding): boolean =>
       finding.reason === reason || finding.message.includes(tail) || !!REPEATS.get(reason)?.includes(finding.reason);

@@ -1,5 +1,5 @@
 import { blameRequest } from '../../pkg/findings/blame.ts';
-import { warningsFor } from '../../pkg/findings/details.ts';
+import { lastWarning, TAKEN_UP, warningsFor } from '../../pkg/findings/details.ts';
 import { mostTelling } from '../../pkg/findings/error-class.ts';
 import { refOf, someOf, type Blame } from '../../pkg/findings/finding.ts';
 import { ADMIN, checkDriver, on } from '../../pkg/findings/remedies.ts';
@@ -14,8 +14,9 @@ export function provisioningBlame(view: BinderSnapshot, claim: Claim): Blame | u
   const error = mostTelling(
     warningsFor(view.warnings, claim, 'ProvisioningFailed', 'UnrecognizedDataSourceKind'),
   )?.message;
+  const isTakenUp = lastWarning(view.warnings, claim, TAKEN_UP) !== undefined;
   const request = { error, object: refOf('pvc', claim), claim, driver, node: claim.annotations[SELECTED_NODE] };
-  const blame = blameRequest(view, { ...request, operation: 'provision' });
+  const blame = blameRequest(view, { ...request, isTakenUp, operation: 'provision' });
   if (blame)
     return { ...blame, detail: [blame.detail, error && `The last error was: ${error}`].filter(Boolean).join('. ') };
   if (!view.drivers.lacks(driver)) return undefined;

@@ -1,4 +1,4 @@
-import { adviceForError } from './error-advice.ts';
+import { adviceForError, adviceForSilence } from './error-advice.ts';
 import { classOf, obstacleIn } from './error-class.ts';
 import { CLAIM_FACTS } from './facts-claim.ts';
 import { VOLUME_FACTS } from './facts-volume.ts';
@@ -20,5 +20,6 @@ export function blameRequest(view: ClusterSnapshot, request: Request): Blame | u
       const blame = check(view, classified);
       if (blame) return blame;
     }
-  return error === undefined ? undefined : { detail: '', ...adviceForError(view, request, error) };
+  if (error !== undefined) return { detail: '', ...adviceForError(view, request, error) };
+  return request.isTakenUp ? { detail: '', ...adviceForSilence(request) } : undefined;
 }

@@ -130,11 +130,14 @@ export interface Warning extends Meta {
   readonly lastAt: number;
 }
 
+/** The one Normal event that is kept and reports no fault. */
+export const TAKEN_UP = 'Provisioning';
+
 export const Warnings: Kind<Warning> = {
   resource: EVENTS,
   project(wire: WireEvent) {
-    // Some provisioners report their failures as Normal events.
-    if (wire.type !== 'Warning' && wire.reason !== 'ProvisioningFailed') return undefined;
+    // Some provisioners report their failures as Normal events, and `Provisioning` is the only sign that one runs.
+    if (wire.type !== 'Warning' && wire.reason !== 'ProvisioningFailed' && wire.reason !== TAKEN_UP) return undefined;
     const firstAt = timeOf(wire.firstTimestamp ?? wire.eventTime ?? wire.metadata.creationTimestamp);
     return {
       ...metaOf(wire),

@@ -1,7 +1,8 @@
-import { classOf, lacksMachine, obstacleIn, type ErrorClass, type Obstacle } from './error-class.ts';
+import { classOf, lacksMachine, obstacleIn, type ErrorClass } from './error-class.ts';
 import { refOf, type Advice } from './finding.ts';
-import { ADMIN, checkDriver, checkNodePlugin, describe, inSteps, on, OWNER, podsOnNode } from './remedies.ts';
-import { driverAdmin, nodeAdmin, type Operation, type Request } from './request.ts';
+import { adviceForObstacle } from './obstacle-advice.ts';
+import { ADMIN, checkDriver, inSteps, on, OWNER, podsOnNode } from './remedies.ts';
+import { driverAdmin, isOnNode, nodeAdmin, type Operation, type Request } from './request.ts';
 import type { ClusterSnapshot } from './snapshot.ts';
 import { stopPods } from './stop-pods.ts';
 
@@ -16,8 +17,6 @@ const CALLER: Readonly<Record<Operation, string>> = {
   mount: 'node plugin',
   'node-expand': 'node plugin',
 };
-
-const isOnNode = ({ operation }: Request): boolean => CALLER[operation] === 'node plugin';
 
 /** Where to look for more. In-tree volumes have no driver, and the kubelet mounts them itself. */
 function logOf(request: Request): string {
@@ -151,6 +150,15 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
   },
   attach: {
+    unknown: byStorage(
+      (request) =>
+        `Fix what the error names. See in the storage what state the disk and the machine of node ${request.node ?? ''} are in, and whether another machine holds the disk; ${logOf(request)} has more`,
+    ),
+    refused: byStorage(
+      ({ node = '' }) =>
+        `The storage rejects this disk for this machine, so a retry cannot help. Check the volume's handle and attributes, and that the machine type of node ${node} takes such a disk; if not, run the pod on a node that does`,
+      showVolume,
+    ),
     absent: either(
       { test: lacksMachine },
       byNode(
@@ -172,6 +180,11 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
   },
   mount: {
+    unknown: byStorage(
+      (request) =>
+        `Fix what the error names. Check the volume's source and attributes, and that node ${request.node ?? ''} can reach the storage; ${logOf(request)} will have more`,
+      showVolume,
+    ),
     absent: byStorage(
       (request) =>
         `Check that the export, path or device that the volume names exists, and shows on node ${request.node ?? ''}. Create or restore it, or create the PersistentVolume again with the right one; see ${logOf(request)}`,
@@ -214,6 +227,10 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
   },
   detach: {
+    unknown: byStorage(
+      (request) =>
+        `Fix what the error names. See in the storage whether the disk is still attached, and what state the machine is in; ${logOf(request)} has more. Leave the attachment's finalizer alone`,
+    ),
     absent: byStorage(
       () =>
         "The disk or the machine no longer exists, which the driver should count as detached; a newer version may. Confirm in the storage that the disk is attached nowhere, and only then remove the attachment's finalizer",
@@ -226,6 +243,11 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
   },
   delete: {
+    unknown: byStorage(
+      (request) =>
+        `Fix what the error names. See in the storage whether the disk is still attached, locked or has snapshots; ${logOf(request)} has more`,
+      showVolume,
+    ),
     absent: byStorage(
       () =>
         'Confirm in the storage that the disk is gone, and not merely out of sight of the driver. Only then delete the PersistentVolume and remove its finalizer',
@@ -238,60 +260,26 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
   },
 };
 
-function adviceForObstacle(request: Request, obstacle: Obstacle): Advice {
-  const { operation, driver, node, object, volume, claim } = request;
-  switch (obstacle.kind) {
-    case 'missing-object': {
-      const { resource, name } = obstacle;
-      const isPods = operation === 'mount' && !volume;
-      const namedBy = volume ? `volume ${volume.name}` : `class ${claim?.className ?? ''}`;
-      return {
-        actor: isPods ? OWNER : driverAdmin(driver),
-        advice: isPods
-          ? `Create ${resource} ${name} in the pod's namespace, or correct its name in the pod`
-          : `Create ${resource} ${name}, in the namespace where ${namedBy} expects it`,
-        remedy: [
-          'get',
-          `${resource}s`,
-          ...(isPods ? ['-n', object.namespace ?? ''] : ['-A']),
-          `--field-selector=metadata.name=${name}`,
-        ],
-      };
-    }
-    case 'missing-right':
-      return {
-        actor: ADMIN,
-        advice: `Grant ${obstacle.user} the right to ${obstacle.verb} ${obstacle.resource}, in its RBAC role`,
-        remedy: ['auth', 'can-i', '--list', `--as=${obstacle.user}`],
-      };
-    case 'webhook':
-      return {
-        actor: ADMIN,
-        advice: `Admission webhook ${obstacle.name} stops the request. Bring its service back if it is down, or meet or change its policy`,
-        remedy: ['get', 'validatingwebhookconfigurations,mutatingwebhookconfigurations'],
-      };
-    case 'driver-socket':
-      if (!isOnNode(request) || !node) return checkDriver('controller plugin', driver ?? 'the driver');
-      return checkNodePlugin(driver ?? 'the driver', node);
-    case 'missing-program':
-      if (!isOnNode(request))
-        return describe(
-          driverAdmin(driver),
-          object,
-          'Use an image of the driver that has the program that the error names',
-        );
-      return describe(
-        nodeAdmin(node),
-        node ? refOf('node', { name: node }) : object,
-        'Install the mount helper, program or kernel module that the error names, such as nfs-common, cifs-utils or open-iscsi, on this node and in its image',
-      );
-  }
-}
+const missingPath = byNode(
+  ({ node = '' }) =>
+    `Create the path on node ${node}, or mount its disk there again, where the kubelet can see it. If the data is on another node, correct the volume's path or node affinity`,
+  showVolume,
+);
+
+/** For a request that its sidecar has taken up, and to which the driver has not replied. */
+export const adviceForSilence = (request: Request): Advice => ({
+  actor: `the ${CALLER[request.operation]} of ${request.driver ?? 'the driver'}`,
+  advice: `It has taken the request up. If this lasts, read its log and ${logOf(request)}: the storage may be slow, or out of reach`,
+  remedy: findDriver(request),
+});
 
 /** The party and the step for an error, from its class and from whose request it was. */
 export function adviceForError(view: ClusterSnapshot, request: Request, error: string): Advice {
   const obstacle = obstacleIn(error);
   if (obstacle) return adviceForObstacle(request, obstacle);
   const errorClass = classOf(error);
+  const isNodesOwn = ['local', 'hostPath'].includes(request.volume?.source.type ?? '') || error.includes('hostPath');
+  if (isNodesOwn && isOnNode(request) && (errorClass === 'absent' || errorClass === 'unknown'))
+    return missingPath(request, view);
   return (BY_OPERATION[request.operation][errorClass] ?? IN_GENERAL[errorClass])(request, view);
 }

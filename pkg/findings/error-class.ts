@@ -16,7 +16,7 @@ const SIGNS = {
     grpc: ['NotFound'],
     http: [404, 410],
     words:
-      /not (be )?found|does ?n[o']t exist|not exist|no such|(cannot|can't|could not|couldn't|unable to|failed to) find/gi,
+      /n[o']t (be )?found|is not a (directory|file|socket|block)|no longer exists|does ?n[o']t exist|not exist|no such|(cannot|can't|could not|couldn't|unable to|failed to) find/gi,
   },
   'timed-out': {
     errno: /\bETIMEDOUT\b|(connection|operation) timed out|i\/o timeout/gi,
@@ -58,7 +58,7 @@ const SIGNS = {
     grpc: ['FailedPrecondition'],
     http: [409, 423],
     words:
-      /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|has (\w+ )?(snapshots|clones|dependent)/gi,
+      /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|in (the )?\W?\w+\W? state|has (\w+ )?(snapshots|clones|dependent)/gi,
   },
   /** The driver is still at work on an earlier call for the same volume. */
   'in-progress': { grpc: ['Aborted'], words: /operation\b.{0,200}?\b(already exists|in progress|pending)/gi },
@@ -137,12 +137,13 @@ export type Obstacle =
   | { readonly kind: 'missing-object'; readonly resource: string; readonly name: string }
   | { readonly kind: 'missing-right'; readonly user: string; readonly verb: string; readonly resource: string }
   | { readonly kind: 'webhook'; readonly name: string }
-  | { readonly kind: 'driver-socket' | 'missing-program' };
+  | { readonly kind: 'driver-socket' | 'kubelet-folder' | 'missing-program' };
 
 const MISSING_OBJECT = /\b(secret|configmap|serviceaccount)s? \\?"([a-z0-9][a-z0-9.-]*)\\?" not found/i;
 const MISSING_RIGHT = /User \\?"([\w:.@-]+)\\?" cannot (\w+) resource \\?"(\w[\w/.-]*)/;
 const WEBHOOK = /(?:admission|calling) webhook \\?"([\w.-]+)/;
 const DRIVER_SOCKET = /list of registered CSI drivers|dial unix \S*(csi|plugins)/;
+const KUBELET_FOLDER = /\/(pods|plugins)\/\S*kubernetes\.io[~/]csi\S*: no such file or directory\W*$/;
 const MISSING_PROGRAM =
   /executable file not found|command not found|exit status 127|module \S+ not found|unknown filesystem type|might need a \S+ helper|failed to execute \S+: no such file/i;
 
@@ -155,16 +156,22 @@ export function obstacleIn(error: string): Obstacle | undefined {
   const [, webhook] = WEBHOOK.exec(text) ?? [];
   if (webhook) return { kind: 'webhook', name: webhook };
   if (DRIVER_SOCKET.test(text)) return { kind: 'driver-socket' };
+  if (KUBELET_FOLDER.test(text)) return { kind: 'kubelet-folder' };
   return MISSING_PROGRAM.test(text) ? { kind: 'missing-program' } : undefined;
 }
 
-/** Of one request's recent errors, the latest first, the one that says why. Retries of a slow call only echo it. */
-export function mostTelling<T extends { readonly message: string }>(errors: readonly T[]): T | undefined {
+interface Report {
+  readonly message: string;
+}
+
+const isRetry = ({ message }: Report): boolean => classOf(message) === 'in-progress';
+
+/** Whether an error says only that a call is late, as its caller's deadline and each retry do. */
+export const isEcho = (report: Report): boolean =>
+  isRetry(report) || (classOf(report.message) === 'timed-out' && errnoClassOf(report.message) === 'unknown');
+
+/** Of one request's recent errors, the latest first, the one that says why. */
+export function mostTelling<T extends Report>(errors: readonly T[]): T | undefined {
   const recent = errors.slice(0, 10);
-  const isEcho = ({ message }: T): boolean => classOf(message) === 'in-progress';
-  const isBareTimeout = ({ message }: T): boolean =>
-    classOf(message) === 'timed-out' && errnoClassOf(message) === 'unknown';
-  return (
-    recent.find((each) => !isEcho(each) && !isBareTimeout(each)) ?? recent.find((each) => !isEcho(each)) ?? recent[0]
-  );
+  return recent.find((each) => !isEcho(each)) ?? recent.find((each) => !isRetry(each)) ?? recent[0];
 }

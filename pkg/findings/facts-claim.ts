@@ -109,6 +109,31 @@ const populatedSource: ClaimCheck = (_view, claim, { error }) => {
   };
 };
 
+/** The source is there and large enough, and is the one thing that sets this claim apart from an ordinary one. */
+const unusableSource: ClaimCheck = (_view, claim, request) => {
+  const source = claim.dataSource;
+  if (!source) return undefined;
+  if (mayExplain(request, /volume ?mode|mode of the source/i))
+    return {
+      detail: `${subjectOf(source)} may have another volumeMode than the claim's ${claim.volumeMode}`,
+      ...createAgain(claim, 'with the volumeMode of its source'),
+    };
+  const isAboutSource = mayExplain(request, /snapshot|clon|source|restor|Unimplemented/i);
+  if (
+    !isAboutSource ||
+    !['refused', 'absent', 'unknown'].includes(request.errorClass) ||
+    mayExplain(request, /\bsize\b/i)
+  )
+    return undefined;
+  return {
+    detail: `${subjectOf(source)} is what the driver fails to copy`,
+    actor: OWNER,
+    advice:
+      'Check that the data source still exists in the storage, and that the claim has its driver and class. If the driver cannot restore a snapshot or clone at all, make an empty claim and copy the files',
+    remedy: on('describe', refOf(isClone(source) ? 'pvc' : 'volumesnapshot', source)),
+  };
+};
+
 const hasSelector: ClaimCheck = (_view, claim, request) => {
   if (!claim.selector || !mayExplain(request, /selector/i, 'no-answer', 'refused', 'unknown')) return undefined;
   return {
@@ -172,6 +197,7 @@ const CHECKS = [
   cloneSource,
   snapshotSource,
   populatedSource,
+  unusableSource,
   hasSelector,
   unusualModes,
   unregisteredDriver,

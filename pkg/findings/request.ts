@@ -12,6 +12,8 @@ export interface Request {
   readonly operation: Operation;
   /** Undefined while nothing has answered. */
   readonly error: string | undefined;
+  /** With no error yet: the sidecar has shown that it took the request up. */
+  readonly isTakenUp?: boolean;
   /** Where the error can be read in full. */
   readonly object: Ref;
   readonly driver?: string;
@@ -40,3 +42,5 @@ export function mayExplain(
 export const driverAdmin = (driver: string | undefined): string => `the administrator of ${driver || 'the storage'}`;
 export const nodeAdmin = (node: string | undefined): string =>
   `the administrator of ${node ? `node ${node}` : 'the node'}`;
+
+export const isOnNode = ({ operation }: Request): boolean => operation === 'mount' || operation === 'node-expand';
