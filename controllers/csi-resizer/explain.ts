@@ -2,7 +2,6 @@ import { conditionOf } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { blameRequest } from '../../pkg/findings/blame.ts';
 import { lastWarning, warningsFor } from '../../pkg/findings/details.ts';
-import { classOf } from '../../pkg/findings/error-class.ts';
 import { stopPods } from '../../pkg/findings/stop-pods.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Explainer } from '../../pkg/findings/explainer.ts';
@@ -52,7 +51,9 @@ function resizeError(view: ClusterSnapshot, claim: Claim): string | undefined {
 
 /** A driver that grows volumes only offline says so with FailedPrecondition, or that the volume is in use. */
 const needsOffline = (error = ''): boolean =>
-  classOf(error) === 'busy' || /only supports offline expansion/.test(error);
+  /FailedPrecondition|offline (volume )?(expansion|resiz)|online (volume )?(expansion|resiz)|\b(in[ -]use|is (still |currently )?attached)\b/i.test(
+    error,
+  );
 
 /** What a resizer sees. Only the driver knows its capabilities, so all are assumed; its refusals show in the errors. */
 function resizerView(view: ClusterSnapshot, claim: Claim, error?: string): ResizerView {
@@ -84,7 +85,9 @@ function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   // The expand controller acts first, and explains its own step.
   if (grows && volume && resizerToName(claim, volume)) return [];
   const { wait } = decideResize(resizerView(view, claim, error), key, view.now);
-  const reason = wait?.reason ?? (grows ? resizeWaitReason(claim) : undefined);
+  // Old resizers and servers keep no resize status, so the error alone must tell.
+  const isInUse = grows && needsOffline(error) && !isWithNode(resizeOf(claim)) && usersOf(view, claim).length > 0;
+  const reason = isInUse ? 'VolumeInUse' : (wait?.reason ?? (grows ? resizeWaitReason(claim) : undefined));
   if (!reason) return [];
 
   const { stage, ...advice } = stageFor(view, claim, reason);

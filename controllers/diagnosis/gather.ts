@@ -39,7 +39,12 @@ const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
 export async function gather(client: Client, view: Snapshot, target: Target): Promise<void> {
   await Promise.all([readTarget(client, view, target), readLeaders(view)]);
   await Promise.all([view.classes.list(), view.drivers.list(), readChain(view, target)]);
-  await Promise.all([readAlternatives(view), readWarnings(view), readHolders(view, target), readCandidates(view)]);
+  await Promise.all([
+    readAlternatives(view, target),
+    readWarnings(view),
+    readHolders(view, target),
+    readCandidates(view),
+  ]);
   await Promise.all([readSources(view), readOutages(view), readFacts(view)]);
   await readOwners(view);
   await explainers.read(view);
@@ -323,12 +328,19 @@ function isPlaceBound(view: Snapshot, claimKey: string): boolean {
 }
 
 /** Every volume is a candidate for a claim that has none. */
-async function readAlternatives(view: Snapshot): Promise<void> {
+async function readAlternatives(view: Snapshot, target: Target): Promise<void> {
   const claims = [...view.claims.values()];
   const isUnclaimed = ({ volumeName }: Claim): boolean => view.volumes.get(volumeName)?.claimRef === undefined;
+  const released = [...view.volumes.values()].filter(({ phase }) => phase === 'Released' || phase === 'Failed');
   const named = claims.filter((claim) => view.volumes.get(claim.volumeName) && isUnclaimed(claim));
   await Promise.all([
     claims.some(({ volumeName }) => !volumeName) && view.volumes.list(CACHED),
+    // A claim of any namespace may ask for a volume whose own claim is gone.
+    view.claims.fetch(released.flatMap(({ claimRef }) => (claimRef ? keyOf(claimRef) : []))),
+    target.kind === 'pv' &&
+      released.some(({ name }) => name === target.name) &&
+      !view.claims.hidden &&
+      view.claims.list({ ...CACHED, mentioning: JSON.stringify(target.name) }),
     // Another claim may have a right to a volume that was made again.
     ...named.map(({ volumeName }) => view.claims.list({ ...CACHED, mentioning: JSON.stringify(volumeName) })),
     view.attributesClasses.fetch(

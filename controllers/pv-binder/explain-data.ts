@@ -23,7 +23,7 @@ export function rebind(volume: Volume): Advice {
 
 /** Its claim is gone, and only the old claimRef keeps it from another. */
 export const isOrphaned = (view: BinderSnapshot, { phase, claimRef, deletedAt }: Volume): boolean =>
-  phase === 'Released' &&
+  (phase === 'Released' || phase === 'Failed') &&
   deletedAt === undefined &&
   !!claimRef?.uid &&
   view.claims.get(keyOf(claimRef))?.uid !== claimRef.uid;
@@ -33,7 +33,7 @@ export function handOver(volume: Volume, claim: Claim): Advice {
   const also = volume.reclaimPolicy === 'Retain' ? '' : ', and set the reclaim policy to Retain';
   return {
     actor: ADMIN,
-    advice: `The volume is Released, and its claimRef still names the deleted claim ${keyOf(volume.claimRef ?? volume)}. If ${keyOf(claim)} is to have that data, point the claimRef at it${also}`,
+    advice: `The volume is ${volume.phase}, and its claimRef still names the deleted claim ${keyOf(volume.claimRef ?? volume)}. If ${keyOf(claim)} is to have that data, point the claimRef at it${also}`,
     remedy: giveVolume(volume, claim),
   };
 }

@@ -22,7 +22,8 @@ const CALLER: Readonly<Record<Operation, string>> = {
 function logOf(request: Request): string {
   const { driver, node = '' } = request;
   if (!isOnNode(request)) return `the log of the controller plugin of ${driver ?? 'the driver'}`;
-  return `${driver ? `the log of the node plugin of ${driver}` : "the kubelet's log"} and dmesg on node ${node}`;
+  const isCsi = driver !== undefined || request.error?.includes('rpc error');
+  return `${isCsi ? `the log of the node plugin of ${driver ?? 'the driver'}` : "the kubelet's log"} and dmesg on node ${node}`;
 }
 
 type Advise = (request: Request, view: ClusterSnapshot) => Advice;
@@ -81,7 +82,7 @@ const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
   ),
   'in-progress': byStorage(
     (request) =>
-      `An earlier call for this volume has not ended. Find its first error in ${logOf(request)}; most often the storage is slow or cannot be reached over the network`,
+      `An earlier call for this volume has failed or not ended. Find its first error in ${logOf(request)}; most often the storage is slow or cannot be reached over the network`,
   ),
   'read-only': byStorage(
     (request) => `Find out why the disk, export or path is read-only, and make it writable; see ${logOf(request)}`,
@@ -175,7 +176,7 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
     busy: byStorage(
       () =>
-        'See in the storage which machine or operation holds the disk. Make sure that the other machine no longer writes to it, and only then detach it there',
+        'See in the storage what state the disk is in, and which machine or operation holds it. If another machine does, make sure that it no longer writes, and only then detach it there',
       showVolume,
     ),
   },
@@ -281,5 +282,8 @@ export function adviceForError(view: ClusterSnapshot, request: Request, error: s
   const isNodesOwn = ['local', 'hostPath'].includes(request.volume?.source.type ?? '') || error.includes('hostPath');
   if (isNodesOwn && isOnNode(request) && (errorClass === 'absent' || errorClass === 'unknown'))
     return missingPath(request, view);
+  // An inline volume of a CSI driver is no disk, and what it lacks is whatever its attributes name.
+  const isInline = !request.volume && !view.volumes.hidden && error.includes('rpc error');
+  if (request.operation === 'mount' && errorClass === 'absent' && isInline) return IN_GENERAL.unknown(request, view);
   return (BY_OPERATION[request.operation][errorClass] ?? IN_GENERAL[errorClass])(request, view);
 }

@@ -42,7 +42,7 @@ const SIGNS = {
     grpc: ['PermissionDenied', 'Unauthenticated'],
     http: [401, 403],
     words:
-      /unauthori[sz]ed|not authori[sz]ed|forbidden|denied|auth\w* fail|credential|token (has |is )?expired|not writ[e]?able/gi,
+      /unauthori[sz]ed|not authori[sz]ed|forbidden|denied|auth\w* fail|(not |un|to )authenticat|credential|token (has |is )?expired|not writ[e]?able/gi,
   },
   'out-of-room': {
     // Clouds report a quota as 400, 403, 409 or 413.
@@ -61,7 +61,10 @@ const SIGNS = {
       /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|in (the )?\W?\w+\W? state|has (\w+ )?(snapshots|clones|dependent)/gi,
   },
   /** The driver is still at work on an earlier call for the same volume. */
-  'in-progress': { grpc: ['Aborted'], words: /operation\b.{0,200}?\b(already exists|in progress|pending)/gi },
+  'in-progress': {
+    grpc: ['Aborted'],
+    words: /operation\b.{0,200}?\b(already exists|in progress|pending)|\bback ?off\b/gi,
+  },
   'read-only': { errno: /\bEROFS\b|read-only file ?system|write-protected/gi },
   /** A mount that has lost what was behind it. */
   stale: { errno: /\bE(STALE|NOTCONN)\b|stale (nfs )?file handle|(transport endpoint|socket) is not connected/gi },
@@ -79,7 +82,8 @@ const ROWS = Object.entries(SIGNS) as [ErrorClass, Signs][];
 const MOST_READ = 4096;
 
 const GRPC_CODE = /\bcode ?= ?([A-Za-z]+)/g;
-const HTTP_STATUS = /(?:status(?: ?code)?|http(?:\/[\d.]+)?|error|response(?: code)?|code|got)\W{1,4}([45]\d\d)\b/gi;
+const HTTP_STATUS =
+  /(?:status(?: ?code)?|http(?:\/[\d.]+)?|error|response(?: code)?|code|got|: (?=[45]\d\d [A-Z]))\W{0,4}([45]\d\d)\b/gi;
 /** Users choose names, and a class called "no-quota" says nothing about the error. */
 const QUOTED_NAME = /\b(volume|StorageClass|claim|pod|node) \\?"[^" ]*"/gi;
 
@@ -114,8 +118,8 @@ export function classOf(error: string): ErrorClass {
   const coded =
     lastCode(text, GRPC_CODE, ({ grpc }, code) => grpc?.includes(code)) ??
     lastCode(text, HTTP_STATUS, ({ http }, code) => http?.includes(Number(code)));
-  // Many APIs answer every fault of a request with "bad request" or "conflict", and say which in words.
-  const isVague = coded === undefined || coded === 'refused' || coded === 'busy';
+  // Many APIs answer every fault with "bad request", "conflict" or "try again", and say which in words.
+  const isVague = coded === undefined || ['refused', 'busy', 'in-progress', 'unreachable'].includes(coded);
   return lastSign(prose, 'errno') ?? (isVague ? words : undefined) ?? coded ?? 'unknown';
 }
 
@@ -137,12 +141,14 @@ export type Obstacle =
   | { readonly kind: 'missing-object'; readonly resource: string; readonly name: string }
   | { readonly kind: 'missing-right'; readonly user: string; readonly verb: string; readonly resource: string }
   | { readonly kind: 'webhook'; readonly name: string }
-  | { readonly kind: 'driver-socket' | 'kubelet-folder' | 'missing-program' };
+  | { readonly kind: 'driver-socket' | 'driver-crash' | 'kubelet-folder' | 'missing-program' };
 
 const MISSING_OBJECT = /\b(secret|configmap|serviceaccount)s? \\?"([a-z0-9][a-z0-9.-]*)\\?" not found/i;
 const MISSING_RIGHT = /User \\?"([\w:.@-]+)\\?" cannot (\w+) resource \\?"(\w[\w/.-]*)/;
 const WEBHOOK = /(?:admission|calling) webhook \\?"([\w.-]+)/;
 const DRIVER_SOCKET = /list of registered CSI drivers|dial unix \S*(csi|plugins)/;
+/** gRPC's own words for a server that went away in the middle of a call. */
+const DRIVER_CRASH = /Unavailable desc = (error reading from server|transport is closing|connection closed)/;
 const KUBELET_FOLDER = /\/(pods|plugins)\/\S*kubernetes\.io[~/]csi\S*: no such file or directory\W*$/;
 const MISSING_PROGRAM =
   /executable file not found|command not found|exit status 127|module \S+ not found|unknown filesystem type|might need a \S+ helper|failed to execute \S+: no such file/i;
@@ -156,6 +162,7 @@ export function obstacleIn(error: string): Obstacle | undefined {
   const [, webhook] = WEBHOOK.exec(text) ?? [];
   if (webhook) return { kind: 'webhook', name: webhook };
   if (DRIVER_SOCKET.test(text)) return { kind: 'driver-socket' };
+  if (DRIVER_CRASH.test(text)) return { kind: 'driver-crash' };
   if (KUBELET_FOLDER.test(text)) return { kind: 'kubelet-folder' };
   return MISSING_PROGRAM.test(text) ? { kind: 'missing-program' } : undefined;
 }

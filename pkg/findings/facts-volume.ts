@@ -1,4 +1,5 @@
 import { attachmentsByNode, attachmentsByVolume } from '../model/indexes.ts';
+import { keyOf } from '../model/meta.ts';
 import type { Volume } from '../model/volume.ts';
 import { refOf, someOf } from './finding.ts';
 import { memo } from './memo.ts';
@@ -132,6 +133,21 @@ const sharedInNameOnly: FactCheck = (view, request) => {
   };
 };
 
+/** A copy has its original's UUID, and XFS mounts no UUID twice on one machine. */
+const isXfsCopy: FactCheck = (view, request) => {
+  const volume = view.volumes.get(request.volume?.name ?? '');
+  const source = volume?.claimRef && view.claims.get(keyOf(volume.claimRef))?.dataSource;
+  if (request.operation !== 'mount' || !source || volume.spec?.csi.fsType !== 'xfs') return undefined;
+  if (volume.mountOptions.includes('nouuid') || !mayExplain(request, /uuid|superblock/i, 'unknown')) return undefined;
+  return {
+    detail: `The volume is an XFS copy of ${source.kind} ${source.name}, and XFS refuses a copy on a node that has the original mounted`,
+    actor: ADMIN,
+    advice:
+      "If dmesg on the node shows a duplicate UUID, add nouuid to the volume's mountOptions, or run the pod on another node",
+    remedy: on('edit', refOf('pv', volume)),
+  };
+};
+
 /** Nothing validates mount options before the mount. */
 const hasMountOptions: FactCheck = (view, request) => {
   const volume = view.volumes.get(request.volume?.name ?? '');
@@ -156,5 +172,6 @@ export const VOLUME_FACTS = [
   driverNotOnNode,
   sharedInNameOnly,
   lacksAffinity,
+  isXfsCopy,
   hasMountOptions,
 ];

@@ -36,6 +36,13 @@ export function adviceForObstacle(request: Request, obstacle: Obstacle): Advice 
         advice: `Admission webhook ${obstacle.name} stops the request. Bring its service back if it is down, or meet or change its policy`,
         remedy: ['get', 'validatingwebhookconfigurations,mutatingwebhookconfigurations'],
       };
+    case 'driver-crash':
+      return {
+        actor: driverAdmin(driver),
+        advice:
+          "The driver's container ended in the middle of the call. See its restarts, and its previous log for a crash or a memory limit",
+        remedy: isOnNode(request) && node ? podsOnNode(node) : ['get', 'pods', '-A', '-o', 'wide'],
+      };
     case 'kubelet-folder':
       return {
         actor: driverAdmin(driver),

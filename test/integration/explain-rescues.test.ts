@@ -216,8 +216,9 @@ for (const [policy, reason] of [
   ['Delete', 'DataWillBeDeleted'],
 ])
   scenario(`a Released ${policy} volume moves to a claim in another namespace`, async (w) => {
+    const metadata = { annotations: { 'pv.kubernetes.io/provisioned-by': w.driver } };
     const claimRef = { namespace: 'elsewhere', name: 'old', uid: 'old-uid' };
-    const volume = await released(w, 'disk', { claimRef, persistentVolumeReclaimPolicy: policy });
+    const volume = await released(w, 'disk', { metadata, claimRef, persistentVolumeReclaimPolicy: policy });
     const claim = await w.claim('data', { volumeName: volume.metadata.name });
     await mend(w, 'pvc/data', reason);
     await w.reaches(claim, 'Bound');

@@ -41,7 +41,9 @@ export function changingScenarios({ scenario, explain, blocked, suite }) {
     await w.api.patch(volume, { spec: { capacity: { storage: '2Gi' } } });
     const kubelet = `the kubelet of node ${w.id}-a`;
     expect((await stage('NodeResizeInProgress', 'FileSystemResizePending', 'NodeResizePending')).actor).toBe(kubelet);
-    expect((await stage('NodeResizeInfeasible', 'NodeResizeError', 'ResizeInfeasible')).actor).toBe(kubelet);
+    expect((await stage('NodeResizeInfeasible', 'NodeResizeError', 'ResizeInfeasible')).advice).toContain(
+      `node plugin of ${w.driver}`,
+    );
     await w.api.patchStatus(claim, { allocatedResourceStatuses: { storage: 'NodeResizePending' } });
     await w.api.remove(pod);
     const { findings } = await explain(w, 'pvc/data');

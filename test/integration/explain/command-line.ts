@@ -100,7 +100,7 @@ export function commandLineScenarios({ scenario, run, explain, suite }) {
     await w.pod('app', node, [claim]);
     await attach(w, volume, node, { attached: false, attachError: { message: 'bad\x1b[2J\nline\u009b' } });
     const { stdout } = await run('explain', 'pod/app', '-n', w.id);
-    expect(stdout).toContain(String.raw`bad\u001b[2J\nline\u009b`);
+    expect(stdout).toMatch(/bad\\u001b\[2J\n {11}line\\u009b/);
     expect(stdout.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
   });
 }
