@@ -6,7 +6,7 @@ import type { PodVolume } from './desired-state.ts';
 import type { ForceCause } from './node-state.ts';
 import type { VolumeOnNode, WriteKind } from './view.ts';
 
-/** Something that has a disk already. */
+/** A node that already has the disk, and so may keep it from another node. */
 export interface Holder {
   readonly node: string;
   readonly attachment?: Attachment;
@@ -14,7 +14,7 @@ export interface Holder {
   readonly manyNodes?: boolean;
   /** Nothing shows that it has the disk but the node's `volumesInUse`. */
   readonly onlyReported?: boolean;
-  /** From when it no longer counts, because nothing can be writing through it. */
+  /** From when this holder no longer blocks other nodes, because nothing can be writing through it. */
   readonly lapsesAt?: number;
 }
 
@@ -25,7 +25,9 @@ export type AttachAction = { readonly volumeOnNode: VolumeOnNode } & (
       readonly driver: string;
       readonly podVolume: PodVolume;
       readonly record: AttachmentRecord;
-      /** Attachments of the disk that still exist and no longer count. */
+      /**
+       * Other attachments of the disk that still exist but do not block this one, as nothing can write through them.
+       */
       readonly overridden: readonly Holder[];
     }
   | {

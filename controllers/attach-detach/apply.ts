@@ -38,7 +38,7 @@ async function attach(
   const { overridden, volumeOnNode } = first;
   const isSecond = overridden.length > 0;
   if (isSecond) {
-    // A second attachment is as dangerous as a forced detach.
+    // If the cache is late, the old node may be back and writing. Read live first, as before a forced detach.
     await tools.readBeforeForcing(
       overridden.map(({ node }) => node),
       overridden.flatMap(({ node }) => classesOf(tools, { node, disk: volumeOnNode.disk })),
@@ -89,7 +89,7 @@ async function detach(
   else if (!hasReading) await tools.readNode(volumeOnNode.node);
   const confirmed = (): ActionOf<'detach'> | undefined => {
     const action = decideAgain();
-    // A detach that has become a forced one since it was decided lacks the readings that those need.
+    // If the detach has become a forced one since it was decided, stop: the live reads for forcing were not made.
     return action?.kind === 'detach' && (force || !action.force) ? action : undefined;
   };
   const action = confirmed();
@@ -112,7 +112,8 @@ async function settle(tools: AttachTools, { volumeOnNode, write, until }: Action
   await (csi && write !== 'report'
     ? attachments.refresh(attachmentName(csi, volumeOnNode.node))
     : nodes.refresh(volumeOnNode.node));
-  // The node's loop may have begun another write meanwhile.
+  // The node's loop may have begun another write meanwhile. Settling that one would free the disk while it can still
+  // land.
   if (expectations.until(write, volumeOnNode) === until) expectations.settle(write, volumeOnNode);
 }
 

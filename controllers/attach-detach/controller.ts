@@ -180,7 +180,8 @@ function start(context: Context, settings: DetachOptions): void {
     if (interrupts) memory.restartTimeout(volumeOnNode);
     recount(volumeOnNode.node);
     volumeLoop.add(key, urgency);
-    // Otherwise each of a thousand pods that wait for one disk would have all the others decided again.
+    // Wake the disk's other waiters only if this node can affect them, or a thousand waiting pods cost a million
+    // decisions.
     if (!isHeldByAnotherNode(view, volumeOnNode)) volumeLoop.wake(volumeOnNode.disk);
   }
 

@@ -50,7 +50,7 @@ function decideUnattached(facts: Facts, name: string, driver: string): AttachDec
 
 function decideWanted(facts: Facts, attachment: Attachment): AttachDecision {
   const { volumeOnNode, podVolumes, listed, nodeState, now } = facts;
-  // While a delete may still land, the disk must not be offered to the kubelet.
+  // While our delete may still land, do not list the disk: the kubelet would mount it just before it is detached.
   const outcome = awaitOutcome(facts, 'detach');
   if (outcome) return outcome;
   if (attachment.attached) {
@@ -88,7 +88,7 @@ function decideUnwanted(facts: Facts, attachment: Attachment): AttachDecision {
 /** A detach cannot be called off. A pod that has come back gets a new attachment afterwards. */
 function decideDetaching(facts: Facts, { detachError, driver }: Attachment, since: number): AttachDecision {
   const { podVolumes, volumeOnNode } = facts;
-  // An unanswered write reserves the disk, and this attachment may never go away to let it be settled.
+  // Settle unanswered writes here too. Each reserves the disk, and would do so for ever if this detach never ends.
   const outcome = awaitOutcome(facts, 'attach', 'report');
   if (outcome) return outcome;
   if (detachError === undefined) {
@@ -119,7 +119,8 @@ function withBookkeeping(facts: Facts, attachment: Attachment, decision: AttachD
   const action = { kind: 'record', bookkeeping: true, volumeOnNode, attachment, record } as const;
   // The next leader would take a deleted Node's last state for that of the new Node, which is about to mount the disk.
   if (facts.stored?.nodeLastSeen && decision.entry?.change === 'add') return { ...decision, action, entry: undefined };
-  // If only the node's own lists tell which disk this is, that must be on record before they change.
+  // If only the node's lists tell which disk this is, record that before unlisting it, or it can never be identified
+  // again.
   const identity = identify(view, attachment);
   if (identity.owner !== 'kubernetes' || identity.knownFromNode)
     return { ...decision, action, entry: unlists ? undefined : decision.entry };

@@ -24,7 +24,7 @@ interface Blocked {
   readonly blocked: AttachDecision;
 }
 
-/** `overridden` are attachments that still exist and no longer count. */
+/** `overridden` are attachments that still exist but do not block, as nothing can write through them. */
 interface Free {
   readonly overridden: readonly Holder[];
 }
@@ -75,13 +75,13 @@ function preferredNode(facts: Facts, contest: Contest, overridden: readonly Hold
     const node = view.nodes.get(pod.nodeName);
     const signs = [
       pod.phase === 'Running',
-      // Of two dead nodes that report it, the one with a record had it. The other may only have waited.
+      // Of two dead nodes that report it in use, prefer the one with a record: the other may only have waited for it.
       node !== undefined && mayHaveHadIt(node) && node.records.has(disk),
       node !== undefined && mayHaveHadIt(node),
       node?.ready === true,
       node?.inUse.has(disk) === true,
     ];
-    // Each sign outweighs all that follow it.
+    // Read as a binary number, so that each sign outweighs all later ones together.
     return signs.reduce((sum, sign) => 2 * sum + Number(sign), 0);
   };
   const outranks = (a: PodVolume, b: PodVolume): boolean =>
@@ -89,7 +89,7 @@ function preferredNode(facts: Facts, contest: Contest, overridden: readonly Hold
   const canTakeIt = ({ pod }: PodVolume): boolean => {
     const node = view.nodes.get(pod.nodeName);
     if (!node?.managed || node.fenced || node.name === own) return false;
-    // A node cannot attach again while its old attachment is being deleted, and that may never end.
+    // Never prefer a node whose old attachment is being deleted: that may never end, and the disk would go to nobody.
     if (overridden.some((holder) => holder.attachment && holder.node === node.name)) return false;
     return mayAttachFor(pod, node.ready) && (node.ready || pod.phase === 'Running' || mayHaveHadIt(node));
   };

@@ -19,7 +19,7 @@ export function policyOf(
   const deletion = view.classes.recentlyDeleted.get(className);
   if (!deletion) return record ? record.forceDetachAfter : view.recordedPolicy?.(className);
   const { forceDetachAfter: seen } = deletion.last;
-  // If the deletion was only inferred, another leader may have recorded a later value than this process saw.
+  // If the class's deletion was only inferred, we may have missed a last edit to `never`. Take the longer timeout.
   const recordIsSafer = !deletion.final && record && timeoutOf(view, record.forceDetachAfter) > timeoutOf(view, seen);
   return recordIsSafer ? record.forceDetachAfter : seen;
 }

@@ -59,7 +59,7 @@ export function usersOf(view: AttachView, situation: Situation): Users {
   return { podVolumes, holdingPods: orphans.map(({ pod }) => pod), isFailingOver, toRecord };
 }
 
-/** The lists change only when a new user arrives, so that a pod's departure costs no write. */
+/** The record's pods and claims change only when a new user arrives, so that a pod's departure costs no write. */
 function usersToRecord(
   view: AttachView,
   node: string,

@@ -22,7 +22,7 @@ export function decideDeclaration(view: AttachView, name: string): Decision<neve
   return { events: [warning(VOLUME_ATTACHMENTS, attachment, 'InvalidSafeToDetach', message)] };
 }
 
-/** An attachment whose disk cannot be told is never touched, until an operator says so. */
+/** An attachment whose disk cannot be identified may be mounted, so only an operator's safe-to-detach removes it. */
 export function decideUnidentified(
   view: AttachView,
   name: string,

@@ -8,7 +8,7 @@ import type { InlineDisk, Pod } from '../../pkg/model/pod.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { AttachView, VolumeOnNode } from './view.ts';
 
-/** One scheduled pod's way to one disk: through a bound claim, or inline. */
+/** One scheduled pod's use of one disk: through a bound claim, or inline. */
 export interface PodVolume {
   readonly pod: Pod;
   readonly disk: DiskName;
@@ -82,7 +82,7 @@ export function orphanedUsers(
 ): { pod: Pod; claimKey: string }[] {
   const isCandidate = (pod: Pod): boolean => pod.nodeName === node && !pod.terminated;
   if (!record && claimKeys.length === 0) {
-    // Nothing says whose disk this is, so any pod whose claim leads nowhere may be its user.
+    // No record names the disk's claims, so any pod whose claim or volume is missing may have it mounted.
     const leadsNowhere = (key: string): boolean => {
       const claim = view.claims.get(key);
       return !claim || (claim.volumeName !== '' && !view.volumes.get(claim.volumeName));
@@ -95,7 +95,7 @@ export function orphanedUsers(
   return claimKeys.flatMap((claimKey) => {
     const claim = view.claims.get(claimKey);
     const volume = claim && view.volumes.get(claim.volumeName);
-    // A new claim under the old name is not a way to the old disk, except for the pods that were there before it.
+    // A new claim of the old name has another disk. Only pods that are older than it may still have this one mounted.
     const leadsElsewhere = claim !== undefined && (!claim.volumeName || (volume !== undefined && volume.disk !== disk));
     const mayBeUser = (pod: Pod): boolean =>
       record?.pods.includes(pod.uid) === true ||

@@ -6,7 +6,7 @@ import type { VolumeOnNode, ExpectedWrites, WriteKind } from './view.ts';
 
 interface Write {
   open: boolean;
-  /** Set once an attempt has ended with no answer. A later refusal says nothing about that attempt. */
+  /** Set once an attempt gets no answer. It stays if a retry is refused, since the first attempt may still land. */
   uncertainUntil?: PinnedTime;
 }
 

@@ -5,7 +5,7 @@ import { checkNodePlugin } from '../../pkg/findings/remedies.ts';
 import { didYouMean } from '../../pkg/findings/spelling.ts';
 import type { AttachSnapshot } from './view.ts';
 
-/** Where the component that is waited for is not the one at fault. */
+/** Cases in which the component that a volume waits for is not the one at fault. */
 
 /** An attacher adds its finalizer before it calls the driver, so with none there may be no attacher at all. */
 export function missingDriverBlame(view: AttachSnapshot, { driver, finalizers }: Attachment): Blame | undefined {

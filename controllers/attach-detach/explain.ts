@@ -98,7 +98,7 @@ function attacherBlame(view: AttachSnapshot, attachment: Attachment, user?: PodV
   });
 }
 
-/** What many volumes may be waiting for at once. */
+/** The node or driver that many volumes may be waiting for at once. `doctor` groups findings by it. */
 function causeOf({ node, attachment }: Subject, reason: AttachWaitReason): Ref | undefined {
   if (['PodOnDeadNode', 'NodeUnreachable'].includes(reason)) return refOf('node', { name: node });
   const isAttachers = reason === 'Attaching' || reason === 'Detaching';

@@ -37,7 +37,8 @@ export function factsOf(view: AttachView, volumeOnNode: VolumeOnNode, now: numbe
 
   let countdown: Countdown | undefined;
   if (holdingPods.length === 0 && !nodeState.ready && nodeState.mayBeMounted) {
-    // `explain` has only the objects. The Node's own times catch a recovery that the record has missed.
+    // `explain` has no leader's memory. The record may have missed a recovery, so start no earlier than the Node's last
+    // change.
     const fromObjects = Math.max(stored?.strandedSince ?? now, nodeState.changedAt);
     const since = view.memory ? (view.memory.strandedSince(volumeOnNode) ?? now) : fromObjects;
     countdown = countdownOf(view, since, timeoutFor(view, className, stored, cutsOff({ nodeState, storage })), now);
@@ -85,12 +86,14 @@ function volumeOf(view: AttachView, disk: DiskName, held: Held | undefined, user
   const named = view.volumes.get(held?.attachment?.volumeName ?? '');
   if (named?.disk === disk) return named;
   if (user?.volume) return user.volume;
-  // Any other volume of this disk may be of another class than the one that the record remembers.
+  // Among volumes that share this disk, take one of the recorded class: another class may have a shorter timeout.
   const volumes = view.volumes.by(volumesByDisk, disk);
   return held?.record ? volumes.find(({ className }) => className === held.record?.className) : volumes[0];
 }
 
-/** A pod can keep a disk through a claim that the record does not name, and its leaving must end the wait too. */
+/**
+ * Includes claims that the record does not name. Otherwise nothing would wake the wait when such a claim's pod leaves.
+ */
 export const claimTopics = ({ record, holdingPods, podVolumes, volumeOnNode }: Facts): string[] => {
   const others = podVolumes.length ? [] : holdingPods.flatMap(({ claims }) => claims);
   const keys = [...new Set([...record.claims, ...others])];

@@ -24,7 +24,10 @@ import {
   type VolumeOnNode,
 } from './view.ts';
 
-/** Where the keys go. `interrupts` says that the disk was wanted, or its node Ready, until just now. */
+/**
+ * The queues to fill. `interrupts` restarts the force-detach timeout: the disk was wanted, or its node Ready, until
+ * just now.
+ */
 export interface Queues {
   volumeOnNode(volumeOnNode: VolumeOnNode, urgency: Urgency, interrupts?: boolean): void;
   wake(topic: string): void;
@@ -176,7 +179,7 @@ export function registerHandlers(cluster: DetachCluster & Pick<AttachView, 'memo
 
   classes.onChange(({ name }, before, after) => {
     queues.policy(name, 'fresh');
-    // A class that is made again may differ from the value that outlived the old one.
+    // A new class counts as a change: attachments may still follow the last policy of a deleted class of that name.
     if (!after || !differ(before, after, 'forceDetachAfter', 'failoverAfter', 'backendType')) return;
     for (const volume of volumes.by(volumesByClass, name)) enqueueVolume(volume, 'backlog');
     for (const attachment of attachments.by(attachmentsByClass, name)) enqueueAttachment(attachment, 'backlog');

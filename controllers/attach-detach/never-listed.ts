@@ -10,7 +10,10 @@ import { volumeOnNodeKey, type AttachView, type VolumeOnNode } from './view.ts';
  */
 export class NeverListed {
   readonly #waiting = new Map<string, Set<DiskName>>();
-  /** Disks that were taken from a node which still reports them in use. The old mount may come to life with a new attachment. */
+  /**
+   * Disks that were taken from a node which still reports them in use. They never count as only waited for, since the
+   * old mount can write again as soon as the disk is attached again.
+   */
   readonly #pulled = new Set<string>();
 
   has({ node, disk }: VolumeOnNode): boolean {

@@ -66,7 +66,8 @@ export function nodeStateOf(
     attachment?.safeToDetach === true &&
     (memory ? memory.declarations.stands(attachment) : wasDeclaredInThisOutage(attachment, node));
   const declared = isDeclaredSafe ? 'declared-safe' : undefined;
-  // A kubelet reports a disk in use while it only waits for it. A Ready one soon takes that back, and a dead one never.
+  // A kubelet reports a disk in use even while it only waits for it, and a dead one never takes that back. A disk that
+  // was never listed for it is not mounted, and needs no timeout.
   const onlyWaited = !node?.ready && memory?.neverListed.has(volumeOnNode) === true;
   if (node)
     return {
@@ -78,7 +79,8 @@ export function nodeStateOf(
       changedAt: changedAt(node),
     };
 
-  // Only the state in which the Node was seen to be deleted counts. Failing that, the disk may still be mounted.
+  // Trust only the Node's state at its deletion: it may have mounted the disk after any earlier one. Without that,
+  // assume it did.
   const deletion = view.nodes.recentlyDeleted.get(volumeOnNode.node);
   const record = attachment && recordOf(view, attachment);
   const recorded = record && recordedFinalState(view, attachment, record);

@@ -28,7 +28,7 @@ export interface ResizerOptions {
   readonly ignoresAttributesClasses?: boolean;
 }
 
-/** Many drivers' roles are older than this API, and resizing does not need it. */
+/** Many drivers' RBAC roles lack VolumeAttributesClasses, and resizing must go on without them. */
 const ClassesIfAllowed: WatchedKind<AttributesClass> = { ...AttributesClasses, mayBeForbidden: true };
 
 const claimsByAttributesClass: Index<Claim> = ({ attributesClass, modifyStatus }) =>

@@ -63,7 +63,7 @@ function decideIdle(bound: BoundClaim): Outcome {
     const oldSize = tryParseQuantity(volume.annotations[PRE_RESIZE_CAPACITY]);
     const caughtUp = capacity.nanos >= volume.capacity.nanos || (oldSize && capacity.nanos > oldSize.nanos);
     if (caughtUp) return act('forget-old-size', bound, capacity);
-    // The volume grew under an earlier claim, and its file system did not.
+    // The volume grew under an earlier claim and its file system did not, so the node must still grow that.
     if (covered) return act('hand-over', bound, volume.capacity);
   }
   return claim.request.nanos > capacity.nanos ? act('mark', bound, claim.request) : SETTLED;

@@ -31,7 +31,7 @@ const attachmentsByPod: Index<Attachment> = ({ record }) => record?.pods;
 /** These owners make their pod again on the same node, or not at all. */
 const BOUND_TO_NODE = ['DaemonSet', 'Node'];
 
-/** A pod that has ended, or has been deleted by force, keeps no controller waiting. */
+/** A pod that has ended, or has been deleted by force, needs no failover: its owner is free to replace it. */
 export const isOver = (pod: Pod): boolean => pod.shutDown || hasEnded(pod);
 
 /** Whether any class of the pod's volumes asks for failover. About other pods there is nothing to say. */
@@ -68,7 +68,10 @@ function detachable(view: FailoverView, pod: Pod, claimKey: string): Detachable 
   return { volume, disk, attachmentName: name, classNames, delayMs };
 }
 
-/** The record of the earlier disk may have gone with its Node. A claim that was restored to the same disk does not count. */
+/**
+ * Whether the claim was made again under the pod, which may then have an earlier disk mounted that no detach here would
+ * cut off. That disk's record may have gone with its Node. A claim that was restored to the same disk does not count.
+ */
 function cameWithNewClaim(view: FailoverView, pod: Pod, { volume, attachmentName }: Detachable): boolean {
   const claim = volume.claimRef && view.claims.get(keyOf(volume.claimRef));
   if (!claim || !wasMadeAgainUnder(pod, claim)) return false;

@@ -39,7 +39,8 @@ export function decideFailover(view: FailoverView, podKey: string, now: number):
   const { failoverMark: mark, nodeName } = pod;
   const isEvicted = mark !== undefined && pod.deletedAt !== undefined;
   if (hasEnded(pod) && !isEvicted) return SETTLED;
-  // A deleted pod cannot be brought back. A kubelet that has returned will finish it.
+  // A failover can be cancelled only before the pod is deleted. After that, a kubelet that has returned finishes the
+  // pod.
   const cancel: FailoverDecision =
     mark && !isEvicted ? { action: { kind: 'cancel-failover', pod, volumes: [] } } : SETTLED;
   const node = view.nodes.get(nodeName);

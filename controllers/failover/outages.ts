@@ -36,7 +36,7 @@ export function watchOutages(
   for (const node of nodes.values()) if (!node.ready) outages.set(node.name, begin(node));
   nodes.onChange((node, before, after, skipped) => {
     const { name } = node;
-    // A Node whose deletion was only inferred may have been Ready until then.
+    // A Node whose deletion was only inferred may have been Ready until then, so its failover delay starts again.
     const restarts = mayHaveBeenReady(before, after, skipped) || (!after && !nodes.recentlyDeleted.get(name)?.final);
     if (after?.ready) outages.delete(name);
     else if (restarts) outages.set(name, begin(node));

@@ -160,7 +160,7 @@ export async function applyToVolume(
     });
   }
 
-  // Each remaining step can lead to the loss of the data, and the claim may only be missing from the cache.
+  // Each remaining step can destroy the data. Read the claim live first, since it may only be missing from the cache.
   const stillWanted = (): boolean => decideAgain()?.kind === action.kind;
   await Promise.all([
     volume.claimRef && claims.refresh(keyOf(volume.claimRef)),

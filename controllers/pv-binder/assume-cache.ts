@@ -79,13 +79,15 @@ export class AssumeCache {
   /** Call after each decision on a claim, with the claim if it still waits for a free volume. */
   claimDecided(key: string, waiting: Claim | undefined, reserving: boolean): void {
     const assumed = this.#assumedByClaim.get(key);
-    // The claim has gone or moved on. If its write still lands, the volume's own decision undoes it.
+    // The claim is gone or wants another volume, so free this one. If the write still lands, the volume's own loop
+    // unbinds it.
     if (assumed !== undefined && !reserving) this.unassume(assumed);
     if (waiting) this.#pending.add(waiting);
     else this.#pending.remove(key);
     const offered = this.#offers.get(key);
     this.#offers.delete(key);
-    // By then the decision's action has assumed the volume, if it takes this volume.
+    // Pass the offer on in a microtask. By then this claim has assumed the volume if it takes it, so no second claim
+    // wakes.
     if (offered !== undefined) queueMicrotask(() => this.offer(offered));
   }
 

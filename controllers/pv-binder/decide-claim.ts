@@ -67,7 +67,10 @@ export function whySourceIgnored(claim: Claim, volume: Volume): string | undefin
   return `the claim got the existing volume ${volume.name}, so it does not hold the data of its data source, ${dataSource.kind} ${dataSource.name}`;
 }
 
-/** The next of the four writes that bind, in upstream's order. The volume is written first, because that is the lock. */
+/**
+ * The next of the four writes that bind, in upstream's order. The volume's claimRef goes first: it is guarded by the
+ * volume's version, so of two claims only one can get it.
+ */
 function bind(claim: Claim, volume: Volume): ClaimDecision {
   const step = { claim, volume, intent: volume.name };
   if (volume.claimRef?.uid !== claim.uid) return { action: { kind: 'reserve-volume', ...step } };

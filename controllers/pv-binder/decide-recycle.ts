@@ -51,7 +51,7 @@ export function recyclerPodsOf(view: BinderView, volumeName: string): RecyclerPo
   const volume = view.volumes.get(volumeName);
   const pods = view.pods.by(recyclersByVolume, volumeName).filter((pod) => isInRecyclerNamespace(view, pod));
   const own = volume && pods.find((pod) => isOwnRecycler(view, volume, pod));
-  // Under any other policy, a pod without our annotation is none of the binder's business.
+  // Unless the policy is Recycle, a pod without our annotation is someone else's, and must not be deleted.
   const isStale = (pod: Pod): boolean =>
     pod !== own && mountsVolume(volume, pod) && (volume?.reclaimPolicy === 'Recycle' || pod.recycler?.job !== '');
   const isStray = (pod: Pod): boolean =>

@@ -57,7 +57,10 @@ export function isAboutToBeUnbound(view: BinderView, { name, claimRef, annotatio
   return !(names.PROVISIONED_BY in annotations) || reclaimPolicy !== 'Delete';
 }
 
-/** A provisioner deletes the storage as soon as it sees Released. Recycling is the binder's own work, and can stop. */
+/**
+ * Whether holding the volume can still save its data. Once it is Released, a provisioner deletes the storage at once.
+ * Recycling is the binder's own work, which it can stop in any phase.
+ */
 const canSaveData = ({ reclaimPolicy, phase }: Volume): boolean =>
   reclaimPolicy === 'Recycle' || (reclaimPolicy === 'Delete' && phase !== 'Released' && phase !== 'Failed');
 

@@ -45,7 +45,7 @@ function sizeDue(view: NodeView, { claim, volume, spec }: PodVolume): Quantity |
 function decideGrowth(view: NodeView, podVolume: PodVolume): Decision<MountAction> {
   const size = sizeDue(view, podVolume);
   if (!size || podVolume.volume.capacity.nanos < size.nanos) return SETTLED;
-  // Of the pods that could, only the first grows the volume.
+  // Of the pods that have it mounted for writing, only the first grows the volume, or each would call NodeExpandVolume.
   const [first] = podVolumesOfHandle(view, podVolume.spec.csi.volumeHandle)
     .filter((each) => each.claim.uid === podVolume.claim.uid && !isReadOnly(each))
     .map(keyOfPodVolume)

@@ -35,7 +35,7 @@ export class CachedClient<T extends Meta> implements Reader<T> {
     return this.#informer.watching;
   }
 
-  /** True while the cache is empty because a kind that `mayBeForbidden` is. */
+  /** True while the cache is empty because RBAC forbids a kind that is marked `mayBeForbidden`. */
   get forbidden(): boolean {
     return this.#informer.forbidden;
   }
@@ -195,7 +195,8 @@ export class CachedClient<T extends Meta> implements Reader<T> {
   #mutation(baseline: Baseline, wire: WireObject, item: T | undefined): void {
     const { cache } = this.#informer;
     if (!item) return;
-    // The reply to the write that removes an object shows new content under the old version.
+    // The reply to the write that removes an object shows new content under the old version, which would look like a
+    // restore.
     if (!isRemoved(wire)) cache.checkItem(baseline, item);
     cache.mutation(item);
     if (isRemoved(wire)) cache.mutationDeleted(item);

@@ -11,7 +11,7 @@ import type { ListHandlers } from './streaming-list.ts';
 
 /** Puts what lists and watches bring into a cache. The informer decides which request is made when. */
 export class Feed<T extends Meta> {
-  /** What a list would bring, with the objects that the cache has no use for. */
+  /** How many objects a list would bring, including those that the cache drops. */
   objectsOnServer = 0;
   readonly #kind: Kind<T>;
   readonly #cache: MutationCache<T>;
@@ -36,7 +36,7 @@ export class Feed<T extends Meta> {
       item: (wire) => {
         const meta = metaOf(wire);
         let item = this.#listed(baseline, wire);
-        // Otherwise a second list would hold a copy of the whole cache.
+        // Keep the cached copy of an unchanged object, or a second list would double the cache's memory.
         if (item && cache.has(wire)) item = cache.store.get(keyOf(meta));
         if (item || cache.knows(keyOf(meta))) held.push({ meta: item ?? meta, item });
       },

@@ -174,7 +174,8 @@ export class Informer<T extends Meta> {
   async reach(version: string | undefined, signal: AbortSignal): Promise<boolean> {
     const { cache, kind } = this;
     const { clock, client } = this.#services;
-    // Asked even if the version is given. Versions from before an etcd restore would all seem to be reached.
+    // Ask the server even if a version is given. After an etcd restore, the cache's old version would seem to have
+    // reached it.
     const current = await cache
       .during(async (baseline) => {
         const now = await client.with({ signal, timeoutMs: REACH_WITHIN_MS }).currentVersion(kind.resource, kind);
@@ -334,7 +335,7 @@ export class Informer<T extends Meta> {
     if (!isExpired(error)) {
       this.#trouble.problem = messageOf(error);
       this.#trouble.failingSince ??= clock.monotonic();
-      // A 429 comes from a server that is up, so no restore hides behind it.
+      // Any other failure may be the API server's restart for an etcd restore. A 429 comes from a server that is up.
       if (!isThrottled(error)) this.#interrupted = true;
     }
     const fields = { resource: this.kind.resource.plural, error: messageOf(error) };

@@ -15,7 +15,7 @@ export function watchBrake(
   let releasedAt: PinnedTime | undefined;
   const readiness = new Map<string, boolean>();
 
-  /** By name, since a deletion can be announced twice. */
+  /** Counts by name, since a deletion can be announced twice and must be subtracted only once. */
   function recount(name: string): void {
     const node = nodes.get(name);
     const ready = node?.fenced ? undefined : node?.ready;

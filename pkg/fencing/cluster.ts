@@ -53,7 +53,7 @@ export function detachCluster(context: Context): DetachCluster {
     readNode,
     async readBeforeForcing(nodeNames, classNames, otherReads = []) {
       await Promise.all([...nodeNames.map(readPodsOn), ...classNames.filter(Boolean).map(readClass), ...otherReads]);
-      // Last, or a slow reply to one of the others would leave time for the node to return unseen.
+      // Read the Node last, or a slow reply to another read would leave time for the node to recover unseen.
       await Promise.all(nodeNames.map(readNode));
     },
   };

@@ -70,7 +70,8 @@ function exchange(request: Request, openReads: Set<Fail>, start: (exchange: Exch
         body.on('end', () => {
           if (!isWhole()) return fail(new Error('the connection closed in the middle of the reply'));
           settle();
-          // Node keeps a finished stream, and so this closure, until the next full collection.
+          // Empty `chunks`: Node keeps a finished stream, and so this closure, in memory until the next full
+          // collection.
           resolve({ status, retryAfter, body: Buffer.concat(chunks.splice(0)).toString() });
         });
       },

@@ -280,7 +280,7 @@ export class Client {
       stream: { open: (connection) => on.open(connection), data },
       isControl: true,
     });
-    // A brief watch that a restart of the server ends looks just like one that ran to its timeout.
+    // Never report a brief watch as timed out: one that a restart for an etcd restore ended looks just the same.
     if (isBrief) return 'cut short';
     // An end that is noticed late, as after a pause of this process, is no timeout: etcd may have been restored since.
     return Math.abs(clock.monotonic() - began - seconds * 1000) < WATCH_TIMEOUT_SLACK_MS ? 'timeout' : 'cut short';

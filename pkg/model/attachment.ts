@@ -49,7 +49,7 @@ export function projectAttachment(wire: WireAttachment): Attachment {
   const { name, uid, resourceVersion } = metaOf(wire);
   const inline = spec.source.inlineVolumeSpec?.csi;
   const stored = parseRecord(metadata.annotations?.[ATTACHMENT_RECORD]);
-  // A record that was copied from another object says nothing about this one.
+  // Ignore a record that was copied from another attachment, or we would protect and detach the wrong disk.
   const record = stored && isNamedFor({ name, nodeName: spec.nodeName }, stored.disk) ? stored : undefined;
   const noted = hasStandardName(name) ? undefined : metadata.annotations?.[ATTACHED_DISK];
   const declaration = metadata.annotations?.[SAFE_TO_DETACH];

@@ -21,7 +21,7 @@ export interface Node extends ProjectionOf<WireNode> {
   /** The entries of `volumesAttached` whose device path is not empty. */
   readonly devicePaths: Readonly<Record<DiskName, string>> | undefined;
   readonly inUse: ReadonlySet<DiskName>;
-  /** Its kubelet can write these too, so they speak only of this node. */
+  /** Its kubelet can write these too, so they must never decide anything about another node. */
   readonly records: ReadonlyMap<DiskName, AttachmentRecord>;
   /** Bits of `NODE_FIELDS`. */
   readonly setByUpstream: number;

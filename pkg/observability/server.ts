@@ -6,7 +6,7 @@ import type { Metrics } from './metrics.ts';
 import { createTlsServer, type KeyPairFiles } from './secure-serving.ts';
 
 export interface Health {
-  /** What is wrong that a restart would mend. Empty when healthy. */
+  /** What is wrong that a restart would fix. Empty when healthy. */
   liveness(): string[];
   /** What keeps the process from doing its work. Empty when ready. */
   readiness(): string[];

@@ -3,7 +3,7 @@ import { isNewer } from '../cache/versions.ts';
 import type { Meta } from '../model/meta.ts';
 import type { StringMap } from '../model/wire.ts';
 
-/** What is known of the last writer, where it stopped in good order and nothing has written since. */
+/** What is known of the last leader, if it released the Lease and nobody has led since. */
 export interface Vacancy {
   /** It had stopped by this time, on the monotonic clock. */
   readonly since: number;

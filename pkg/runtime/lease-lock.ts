@@ -40,7 +40,9 @@ interface Lease extends Meta {
 /** Drops `kind`, which only some replies have: the cache would take the difference for a sign of an etcd restore. */
 const project = ({ metadata, spec }: WireLease): Lease => ({ ...metaOf({ metadata }), wire: { metadata, spec } });
 
-/** Losing a race changes the Lease. Conflicts for this long on one version mean that our copy of it is wrong for good. */
+/**
+ * A lost race gives the Lease a new version. Conflicts for this long on one version mean that our copy of it is stuck.
+ */
 const STUCK_AFTER_CONFLICTS_MS = 60_000;
 const RETRY_ANNOTATIONS_MS = 300_000;
 const BRIEF_WRITE_TIMEOUT_MS = 3000;

@@ -37,7 +37,7 @@ interface Epoch {
   readonly watches: Promise<void>[];
 }
 
-/** After this, the caches fill although a Lease cannot be read, so that readiness names that one problem. */
+/** After this long the caches are filled even if a Lease cannot be read, so that /readyz blames only the Lease. */
 const READ_LEASES_LIMIT_MS = 5000;
 const CLOSE_WATCHES_LIMIT_MS = 300;
 /** API servers that disagree with each other would otherwise be listed in a tight loop. */

@@ -104,7 +104,10 @@ export class WorkQueue {
     this.#schedule();
   }
 
-  /** Says that the key's worker is about to read its state afresh, which serves every `add` so far. */
+  /**
+   * Call when the key's worker is about to decide afresh. That covers every `add` so far, so the key need not run
+   * again.
+   */
   rereading(key: string): void {
     const active = this.#active.get(key);
     if (active) active.again = false;

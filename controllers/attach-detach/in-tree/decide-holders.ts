@@ -12,7 +12,8 @@ import { inTreeAttachablesOf, nodesByInTreeInUse } from './view.ts';
 /** The nodes that may have an iSCSI or Fibre Channel disk mounted. No driver would refuse a second mount. */
 
 function listingNodes(view: AttachView, disk: DiskName): Holder[] {
-  // A kubelet can write its Node's record, and must not keep a shared volume from the other nodes.
+  // Let the PersistentVolume say that it is shared. By its Node's record alone, a kubelet could keep it from other
+  // nodes.
   const volumes = view.volumes.by(volumesByDisk, disk);
   const isShared = volumes.length > 0 && volumes.every(({ source }) => source.manyNodes);
   return view.nodes
@@ -55,7 +56,10 @@ function deletedNodes(view: AttachView, disk: DiskName, now: number): Holder[] {
   return [...withRunningPod, ...counting];
 }
 
-/** Nodes that report the disk in use. A kubelet does that while it only waits, so one that may get it is left to `preferredNode`. */
+/**
+ * Nodes that report the disk in use. A kubelet also does that while it only waits, so two waiting nodes would block
+ * each other. Those that may get the disk are therefore left to `preferredNode`.
+ */
 function reportingNodes(view: AttachView, disk: DiskName, now: number): Holder[] {
   return view.nodes.by(nodesByInTreeInUse, disk).flatMap(({ name: node, managed, fenced, ready }) => {
     const facts = factsOf(view, { node, disk }, now, undefined);

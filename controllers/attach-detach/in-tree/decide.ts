@@ -69,7 +69,10 @@ function decideHeld(facts: Facts): AttachDecision {
   };
 }
 
-/** Someone overwrote the entry, or kube-controller-manager moved the disk. So the record alone does not bring it back. */
+/**
+ * The entry may have been overwritten, or kube-controller-manager may have moved the disk. Restoring it from the record
+ * alone could give the disk two writers, so check the other nodes first.
+ */
 function decideRecordWithoutEntry(facts: Facts): AttachDecision {
   const { view, volumeOnNode } = facts;
   const exclusion = decideExclusion(facts, IN_TREE_CONTEST);
@@ -81,7 +84,7 @@ function decideRecordWithoutEntry(facts: Facts): AttachDecision {
       blocked.wait?.routine === true || (node !== undefined && inTreeAttachablesOf(node).includes(volumeOnNode.disk))
     );
   };
-  // A stale record would keep the disk from the node that should have it.
+  // Drop this record if another node has the better right, or the two would block each other for ever.
   return blocked.holders?.some(hasBetterRight)
     ? { ...blocked, entry: { change: 'remove', isAttachment: true, disk: volumeOnNode.disk } }
     : blocked;
