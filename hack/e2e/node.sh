@@ -84,7 +84,8 @@ staticPodPath: /var/lib/manifests
 volumePluginDir: /var/lib/kubelet/volume-plugins
 imageGCHighThresholdPercent: 100
 evictionHard: { memory.available: "0%", nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%" }
-localStorageCapacityIsolation: false
+# Without this, cAdvisor measures no filesystem, and /stats/summary answers 500.
+localStorageCapacityIsolation: true
 nodeStatusUpdateFrequency: 2s
 nodeLeaseDurationSeconds: 20
 syncFrequency: 10s
