@@ -3,7 +3,6 @@ import { someOf } from '../../pkg/findings/finding.ts';
 import type { Client } from '../../pkg/kube/client.ts';
 import { isForbidden } from '../../pkg/kube/errors.ts';
 import { excerpt, messageOf } from '../../pkg/model/error-text.ts';
-import type { Usage } from '../../pkg/model/usage.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { readUsageThroughProxy } from '../../pkg/usage/node-proxy.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -13,11 +12,10 @@ const AT_ONCE = 32;
 const PATIENCE_MS = 4000;
 const MAX_ERROR_BYTES = 200;
 
-/** Asks the kubelets of these pods how full their claims are. `note` says what could not be measured. */
-export async function measure(client: Client, view: Snapshot, pods: readonly DetailedPod[]) {
+/** Asks the kubelets of these pods how full their claims are, for `view.usage`. Returns notes on what could not be measured. */
+export async function measure(client: Client, view: Snapshot, pods: readonly DetailedPod[]): Promise<string[]> {
   const running = pods.filter(({ nodeName, terminated }) => nodeName && !terminated);
   const nodes = new Set(running.map(({ nodeName }) => nodeName));
-  const usage = new Map<string, Usage>();
   const errors = new Map<string, unknown>();
   const answered = new Set<string>();
   let lastAnswerAt = clock.monotonic();
@@ -28,7 +26,7 @@ export async function measure(client: Client, view: Snapshot, pods: readonly Det
     for (const name of queue) {
       if (isForbiddenEverywhere() || clock.monotonic() - lastAnswerAt > PATIENCE_MS) return;
       try {
-        for (const [key, figures] of await readUsageThroughProxy(client, name, view.pods)) usage.set(key, figures);
+        for (const [key, figures] of await readUsageThroughProxy(client, name, view.pods)) view.usage.set(key, figures);
         answered.add(name);
         lastAnswerAt = clock.monotonic();
       } catch (error) {
@@ -39,9 +37,9 @@ export async function measure(client: Client, view: Snapshot, pods: readonly Det
   await Promise.all(Array.from({ length: AT_ONCE }, work));
 
   const silent = [...nodes].filter((name) => !answered.has(name)).sort();
-  if (silent.length === 0) return { usage };
-  if (isForbiddenEverywhere()) return { usage, note: 'Usage is not shown: it takes the right to get nodes/proxy.' };
+  if (silent.length === 0) return [];
+  if (isForbiddenEverywhere()) return ['Usage is not shown: it takes the right to get nodes/proxy.'];
   const [error] = errors.values();
   const why = error === undefined ? 'NotReady' : excerpt(messageOf(error), MAX_ERROR_BYTES);
-  return { usage, note: `No usage from ${silent.length > 1 ? 'nodes' : 'node'} ${someOf(silent)} (${why}).` };
+  return [`No usage from ${silent.length > 1 ? 'nodes' : 'node'} ${someOf(silent)} (${why}).`];
 }

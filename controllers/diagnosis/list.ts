@@ -61,8 +61,9 @@ function worstAmong(findings: readonly Finding[]): (objects: readonly Ref[]) => 
   return (objects) => ranked[objects.reduce((best, each) => Math.min(best, ranks.get(refId(each)) ?? best), Infinity)];
 }
 
-function rowOf(view: Snapshot, item: Item, usage: Usage | undefined, worstOf: ReturnType<typeof worstAmong>): Row {
+function rowOf(view: Snapshot, item: Item, worstOf: ReturnType<typeof worstAmong>): Row {
   const { claim, volume, pods } = item;
+  const usage = claim && claim.volumeMode !== 'Block' ? view.usage.get(keyOf(claim)) : undefined;
   const live = pods.filter(({ terminated }) => !terminated);
   const attachments = volume ? view.attachments.by(attachmentsByVolume, volume.name) : [];
   // A StatefulSet that was scaled down leaves claims with no pod, and may come back for them.
@@ -137,9 +138,8 @@ export async function listVolumes(client: Client, given: GivenSettings, options:
   const items = await selectedItems(client, view, options);
   const mounted = items.flatMap(({ claim }) => (claim && claim.volumeMode !== 'Block' ? keyOf(claim) : []));
   const users = options.readsUsage ? mounted.flatMap((key) => view.pods.by(podsByClaim, key)) : [];
-  const { usage, note } = await measure(client, view, users);
+  const usageNotes = await measure(client, view, users);
   const worstOf = worstAmong(target ? diagnose(view, target) : audit(view));
-  const usageOf = ({ claim }: Item) => (claim && claim.volumeMode !== 'Block' ? usage.get(keyOf(claim)) : undefined);
-  const rows = items.map((item) => rowOf(view, item, usageOf(item), worstOf));
-  return { rows, namespace, notes: [...gapNotes(view, namespace), ...(note ? [note] : [])], now: view.now };
+  const rows = items.map((item) => rowOf(view, item, worstOf));
+  return { rows, namespace, notes: [...gapNotes(view, namespace), ...usageNotes], now: view.now };
 }

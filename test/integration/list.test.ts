@@ -25,7 +25,7 @@ test.concurrent('shows every claim and unclaimed volume, with totals', async () 
     ['ci', 'cache', 'InUse', undefined],
     ['ci', 'old-builds', 'Idle', undefined],
     ['odd', 'sly', 'InUse', undefined],
-    ['odd', 'wide', 'InUse', undefined],
+    ['odd', 'wide', 'InUse', 'VolumeFull'],
     ['shop', 'data-postgres-0', 'InUse', undefined],
     ['shop', 'data-postgres-1', 'InUse', undefined],
     ['shop', 'search-index', 'InUse', 'MountFailed'],
@@ -42,7 +42,7 @@ test.concurrent('shows every claim and unclaimed volume, with totals', async () 
   expect((Date.parse(item('shop-reports').keptUntil) - Date.now()) / 3_600_000).toBeCloseTo(72, 0);
   const inGib = { sizeBytes: 1030, idleBytes: 200, releasedBytes: 8, keptBytes: 40, availableBytes: 500 };
   for (const [field, gib] of Object.entries(inGib)) expect([field, totals.all[field] / GIB]).toEqual([field, gib]);
-  expect(totals.all.usedBytes / GIB).toBeCloseTo(84 + 61 + 2.4 + 0.5);
+  expect(totals.all.usedBytes / GIB).toBeCloseTo(84 + 61 + 2.4 + 0.95);
   expect(totals.byNamespace.map(({ name }) => name)).toEqual(['', 'shop', 'ci', 'odd']);
   expect(totals.byClass.find(({ name }) => name === 'ssd')).toMatchObject({ volumes: 6, sizeBytes: 260 * GIB });
   expect(notes).toEqual([]);
@@ -78,7 +78,7 @@ test.concurrent('selects by label and sorts as kubectl does', async () => {
     'artifacts',
     'old-builds',
   ]);
-  expect((await names('-A', '--sort-by=-used')).slice(0, 3)).toEqual(['data-postgres-0', 'data-postgres-1', 'wide']);
+  expect((await names('-A', '--sort-by=-used')).slice(0, 3)).toEqual(['wide', 'data-postgres-0', 'data-postgres-1']);
 });
 
 test.concurrent("a pipe gets whole names and no colour, and a tenant's text stays text", async () => {

@@ -46,7 +46,7 @@ export async function populate(cluster) {
     mounted(shop, 'uploads', 20, 'standard', { pod: 'web-5d8f9c7b4-x2x9q', node: a, owner: web, percent: 12 }),
     mounted(shop, 'search-index', 50, 'ssd', { pod: 'search-0', node: b, owner: ownedBy('StatefulSet', 'search') }),
     mounted(ci, 'cache', 10, 'standard', { pod: 'runner', node: b, percent: 40, disk: 1000 }),
-    mounted(odd, 'wide', 1, 'ssd', { pod: 'p', node: a, percent: 50, owner: ownedBy('DB', WIDE_NAME, 'x.io/v1') }),
+    mounted(odd, 'wide', 1, 'ssd', { pod: 'p', node: a, percent: 95, owner: ownedBy('DB', WIDE_NAME, 'x.io/v1') }),
     mounted(odd, 'sly', 1, 'ssd', {
       pod: 'q',
       node: a,
