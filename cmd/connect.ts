@@ -37,12 +37,21 @@ export async function connect(
   metrics = new Metrics(),
 ): Promise<Connection> {
   const access = await loadClusterAccess(flags, systemClock);
-  const { server, namespace } = access;
+  const { server, namespace, credentials } = access;
   const transport = new HttpTransport(access, `${PRODUCT}/${VERSION}`);
   const qps = flags['kube-api-qps'] ?? Number(CONNECTION_FLAGS['kube-api-qps'].default);
   const burst = flags['kube-api-burst'] ?? Number(CONNECTION_FLAGS['kube-api-burst'].default);
   // client-go's switch, for a gateway that mishandles streaming lists.
   const streamsLists = !/^(0|f|false)$/i.test(process.env.KUBE_FEATURE_WatchListClient ?? '');
-  const client = Client.create({ transport, clock: systemClock, metrics, host: server.host, qps, burst, streamsLists });
+  const client = Client.create({
+    transport,
+    clock: systemClock,
+    metrics,
+    host: server.host,
+    qps,
+    burst,
+    streamsLists,
+    credentials,
+  });
   return { client, server, namespace, close: () => transport.close() };
 }

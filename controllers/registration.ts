@@ -21,6 +21,8 @@ interface ChartValue {
   readonly schema: object;
   /** The flag that it is passed as, unless it is empty. */
   readonly flag?: string;
+  /** The value is the text of a file, which the chart mounts. The flag gets its path. */
+  readonly asFile?: true;
   /** Values that are passed as another argument instead. */
   readonly except?: Readonly<Record<string, string>>;
 }

@@ -1,4 +1,5 @@
 import { attachDetach } from './attach-detach/registration.ts';
+import { autogrow } from './autogrow/registration.ts';
 import { csiAttacher } from './csi-attacher/registration.ts';
 import { csiResizer } from './csi-resizer/registration.ts';
 import { ephemeralVolume } from './ephemeral-volume/registration.ts';
@@ -29,6 +30,7 @@ export const REGISTRY: readonly Registration[] = [
   volumeManager,
   findings,
   statefulSetClaims,
+  autogrow,
 ];
 
 export const API_ROWS = REGISTRY.filter((row) => row.needs === 'api');

@@ -19,7 +19,7 @@ const mapValues = <T, U>(table: Readonly<Record<string, T>> = {}, change: (value
 
 function chartData(row: ApiRow) {
   const { twin, companion, rights, roles, values } = row;
-  const args = values && mapValues(values, ({ flag, except }) => ({ flag, except }));
+  const args = values && mapValues(values, ({ flag, except, asFile }) => ({ flag, except, asFile }));
   return { twin: twin?.[0], companion, portOffset: companion ? undefined : DEPLOYED.indexOf(row), rights, roles, args };
 }
 

@@ -6,6 +6,7 @@ import { isJsonObject, parseJson, type WireObject } from '../model/wire.ts';
 import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
+import type { Credentials } from './credentials.ts';
 import { ApiError, errorFromStatus, isNotFound, NotSentError } from './errors.ts';
 import { ListParser, type ListMeta } from './list-stream.ts';
 import { patchType } from './patch-type.ts';
@@ -44,6 +45,7 @@ export interface ClientOptions {
   readonly burst: number;
   /** Whether informers ask for a streaming list before they turn to a paged one. */
   readonly streamsLists?: boolean;
+  readonly credentials?: Credentials;
 }
 
 export type WatchEnding = 'timeout' | 'cut short';
@@ -156,6 +158,11 @@ export class Client {
 
   get streamsLists(): boolean {
     return this.#shared.streamsLists ?? false;
+  }
+
+  /** What the transport authenticates with. Kubelets accept the same. */
+  get credentials(): Credentials | undefined {
+    return this.#shared.credentials;
   }
 
   /** A live read. Undefined if the object does not exist. */

@@ -8,6 +8,8 @@ const CLOSE_BRACE = 0x7d;
 export interface ItemHandlers {
   /** The most that is held at once: of one item, or of all that surrounds the items. */
   readonly maxBytes: number;
+  /** How many objects enclose the arrays. 1 if absent. */
+  readonly depth?: number;
   /** An array begins. */
   readonly onArray?: () => void;
   readonly onItem: (json: Buffer) => void;
@@ -35,26 +37,27 @@ export class ItemSplitter {
   }
 
   push(chunk: Buffer): void {
+    const { depth = 1 } = this.#handlers;
     let start = 0;
     if (chunk.length === 0) return;
     for (let at = this.#nextBracket(chunk, 0); at < chunk.length; at = this.#nextBracket(chunk, at + 1)) {
       const byte = chunk[at];
       const opens = byte === OPEN_BRACE || byte === OPEN_BRACKET;
       const level = opens ? this.#depth++ : --this.#depth;
-      if (level === 1 && (byte === OPEN_BRACKET || byte === CLOSE_BRACKET)) {
+      if (level === depth && (byte === OPEN_BRACKET || byte === CLOSE_BRACKET)) {
         this.#inItems = opens;
         if (opens) {
           this.#addToEnvelope(chunk.subarray(start, at + 1));
           this.#handlers.onArray?.();
         }
         start = at;
-      } else if (level === 2 && this.#inItems) {
+      } else if (level === depth + 1 && this.#inItems) {
         if (opens) start = at;
         else this.#finishItem(chunk.subarray(start, at + 1));
       }
     }
     if (!this.#inItems) this.#addToEnvelope(chunk.subarray(start));
-    else if (this.#depth > 2) this.#addToItem(chunk.subarray(start));
+    else if (this.#depth > depth + 1) this.#addToItem(chunk.subarray(start));
   }
 
   /** The position of the next bracket or brace outside a string, or the chunk's length. */

@@ -113,6 +113,17 @@ export const REASONS = {
   InvalidClaimSizes: { ...waits('statefulset'), severity: 'warning' },
   SetGrowthPending: { severity: 'warning' },
 
+  GrowLimitReached: { ...waits(), severity: 'warning' },
+  GrowthBudgetSpent: { ...waits(), severity: 'warning' },
+  GrowthCoolingDown: { ...waits(), severity: 'info' },
+  GrowthUnfinished: { ...waits(), severity: 'warning' },
+  GrowthIneffective: { ...waits(), severity: 'warning' },
+  GrowthRefused: { ...waits(), severity: 'warning' },
+  GrowthNotPossible: { ...waits(), severity: 'warning' },
+  InvalidGrowthPolicy: { ...waits(), severity: 'warning' },
+  UsageMissing: { ...waits(), severity: 'warning' },
+  UsageNotMeasured: { ...waits(), severity: 'info' },
+
   Retained: { ...waits(), atRest: true },
   KeptAfterDeletion: { ...waits(), severity: 'info', rank: -1 },
   InvalidKeepDeletedPolicy: { severity: 'warning' },

@@ -13,6 +13,13 @@ export interface Usage {
   readonly inodesFree: number | undefined;
 }
 
+/** The latest measurement, and how fast the volume was filling then. A rate that is not known yet is 0. */
+export interface Sample {
+  readonly usage: Usage;
+  readonly bytesPerMs: number;
+  readonly inodesPerMs: number;
+}
+
 const isCount = (value: unknown): value is number =>
   typeof value === 'number' && value >= 0 && value <= Number.MAX_SAFE_INTEGER;
 
@@ -26,12 +33,9 @@ export function usageFrom(
     return undefined;
   // A kubelet writes 0 for what a driver leaves out, so nothing free and nothing used is not a full volume.
   if (availableBytes === 0 && usedBytes === 0) return undefined;
-  const hasInodes =
-    isCount(inodes) &&
-    isCount(inodesFree) &&
-    inodes > 0 &&
-    inodesFree <= inodes &&
-    (inodesFree > 0 || inodesUsed !== 0);
+  // CephFS has no limit of inodes, and has reported that as 2^64 free, and as more used than there are.
+  const isAbsurd = (inodesFree === 0 && inodesUsed === 0) || (isCount(inodesUsed) && inodesUsed > Number(inodes));
+  const hasInodes = isCount(inodes) && isCount(inodesFree) && inodes > 0 && inodesFree <= inodes && !isAbsurd;
   return {
     measuredAt,
     capacityBytes,

@@ -75,6 +75,7 @@ test.each([
   { inodes: 0, inodesFree: 0 },
   { inodesFree: 2 ** 64 },
   { inodesFree: 0, inodesUsed: 0 },
+  { inodesFree: 0, inodesUsed: 101 },
 ])('%j leaves the inodes unknown and keeps the bytes', (more) => {
   expect(usageFrom({ ...FIGURES, ...more }, 0)).toMatchObject({ availableBytes: 150, inodes: undefined });
 });
