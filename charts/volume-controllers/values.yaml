@@ -62,6 +62,18 @@ controllers:
   # Grows a StatefulSet's claims to the size that its manifest or annotation asks for.
   statefulset-claims:
     enabled: auto
+  # Grows a claim that has a `grow-limit` before its volume is full.
+  autogrow:
+    enabled: auto
+    # How often to read how full the volumes are. If empty, 1m.
+    usageInterval: ""
+    # The PEM certificates of the authorities that sign the kubelets' serving certificates, if the cluster's own does
+    # not. Give it with --set-file; see docs/guides/grow-a-full-volume.md.
+    kubeletCertificateAuthority: ""
+    # Read usage from this Prometheus, and not from the kubelets.
+    prometheusUrl: ""
+    # Where that Prometheus holds several clusters, the label matchers of this one, such as cluster="prod".
+    prometheusSelector: ""
 
 # Run all enabled controllers in one Deployment, with one ServiceAccount and shared caches.
 allInOne: false
@@ -250,3 +262,6 @@ networkPolicy:
   # Where the pods may connect. A policy sees the API server's own port, not that of its Service.
   apiServerPorts: [443, 6443]
   apiServerTo: []
+  # Where autogrow reads usage. With no ports: the kubelets' 10250, or with prometheusUrl its port and 9090.
+  usagePorts: []
+  usageTo: []

@@ -29,7 +29,7 @@ export function growthMetrics({ metrics, signal }: Context, countClaims: () => n
     'volume_controllers_autogrow_full_soon',
     'Claims that are 95% full, or will be full within the hour, and cannot be grown now.',
     ['reason'],
-    () => Array.from(fullSoon.values(), (reason): Sample => [{ reason }, 1]),
+    () => [[{}, 0], ...Array.from(fullSoon.values(), (reason): Sample => [{ reason }, 1])],
     signal,
   );
   return {

@@ -3,7 +3,7 @@ export const SEVERITIES = ['critical', 'blocking', 'warning', 'info'] as const;
 export type Severity = (typeof SEVERITIES)[number];
 
 /** The chart's alerts on waits that last too long. */
-export const ALERTS = ['attach', 'detach', 'claim', 'resize', 'statefulset'] as const;
+export const ALERTS = ['attach', 'detach', 'claim', 'resize', 'statefulset', 'autogrow'] as const;
 export type Alert = (typeof ALERTS)[number];
 
 export interface ReasonTraits {
@@ -116,12 +116,12 @@ export const REASONS = {
   GrowLimitReached: { ...waits(), severity: 'warning' },
   GrowthBudgetSpent: { ...waits(), severity: 'warning' },
   GrowthCoolingDown: { ...waits(), severity: 'info' },
-  GrowthUnfinished: { ...waits(), severity: 'warning' },
-  GrowthIneffective: { ...waits(), severity: 'warning' },
-  GrowthRefused: { ...waits(), severity: 'warning' },
+  GrowthUnfinished: { ...waits('autogrow'), severity: 'warning' },
+  GrowthIneffective: { ...waits('autogrow'), severity: 'warning' },
+  GrowthRefused: { ...waits('autogrow'), severity: 'warning' },
   GrowthNotPossible: { ...waits(), severity: 'warning' },
   InvalidGrowthPolicy: { ...waits(), severity: 'warning' },
-  UsageMissing: { ...waits(), severity: 'warning' },
+  UsageMissing: { ...waits('autogrow'), severity: 'warning' },
   UsageNotMeasured: { ...waits(), severity: 'info' },
 
   Retained: { ...waits(), atRest: true },

@@ -115,6 +115,24 @@ rules:
     severity: warning
     summary: A StatefulSet's claims do not get the size that it asks for.
     description: A claim has waited {{ $age }} for a larger request ({{ $reason }}).
+  - alert: VolumeAtGrowLimit
+    expr: sum(volume_controllers_waiting{ {{- $job }},controller="autogrow",reason="GrowLimitReached"}) > 0
+    for: 5m
+    severity: warning
+    summary: A volume needs more room, and has reached its grow-limit.
+    description: '{{ "{{ $value }} claims are past their threshold and may not grow. To see which: kubectl volumes doctor" }}'
+  - alert: VolumeFullSoon
+    expr: sum by (reason) (volume_controllers_autogrow_full_soon{ {{- $job -}} }) > 0
+    for: 5m
+    severity: critical
+    summary: A volume will soon be full, and autogrow cannot grow it.
+    description: '{{ "{{ $value }} claims are 95% full, or will be full within the hour ({{ $labels.reason }})." }}'
+  - alert: VolumeAutogrowStuck
+    expr: {{ $oldest }}{ {{- $job }},controller="autogrow",reason=~"{{ join "|" $reasons.autogrow }}"}) > {{ $stuck }}
+    for: 1m
+    severity: warning
+    summary: autogrow does not protect a claim that has opted in.
+    description: A claim has waited {{ $age }} ({{ $reason }}).
   # A refusal is retried ever more slowly, so it is a small share of the requests even when it blocks all work.
   - alert: VolumeControllersAPIErrors
     expr: >-

@@ -102,3 +102,18 @@ statefulset-claims:
     persistentvolumeclaims: [list, watch, get, patch]
     storageclasses.storage.k8s.io: [list, watch, get]
     events: [create, patch]
+autogrow:
+  portOffset: 9
+  rights:
+    persistentvolumeclaims: [list, watch, get, patch]
+    persistentvolumes: [list, watch]
+    storageclasses.storage.k8s.io: [list, watch]
+    pods: [list, watch]
+    nodes: [list, watch]
+    nodes/stats: [get]
+    events: [create, patch]
+  args:
+    usageInterval: {flag: usage-interval}
+    kubeletCertificateAuthority: {flag: kubelet-certificate-authority, asFile: true}
+    prometheusUrl: {flag: prometheus-url}
+    prometheusSelector: {flag: prometheus-selector}

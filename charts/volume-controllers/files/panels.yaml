@@ -123,3 +123,18 @@ panels:
     queries:
       grown: sum(increase(volume_controllers_statefulset_claims_grown_total{job="$job"}[$__rate_interval]))
       "{{reason}}": sum by (reason) (volume_controllers_waiting{job="$job",controller="statefulset-claims"})
+  - title: Autogrow, claims
+    description: Those that have opted in, and those that will soon be full and cannot be grown now.
+    queries:
+      opted in: sum(volume_controllers_autogrow_claims{job="$job"})
+      full soon: sum(volume_controllers_autogrow_full_soon{job="$job"})
+      at the limit: sum(volume_controllers_waiting{job="$job",controller="autogrow",reason="GrowLimitReached"})
+  - title: Autogrow, growths
+    description: By what set each off, the share of bytes or inodes used or the rate of filling.
+    queries:
+      "{{trigger}}": sum by (trigger) (increase(volume_controllers_autogrow_growths_total{job="$job"}[$__rate_interval]))
+  - title: Reads of usage
+    description: "`unverified` is a kubelet whose certificate autogrow does not trust."
+    unit: ops
+    queries:
+      "{{result}}": sum by (result) (rate(volume_controllers_usage_reads_total{job="$job"}[$__rate_interval]))

@@ -33,6 +33,25 @@ is a hard one. It counts only nodes that can take the pod: with one left, both r
 {{- $_ := set $workload "extraVolumes" (append ($workload.extraVolumes | default list) (dict "name" "metrics-tls" "secret" (dict "secretName" $secret))) }}
 {{- $_ = set $workload "extraVolumeMounts" (append ($workload.extraVolumeMounts | default list) (dict "name" "metrics-tls" "mountPath" "/etc/metrics-tls" "readOnly" true)) }}
 {{- end }}
+
+{{- /* Values that a controller takes as a file, by its flag. The kubelet updates a mounted ConfigMap in place. */}}
+{{- $files := dict }}
+{{- range $name := $workload.controllers }}
+{{- range $key, $arg := (get $rows $name).args }}
+{{- $text := get (get $.Values.controllers $name) $key }}
+{{- if and $arg.asFile $text }}{{ $_ := set $files $arg.flag $text }}{{ end }}
+{{- end }}
+{{- end }}
+{{- if $files }}
+{{- $configMap := printf "%s-%s" (include "volume-controllers.fullname" $) $component }}
+{{- $_ := set $workload "extraVolumes" (append ($workload.extraVolumes | default list) (dict "name" "flag-files" "configMap" (dict "name" $configMap))) }}
+{{- $_ = set $workload "extraVolumeMounts" (append ($workload.extraVolumeMounts | default list) (dict "name" "flag-files" "mountPath" "/etc/flag-files" "readOnly" true)) }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "volume-controllers.metadata" $own }}
+data: {{ toJson $files }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -95,7 +114,9 @@ spec:
             {{- end }}
             {{- range $key, $arg := (get $rows $name).args }}
             {{- $value := get (get $.Values.controllers $name) $key | toString }}
-            {{- if and $arg.flag $value }}
+            {{- if and $arg.asFile $value }}
+            - --{{ $arg.flag }}=/etc/flag-files/{{ $arg.flag }}
+            {{- else if and $arg.flag $value }}
             - {{ get ($arg.except | default dict) $value | default (printf "--%s=%s" $arg.flag $value) | quote }}
             {{- end }}
             {{- end }}

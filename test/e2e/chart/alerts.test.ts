@@ -31,6 +31,9 @@ const forced = (values) =>
   series('attach_detach_controller_attachdetach_controller_forced_detaches', { reason: 'timeout' }, values);
 const onDeadNode = (values) => series('volume_controllers_pods_on_not_ready_nodes', { node: 'a' }, values);
 const awaitingFence = (node, values) => series('volume_controllers_awaiting_fence', { node }, values);
+const atLimit = (values) =>
+  series('volume_controllers_waiting', { controller: 'autogrow', reason: 'GrowLimitReached' }, values);
+const fullSoon = (reason, values) => series('volume_controllers_autogrow_full_soon', { reason }, values);
 const foreign = (values) => series('volume_controllers_foreign_writes_total', { controller: 'expand' }, values);
 const divergent = (values) =>
   series('volume_controllers_dry_run_divergent', { controller: 'pv-binder', action: 'bind' }, values);
@@ -79,6 +82,12 @@ const CASES = {
       [waiting('statefulset-claims', 'statefulset_claims', 'SetGrowthRefused')],
       'VolumeSetGrowthStuck',
     ],
+    ['a full volume is at its limit', [atLimit('_x20 1x10')], 'VolumeAtGrowLimit'],
+    ['the limit has been raised', [atLimit('1x20 stale')]],
+    ['a volume fills during its cooldown', [fullSoon('GrowthCoolingDown', '_x20 1x10')], 'VolumeFullSoon'],
+    ['a nearly full volume is being grown', [fullSoon('GrowthUnfinished', '_x28 1 1 1')]],
+    ['no kubelet reports usage', [waiting('autogrow', 'autogrow', 'UsageMissing')], 'VolumeAutogrowStuck'],
+    ['a claim that may grow is not mounted', [waiting('autogrow', 'autogrow', 'UsageNotMeasured')]],
     ['a volume is detached by force', [forced('0x25 1x4')], 'VolumeForceDetached'],
     ['a new leader forces a detach before it is scraped', [forced('_x25 1x4')], 'VolumeForceDetached'],
     ['the forced detach was long ago', [forced('0 1x29')]],
