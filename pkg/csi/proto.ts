@@ -79,6 +79,9 @@ const MESSAGES: Schema['messages'] = {
     volumeContext: [8, 'map'],
   },
   NodeUnpublishVolumeRequest: { volumeId, targetPath: [2, 'string'] },
+  NodeGetVolumeStatsRequest: { volumeId, volumePath: [2, 'string'] },
+  NodeGetVolumeStatsResponse: { usage: [1, 'VolumeUsage[]'] },
+  VolumeUsage: { available: [1, 'int64'], total: [2, 'int64'], used: [3, 'int64'], unit: [4, 'UsageUnit'] },
   NodeExpandVolumeRequest: {
     volumeId,
     volumePath: [2, 'string'],
@@ -99,6 +102,7 @@ const compiled = compile('csi.v1', {
     Mode: ACCESS_MODES,
     ControllerRpcType: CONTROLLER_CAPABILITIES,
     NodeRpcType: NODE_CAPABILITIES,
+    UsageUnit: ['UNKNOWN_UNIT', 'BYTES', 'INODES'],
   },
 });
 

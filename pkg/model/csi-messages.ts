@@ -113,6 +113,10 @@ interface Calls {
   NodeUnstageVolume: [OfVolume & { stagingTargetPath: string }, Empty];
   NodePublishVolume: [NodeUse & { targetPath: string; readonly?: boolean }, Empty];
   NodeUnpublishVolume: [OfVolume & { targetPath: string }, Empty];
+  NodeGetVolumeStats: [
+    OfVolume & { volumePath: string },
+    { usage?: { available?: Bytes; total?: Bytes; used?: Bytes; unit: 'BYTES' | 'INODES' }[] },
+  ];
   NodeExpandVolume: [Growth & { volumePath: string; stagingTargetPath?: string }, { capacityBytes?: Bytes }];
 }
 
@@ -139,6 +143,7 @@ export const SERVICES = {
     'NodeUnstageVolume',
     'NodePublishVolume',
     'NodeUnpublishVolume',
+    'NodeGetVolumeStats',
     'NodeExpandVolume',
   ],
 } as const satisfies Record<string, readonly Method[]>;

@@ -18,6 +18,7 @@ import { Backend, type Storage } from './csi-driver/backend.ts';
 import { releaseAll } from './csi-driver/media.ts';
 import { TEST_DRIVER } from './csi-driver/name.ts';
 import { startTestDriver } from './csi-driver/server.ts';
+import { kubeletStats } from './kubelet-stats.ts';
 import { kubeletStandIn, type NodeLayout } from './kubelet.ts';
 import { provisioner } from './provisioner.ts';
 
@@ -62,7 +63,7 @@ export class Cluster {
       const options = { folder: this.backend.folder, socket: socketOf(nodeId), nodeId, storage };
       this.#drivers.push(await startTestDriver(options));
     }
-    this.#run('controllers', CORE_CONTROLLERS);
+    this.#run('controllers', `${CORE_CONTROLLERS},autogrow`, '--usage-interval=500ms');
     this.#run('sidecars', 'expand,csi-attacher', `--csi-address=${socketOf('controller')}`);
     for (const node of NODE_NAMES) {
       const flags = [`--node-name=${node}`, `--csi-address=${socketOf(node)}`, `--root-dir=${this.rootOf(node)}`];
@@ -81,6 +82,7 @@ export class Cluster {
       controllers: [
         provisioner(driver),
         kubeletStandIn(new Map(NODE_NAMES.map((node) => [node, this.rootOf(node)])), this.layout),
+        ...NODE_NAMES.map((node) => kubeletStats(node, this.rootOf(node), this)),
       ],
       backoff: DEFAULT_BACKOFF,
       leaderElect: false,

@@ -9,6 +9,7 @@ import { systemClock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { CLASS_NAME, NODE_NAMES, type Cluster } from './cluster.ts';
 import { deleteAndBringBack } from './tour-keep.ts';
+import { fillAndGrow } from './tour-autogrow.ts';
 
 const STEP_LIMIT_MS = 120_000;
 const CLAIM = { namespace: 'default', name: 'data' };
@@ -132,6 +133,8 @@ export async function showTour(cluster: Cluster, say: (line: string) => void, si
   await client.delete(api.PERSISTENT_VOLUME_CLAIMS, restored);
   await gone(api.PERSISTENT_VOLUMES, volumeName);
   done('release', 'without that annotation the claim is deleted; the volume is Released and then deleted');
+
+  await fillAndGrow(cluster, { client, wait, done });
 
   const [breach] = cluster.backend.breaches();
   if (breach) throw new Error(`the driver got ${breach.method} out of order: ${breach.message}`);

@@ -14,6 +14,7 @@ const DEFAULTS = {
   growth: { volumes: 50_000, subjects: 'ours' },
   handover: { volumes: 50_000, subjects: 'ours' },
   shapes: { volumes: 1000, subjects: 'ours' },
+  autogrow: { volumes: 50_000, subjects: 'ours' },
   clutter: { volumes: 10_000, subjects: 'ours' },
 };
 const USAGE = `usage: npm run bench -- [${Object.keys(DEFAULTS).join('|')}]... [--volumes N] [--subjects upstream,ours,floor] [--qps N] [--rtt-ms N] [--runs N]`;

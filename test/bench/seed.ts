@@ -102,8 +102,8 @@ async function models(w) {
   return copiers;
 }
 
-/** A settled cluster: every volume bound, attached and in use by a pod, and as many pods again with no volume. */
-export async function seedSettled(w, plane, count) {
+/** A settled cluster: every volume bound, attached and in use by a pod, and as many pods again with no volume. `adjust` may change each object. */
+export async function seedSettled(w, plane, count, adjust = (object) => object) {
   const make = await models(w);
   const nodes = range(Math.ceil(count / VOLUMES_PER_NODE)).map((index) => make.node(`n${index}`));
   function* objects() {
@@ -129,9 +129,9 @@ export async function seedSettled(w, plane, count) {
       });
       (status.volumesAttached ??= []).push({ name: disk, devicePath: '' });
       (status.volumesInUse ??= []).push(disk);
-      yield* [volume, claim, attachment, pod, stateless];
+      yield* [volume, claim, attachment, pod, stateless].map(adjust);
     }
-    yield* nodes;
+    yield* nodes.map(adjust);
   }
   await store(plane, objects());
   return nodes;

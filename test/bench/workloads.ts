@@ -4,6 +4,7 @@ import { cli, sampleOf } from '../support/cluster.ts';
 import { reportReady } from '../support/kubelet.ts';
 import { eventually, inParallel, range, sleep } from '../support/wait.ts';
 import { diskOf } from '../support/world.ts';
+import { autogrow } from './autogrow.ts';
 import { cpuSeconds, median, milliseconds, observe, peakMiB, residentMiB, writesServed } from './measure.ts';
 import { appPod, seedClutter, seedPairs, seedSettled, VOLUMES_PER_NODE } from './seed.ts';
 import { shapes } from './shapes.ts';
@@ -136,6 +137,7 @@ async function pauses({ w, start }, prefix, node) {
 
 export const WORKLOADS = {
   shapes,
+  autogrow,
 
   async bind(run) {
     const { w, subject, count, port, cluster } = run;

@@ -23,6 +23,8 @@ const STEPS = [
   'restore',
   'read',
   'release',
+  'fill',
+  'grow',
 ];
 
 /** Gives the sandbox a temporary folder of its own, and checks that nothing that names it is left. */

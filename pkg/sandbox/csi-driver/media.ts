@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
-import { existsSync, lstatSync, mkdirSync, readFileSync, realpathSync } from 'node:fs';
-import { rmdirSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
+import { rmdirSync, statfsSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { CsiError } from '../../csi/errors.ts';
 import type { Backend, NodeState, StoredVolume } from './backend.ts';
@@ -120,6 +121,22 @@ function ext4(image: string): Medium {
 export function mediumOf(backend: Backend, { id, storage, block }: StoredVolume): Medium {
   const onLoopDevice = block ? rawLoop : ext4;
   return (storage === 'folder' ? linked : onLoopDevice)(backend.dataPath(id));
+}
+
+/** How full the filesystem at `path` is, if it is mounted. A folder counts the sizes of its files against the volume's. */
+export function measure({ storage, bytes }: StoredVolume, path: string) {
+  if (storage === 'ext4') {
+    if (!isMounted(path)) return undefined;
+    const { bsize, blocks, bavail, files, ffree } = statfsSync(path);
+    return { capacityBytes: blocks * bsize, availableBytes: bavail * bsize, inodes: files, inodesFree: ffree };
+  }
+  if (!existsSync(path)) return undefined;
+  const names = readdirSync(path, { recursive: true, encoding: 'utf8' });
+  const used = names.reduce(
+    (sum, name) => sum + (lstatSync(join(path, name), { throwIfNoEntry: false })?.size ?? 0),
+    0,
+  );
+  return { capacityBytes: bytes, availableBytes: Math.max(0, bytes - used) };
 }
 
 /** Undoes every mount that this mount namespace can see, and frees every loop device. */

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { CsiError } from '../../csi/errors.ts';
 import type { NodeCapability, RequestOf, SERVICES } from '../../model/csi-messages.ts';
 import type { StoredVolume } from './backend.ts';
-import { mediumOf } from './media.ts';
+import { measure, mediumOf } from './media.ts';
 import { advertise, existing, publishContextOf, sizeWithin } from './service.ts';
 import type { Handlers, Instance, ReportBreach } from './service.ts';
 
@@ -27,6 +27,7 @@ export function nodeService(instance: Instance): Handlers<(typeof SERVICES.Node)
       advertise<NodeCapability>(instance, {
         STAGE_UNSTAGE_VOLUME: 'stage',
         EXPAND_VOLUME: 'node-expand',
+        GET_VOLUME_STATS: 'stats',
         SINGLE_NODE_MULTI_WRITER: 'multi-writer',
         VOLUME_MOUNT_GROUP: 'mount-group',
       }),
@@ -80,6 +81,25 @@ export function nodeService(instance: Instance): Handlers<(typeof SERVICES.Node)
       const others = Object.entries(state.targets).filter(([target]) => target !== targetPath);
       backend.saveOnNode(volumeId, nodeId, { ...state, targets: Object.fromEntries(others) });
       return {};
+    },
+
+    NodeGetVolumeStats({ volumeId, volumePath }) {
+      const volume = existing(backend, volumeId);
+      if (volume.block) return { usage: [{ unit: 'BYTES', total: String(volume.bytes) }] };
+      const figures = measure(volume, volumePath);
+      if (!figures) throw new CsiError('NotFound', `${volumeId} is not mounted at ${volumePath}`);
+      const { capacityBytes, availableBytes, inodes = 0, inodesFree = 0 } = figures;
+      const amounts = (total: number, free: number) => ({
+        total: String(total),
+        available: String(free),
+        used: String(total - free),
+      });
+      return {
+        usage: [
+          { unit: 'BYTES', ...amounts(capacityBytes, availableBytes) },
+          { unit: 'INODES', ...amounts(inodes, inodesFree) },
+        ],
+      };
     },
 
     async NodeExpandVolume({ volumeId, volumePath, capacityRange }, breach) {

@@ -45,6 +45,7 @@ const NEEDS: Partial<Record<Method, Feature>> = {
   NodeStageVolume: 'stage',
   NodeUnstageVolume: 'stage',
   NodeExpandVolume: 'node-expand',
+  NodeGetVolumeStats: 'stats',
 };
 
 const REGISTRATION = compile('pluginregistration', {
@@ -115,7 +116,9 @@ function answersOf(instance: Instance, turns: Turns): Record<string, Answer> {
     async (request, isAbandoned) => {
       const call = describeCall(method, request, instance.nodeId);
       const { volumeId, nodeId } = call;
-      if (volumeId !== undefined || method === 'ListVolumes') backend.note('calls', call);
+      // A kubelet asks for figures on a timer, so those calls would make the logs of two runs differ.
+      const isAboutVolume = volumeId !== undefined && method !== 'NodeGetVolumeStats';
+      if (isAboutVolume || method === 'ListVolumes') backend.note('calls', call);
       if (NEEDS[method] && !instance.has(NEEDS[method])) throw new CsiError('Unimplemented', `no ${method}`);
       const fault = backend.takeFault(call);
       const injected = (): CsiError => new CsiError(fault?.code ?? 'Internal', fault?.message ?? 'an injected fault');

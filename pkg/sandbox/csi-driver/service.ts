@@ -13,6 +13,7 @@ export const FEATURES = [
   'modify',
   'stage',
   'node-expand',
+  'stats',
   'mount-group',
   'multi-writer',
 ] as const;
