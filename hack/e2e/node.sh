@@ -21,6 +21,8 @@ if [[ $$ != 1 ]]; then
   ip -n "$name" link set eth0 up
   ip -n "$name" address add "$address/24" dev eth0
   ip -n "$name" route add default via 10.1.0.1
+  # For the replies of its kubelet to the pods of the other node.
+  ip -n "$name" route add "10.2.$((3 - number)).0/24" via "10.1.0.1$((3 - number))"
   ip route replace "10.2.$number.0/24" via "$address"
   join_cgroup "${E2E##*/}-$name"
   exec nsenter --net="/run/netns/$name" \
@@ -68,8 +70,8 @@ cat >"$home/kubelet.yaml" <<EOF
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
-authentication: { anonymous: { enabled: true }, webhook: { enabled: false } }
-authorization: { mode: AlwaysAllow }
+authentication: { anonymous: { enabled: true }, webhook: { enabled: true } }
+authorization: { mode: Webhook }
 protectKernelDefaults: true
 cgroupDriver: cgroupfs
 cgroupsPerQOS: false
@@ -89,6 +91,7 @@ localStorageCapacityIsolation: true
 nodeStatusUpdateFrequency: 2s
 nodeLeaseDurationSeconds: 20
 syncFrequency: 10s
+volumeStatsAggPeriod: 3s
 EOF
 
 containerd --config "$home/containerd.toml" &>"$E2E/logs/$name-containerd.log" &

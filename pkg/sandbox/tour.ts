@@ -8,8 +8,8 @@ import type { WireClaim, WireCsiNode, WireEvent, WireNode, WirePod } from '../mo
 import { systemClock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { CLASS_NAME, NODE_NAMES, type Cluster } from './cluster.ts';
-import { deleteAndBringBack } from './tour-keep.ts';
 import { fillAndGrow } from './tour-autogrow.ts';
+import { deleteAndBringBack } from './tour-keep.ts';
 
 const STEP_LIMIT_MS = 120_000;
 const CLAIM = { namespace: 'default', name: 'data' };

@@ -206,6 +206,10 @@ export async function startCluster() {
         .map((line) => JSON.parse(line)),
   };
 
+  // The API server has no client certificate for `kubectl exec`. A request with a token gets only that token's rights.
+  await cluster.shell(
+    'kubectl create clusterrolebinding exec --clusterrole=system:kubelet-api-admin --user=system:anonymous',
+  );
   await cluster.runControllerManager();
   start('driver-controller', process.execPath, [...serveDriver, `--socket=${controllerSocket}`, '--node-id=none']);
   await api.create({ kind: 'CSIDriver', metadata: { name: DRIVER }, spec: { attachRequired: true } });
