@@ -64,7 +64,8 @@ export class Memory {
     const entry = known?.uid === claim.uid ? known : this.#enter(claim);
     const previous = before?.uid === claim.uid ? before : claim;
     if (isResizing(claim) && !isResizing(previous)) entry.resizingSince = monotonic;
-    if (previous.capacity?.nanos !== claim.capacity?.nanos || (isResizing(previous) && !isResizing(claim))) {
+    const hasGrown = previous.capacity !== undefined && previous.capacity.nanos !== claim.capacity?.nanos;
+    if (hasGrown || (isResizing(previous) && !isResizing(claim))) {
       entry.settledAt = entry.expectedSince = monotonic;
       for (const track of entry.tracks) track.forgetRate();
     }

@@ -25,7 +25,7 @@ const suite = useCluster();
 const { scenario, alone } = suite;
 
 const kubelets = [];
-afterAll(() => Promise.allSettled(kubelets.map(({ close }) => close())));
+afterAll(() => kubelets.forEach(({ close }) => close()));
 async function kubelet(w, name = 'a', tls) {
   const started = await startKubeletStats(w, suite.cluster.plane, name, tls);
   kubelets.push(started);
@@ -103,10 +103,10 @@ describe('with only the rights of its row', () => {
     expect(await controller.metrics()).not.toContain(`"${w.id}`);
 
     const { remedy } = await explained(w, claim, 'GrowLimitReached');
-    const [, key, value] = new RegExp(`annotate storageclass ${w.id} --overwrite (\\S+)=(\\S+)$`).exec(remedy);
+    expect(remedy).toBe(`kubectl annotate storageclass ${w.id} --overwrite ${LIMIT}=26Gi`);
     await w.api.patch(
       { kind: 'StorageClass', metadata: { name: w.id } },
-      { metadata: { annotations: { [key]: value } } },
+      { metadata: { annotations: { [LIMIT]: '26Gi' } } },
     );
     await growsTo(w, claim, '16Gi');
   });

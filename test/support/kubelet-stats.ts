@@ -52,8 +52,7 @@ export async function startKubeletStats(w, plane, name, tls = tlsOf(plane)) {
   const node = await w.node(name, { status: { addresses, daemonEndpoints: { kubeletEndpoint: { Port: port } } } });
   return Object.assign(kubelet, {
     node,
-    /** The Node goes first, so that nothing asks whoever gets the port next. */
-    close: () => w.api.remove(node).then(close),
+    close,
     /** A Bound claim of `size` GiB, and a running pod of the same name on this node. */
     async mount(name, size, figures, options) {
       const claim = await boundClaim(w, name, size, options);
