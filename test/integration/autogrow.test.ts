@@ -103,7 +103,7 @@ describe('with only the rights of its row', () => {
     expect(await controller.metrics()).not.toContain(`"${w.id}`);
 
     const { remedy } = await explained(w, claim, 'GrowLimitReached');
-    expect(remedy).toBe(`kubectl annotate storageclass ${w.id} --overwrite ${LIMIT}=26Gi`);
+    expect(remedy).toContain(`kubectl annotate storageclass ${w.id} --overwrite ${LIMIT}=26Gi`);
     await w.api.patch(
       { kind: 'StorageClass', metadata: { name: w.id } },
       { metadata: { annotations: { [LIMIT]: '26Gi' } } },

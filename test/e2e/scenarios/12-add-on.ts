@@ -4,10 +4,12 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { BUSYBOX, STATE, until } from '../cluster.ts';
 import { COMMANDS, RELEASE } from '../commands.ts';
+import growFillingVolume from '../filling-volume.ts';
 import { binderOf, leaderOf, upgrade } from '../release.ts';
 import { createApp } from '../workloads.ts';
 
-export const title = "beside the built-in controllers, helm upgrade grows a StatefulSet's claims";
+export const title =
+  "beside the built-in controllers, helm upgrade grows a StatefulSet's claims, and autogrow a full volume";
 
 const ORDINALS = [0, 1];
 
@@ -97,6 +99,7 @@ export default async function (cluster) {
   assert.deepEqual(await api.list('ValidatingAdmissionPolicy'), []);
   const app = await createApp(cluster, 'add-on');
   await growStatefulSet(cluster, app);
+  await growFillingVolume(cluster);
 
   await upgrade(cluster, { mode: 'both', takeover: { enabled: true } });
   assert.equal(await binderOf(app, 'replaced'), 'volume-controllers');
