@@ -54,7 +54,7 @@ for (const { name, watches, leaseName } of CONTROLLERS) {
     it('may only read in a dry run', () =>
       assert.deepEqual(
         rightsOf(dry, name),
-        rights.filter((right) => /^(get|list|watch) \w+$/.test(right)),
+        rights.filter((right) => /^(get|list|watch) [\w/]+$/.test(right)),
       ));
   });
 }
