@@ -7,14 +7,11 @@ import type { Claim } from '../../pkg/model/claim.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { GROW_COOLDOWN } from '../../pkg/model/names.ts';
 import { fromBytes, toBytes } from '../../pkg/model/quantity.ts';
-import type { Usage } from '../../pkg/model/usage.ts';
 import { InvalidPolicy, policyOf, type Origin, type Policy } from './decide-policy.ts';
 import { blankRecord, describes, storedRecord, traitsOfDriver } from './decide-record.ts';
 import { sizeOf } from './decide-size.ts';
 import { decideGrowth, type GrowthWaitReason } from './decide.ts';
 import { canFill, isResizing, MEASURE_AND_GROW_MS, usersOf, type Situation } from './view.ts';
-
-type View = ClusterSnapshot & { readonly usage?: ReadonlyMap<string, Usage> };
 
 /** What only the leader can find out, from its reads and its writes. */
 const SEEN_BY_LEADER = ['UsageMissing', 'GrowthRefused', 'GrowthIneffective', 'GrowthNotPossible'] as const;
@@ -25,7 +22,7 @@ function holderOf(claim: Claim, { on }: Origin) {
     : { actor: ADMIN, ref: refOf('storageclass', { name: claim.className ?? '' }) };
 }
 
-function adviceFor(view: View, claim: Claim, policy: Policy, reason: GrowthWaitReason): Advice {
+function adviceFor(view: ClusterSnapshot, claim: Claim, policy: Policy, reason: GrowthWaitReason): Advice {
   const self = refOf('pvc', claim);
   const storageClass = view.classes.get(claim.className ?? '');
   switch (reason) {
@@ -74,9 +71,9 @@ function adviceFor(view: View, claim: Claim, policy: Policy, reason: GrowthWaitR
   }
 }
 
-function situationOf(view: View, claim: Claim): Situation {
+function situationOf(view: ClusterSnapshot, claim: Claim): Situation {
   const storageClass = view.classes.get(claim.className ?? '');
-  const usage = view.usage?.get(keyOf(claim));
+  const usage = view.usage.get(keyOf(claim));
   const stored = storedRecord(claim, view.now) ?? blankRecord(claim);
   const driver = view.volumes.get(claim.volumeName)?.source.driver;
   return {
@@ -94,7 +91,7 @@ function situationOf(view: View, claim: Claim): Situation {
   };
 }
 
-function claimFindings(view: View, claim: Claim): Finding[] {
+function claimFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   const situation = situationOf(view, claim);
   const { storageClass, sample, record } = situation;
   if (!canFill(claim) || (!storageClass && view.classes.hidden)) return [];
