@@ -19,8 +19,9 @@ import type { VolumeSnapshot } from '../../pkg/findings/storage-details.ts';
 import { isAttacherFinalizer } from '../../pkg/model/attachment.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
+import { keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { EXTERNAL_DELETION_FINALIZER } from '../../pkg/model/names.ts';
+import { EXTERNAL_DELETION_FINALIZER, KEEP_DELETED_FOR } from '../../pkg/model/names.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import {
@@ -106,11 +107,18 @@ export function claimDeletionFindings(view: ClusterSnapshot, claim: Claim): Find
   ];
 }
 
+function whenDeleted(volume: Volume): string {
+  const keepFor = keptRecordOf(volume)[KEEP_DELETED_FOR];
+  return keepFor === undefined
+    ? 'when its last pod goes'
+    : `once its last pod has gone and ${KEEP_DELETED_FOR} (${keepFor}) has run out`;
+}
+
 /** A deletion cannot be undone, but while pods hold the claim there is time to keep what it holds. */
 const dataAtStake = (view: ClusterSnapshot, claim: Claim, volume: Volume): Finding => ({
   reason: 'DataWillBeDeleted',
   object: refOf('pv', volume),
-  message: `claim ${keyOf(claim)} is being deleted and the reclaim policy is ${volume.reclaimPolicy}, so the data will be deleted when its last pod goes`,
+  message: `claim ${keyOf(claim)} is being deleted and the reclaim policy is ${volume.reclaimPolicy}, so the data will be deleted ${whenDeleted(volume)}`,
   since: claim.deletedAt,
   ...remakeClaim(view, claim, volume, 'If that was a mistake,'),
 });

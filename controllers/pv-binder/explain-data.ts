@@ -4,7 +4,7 @@ import { claimsByVolume, volumesByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { BOUND_BY_CONTROLLER } from '../../pkg/model/names.ts';
 import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
-import { dropUid, giveVolume, swapBack } from '../../pkg/findings/rescue.ts';
+import { dropUid, giveVolume, needsRetain, swapBack } from '../../pkg/findings/rescue.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import { whySourceIgnored } from './decide-claim.ts';
 import { claimPairedByName } from './decide-previous-claim.ts';
@@ -12,8 +12,8 @@ import { mismatches } from './match.ts';
 import type { BinderSnapshot } from './view.ts';
 
 export function rebind(volume: Volume): Advice {
-  const { claimRef, reclaimPolicy } = volume;
-  const also = reclaimPolicy === 'Retain' ? '' : ' and set the reclaim policy to Retain';
+  const { claimRef } = volume;
+  const also = needsRetain(volume) ? ' and set the reclaim policy to Retain' : '';
   return {
     actor: ADMIN,
     advice: `If a new claim ${claimRef ? keyOf(claimRef) : ''} is to have the old one's data, drop the old UID${also}; no other claim can take the volume`,

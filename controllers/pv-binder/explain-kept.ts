@@ -1,10 +1,10 @@
 import { refOf, type Advice, type Finding } from '../../pkg/findings/finding.ts';
 import { ADMIN, inSteps, mergePatch, on, printCopy, retain } from '../../pkg/findings/remedies.ts';
-import { stopPods } from '../../pkg/findings/stop-pods.ts';
+import { dropUid, swapBack } from '../../pkg/findings/rescue.ts';
 import { VOLUME_FIELDS } from '../../pkg/model/authorship.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { parsePolicy } from '../../pkg/model/detach-policy.ts';
-import { podsByClaim, volumesByClaim } from '../../pkg/model/indexes.ts';
+import { volumesByClaim } from '../../pkg/model/indexes.ts';
 import { keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { isLive } from '../../pkg/model/lease.ts';
 import { formatTime, keyOf } from '../../pkg/model/meta.ts';
@@ -50,15 +50,6 @@ function stateOf(volume: Volume, kept: Kept, now: number): string {
   return `${gone}, and the volume is to keep its data (${volume.capacity.text}) for ${kept.keepFor}. No deadline is stored on it, so the built-in binder would release it at once`;
 }
 
-function dropUid({ name, claimRef }: Volume): string[] {
-  const path = '/spec/claimRef/uid';
-  const patch = [
-    { op: 'test', path, value: claimRef?.uid },
-    { op: 'remove', path },
-  ];
-  return on('patch', { kind: 'pv', name }, '--type=json', '-p', JSON.stringify(patch));
-}
-
 function bringBack(view: BinderSnapshot, volume: Volume, claimKey: string, claim: Claim | undefined): Advice {
   const reserve = { args: dropUid(volume) };
   const steps = (advice: string, ...all: Parameters<typeof inSteps>[2]): Advice =>
@@ -83,25 +74,16 @@ function bringBack(view: BinderSnapshot, volume: Volume, claimKey: string, claim
       reserve,
     );
 
-  // A claim's spec cannot be changed, so it is made again. A claimRef is not validated, and may name any volume.
-  const fresh = view.volumes.get(claim.volumeName);
-  const retained = fresh?.claimRef?.uid === claim.uid ? [{ args: retain(fresh.name) }] : [];
-  const holders = view.pods.by(podsByClaim, claimKey).filter(({ nodeName }) => nodeName || claim.phase === 'Bound');
-  const plan = stopPods(view, holders, 'keep-stopped');
-  const spec = { volumeName: volume.name, ...(misfits.length ? modesOf(volume) : {}) };
-  const file = `pvc-${volume.name}.json`;
-  const keeps = retained.length ? `Its present volume ${claim.volumeName} is retained, with its data. ` : '';
+  // A claim's spec cannot be changed, so it is made again.
+  const changes = misfits.length ? modesOf(volume) : {};
+  if (claim.phase === 'Bound') return swapBack(view, claim, volume, changes);
+  // It may be half bound, or name a volume that is someone else's.
+  const isHalfBound = view.volumes.get(claim.volumeName)?.claimRef?.uid === claim.uid;
   return steps(
-    `To bring the old data back, the new claim ${claimKey} is saved to ${file}, deleted, and made again for this volume. ${keeps}${plan.how}`.replace(
-      /\. $/,
-      '',
-    ),
-    ...retained,
+    `The new claim ${claimKey} cannot use the volume as it is. To give it the data, drop the old claim's UID and create the claim again for this volume`,
+    ...(isHalfBound ? [{ args: retain(claim.volumeName) }] : []),
     reserve,
-    { args: printCopy(pvc, spec), saveAs: file },
-    ...plan.stop,
-    { args: ['replace', '--force', '-f', file] },
-    ...plan.resume,
+    { args: printCopy(pvc, { ...changes, volumeName: volume.name }), pipeTo: ['replace', '--force', '-f', '-'] },
   );
 }
 

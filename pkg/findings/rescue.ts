@@ -1,5 +1,7 @@
 import { areBound, type Claim } from '../model/claim.ts';
 import { podsByClaim } from '../model/indexes.ts';
+import { keptRecordOf } from '../model/kept-record.ts';
+import { KEEP_DELETED_FOR } from '../model/names.ts';
 import { keyOf } from '../model/meta.ts';
 import type { Volume } from '../model/volume.ts';
 import { refOf, type Advice, type Step } from './finding.ts';
@@ -9,13 +11,19 @@ import { stopPods } from './stop-pods.ts';
 
 /** Steps that put a claim and its data together again. Each retains the data before anything is deleted. */
 
-/** Edits a volume's claimRef, and retains it in the same write. It fails if the claimRef's UID has changed meanwhile. */
-function editClaimRef({ name, claimRef, reclaimPolicy }: Volume, edit: object): string[] {
+/** A volume that its class keeps after the claim's deletion is not Released, so no provisioner is about to delete it. */
+export const needsRetain = (volume: Volume): boolean =>
+  volume.reclaimPolicy !== 'Retain' &&
+  (volume.phase === 'Released' || volume.phase === 'Failed' || !(KEEP_DELETED_FOR in keptRecordOf(volume)));
+
+/** Edits a volume's claimRef, and if need be retains it in the same write. It fails if the claimRef's UID has changed meanwhile. */
+function editClaimRef(volume: Volume, edit: object): string[] {
+  const { name, claimRef } = volume;
   const keep = { op: 'replace', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain' };
   const patch = [
     { op: 'test', path: '/spec/claimRef/uid', value: claimRef?.uid },
     edit,
-    ...(reclaimPolicy === 'Retain' ? [] : [keep]),
+    ...(needsRetain(volume) ? [keep] : []),
   ];
   return on('patch', { kind: 'pv', name }, '--type=json', '-p', JSON.stringify(patch));
 }
@@ -75,13 +83,14 @@ export function remakeVolume(view: ClusterSnapshot, volume: Volume, why: string,
 }
 
 /** Gives a claim that has a new volume its earlier one back. Both volumes are kept. */
-export function swapBack(view: ClusterSnapshot, claim: Claim, old: Volume): Advice {
-  const copy = printCopy(refOf('pvc', claim), { volumeName: old.name });
+export function swapBack(view: ClusterSnapshot, claim: Claim, old: Volume, changes: object = {}): Advice {
+  const copy = printCopy(refOf('pvc', claim), { ...changes, volumeName: old.name });
   return aroundStoppedPods(
     view,
     claim,
-    `To go back to the old data, the steps retain the new volume too, stop the pods of claim ${keyOf(claim)}, and create it again for the old volume. What was written since stays on volume ${claim.volumeName}`,
-    [{ args: retain(claim.volumeName) }],
-    [{ args: dropUid(old) }, { args: copy, pipeTo: ['replace', '--force', '-f', '-'] }],
+    `To go back to the old data, the steps retain the new volume, stop the pods of claim ${keyOf(claim)}, and create it again for the old volume. What was written since stays on volume ${claim.volumeName}`,
+    // The old volume is reserved first, because its keep-deleted-for could run out while the pods stop.
+    [{ args: retain(claim.volumeName) }, { args: dropUid(old) }],
+    [{ args: copy, pipeTo: ['replace', '--force', '-f', '-'] }],
   );
 }
