@@ -1,6 +1,7 @@
 import { attachDetach } from './attach-detach/registration.ts';
 import { autogrow } from './autogrow/registration.ts';
 import { csiAttacher } from './csi-attacher/registration.ts';
+import { csiProvisioner } from './csi-provisioner/registration.ts';
 import { csiResizer } from './csi-resizer/registration.ts';
 import { ephemeralVolume } from './ephemeral-volume/registration.ts';
 import { expand } from './expand/registration.ts';
@@ -31,6 +32,7 @@ export const REGISTRY: readonly Registration[] = [
   findings,
   statefulSetClaims,
   autogrow,
+  csiProvisioner,
 ];
 
 export const API_ROWS = REGISTRY.filter((row) => row.needs === 'api');

@@ -113,7 +113,7 @@ export const run: Command = {
     'Leader election': ELECTION_FLAGS,
     ...CONTROLLER_FLAGS,
     'CSI driver': CSI_FLAGS,
-    'From external-attacher and external-resizer': SIDECAR_FLAGS,
+    'From the CSI sidecars': SIDECAR_FLAGS,
     'From kube-controller-manager': UPSTREAM_FLAGS,
   },
   run: runControllers,

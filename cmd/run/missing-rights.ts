@@ -36,8 +36,11 @@ async function deniedVerbs(client: Client, resource: Resource, verbs: string[], 
   return verbs.filter((_verb, index) => denied[index]);
 }
 
-async function missingForCache(client: Client, { resource, mayBeForbidden }: WatchedKind<Meta>): Promise<string[]> {
-  const verbs = mayBeForbidden ? [] : await deniedVerbs(client, resource, ['list', 'watch']);
+async function missingForCache(
+  client: Client,
+  { resource, namespace, mayBeForbidden }: WatchedKind<Meta>,
+): Promise<string[]> {
+  const verbs = mayBeForbidden ? [] : await deniedVerbs(client, resource, ['list', 'watch'], { namespace });
   const way = resource.plural === 'pods' ? ' (not needed with --handle-volume-inuse-error=false)' : '';
   return verbs.length ? [`${verbs.join(', ')} ${resource.plural}${way}`] : [];
 }

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { CALL_FLAGS } from '../../pkg/flags/csi-calls.ts';
 import { GATES } from '../../pkg/flags/feature-gates.ts';
 import { boolean, duration, listenAddress, namespaceName, oneOf, positiveDuration } from '../../pkg/flags/flags.ts';
-import { readFlags, text, wholeNumber, type Arguments, type FlagTable } from '../../pkg/flags/flags.ts';
+import { positiveNumber, readFlags, text, wholeNumber, type Arguments, type FlagTable } from '../../pkg/flags/flags.ts';
 import { PROCESS_FLAGS } from './flags.ts';
 import { isOnlySidecar } from './selection.ts';
 
@@ -63,7 +63,12 @@ const IGNORED: FlagTable = {
     'log-text-split-stream': boolean,
     'log-text-info-buffer-size': text,
   }),
-  ...ignoring('this is not a Go program', { automaxprocs: boolean }),
+  ...ignoring('this is not a Go program', { automaxprocs: boolean, 'enable-pprof': boolean }),
+  ...ignoring('claims that were cloned are let go as they come', { 'cloning-protection-threads': wholeNumber(0) }),
+  ...ignoring('capacities share the limit of --kube-api-qps', {
+    'kube-api-capacity-qps': positiveNumber,
+    'kube-api-capacity-burst': wholeNumber(0),
+  }),
   ...ignoring('Leases keep the labels that they have', { 'leader-election-labels': text }),
   ...ignoring('the kubeconfig names the server', {
     master(given) {

@@ -14,7 +14,7 @@ import type { WireAttachment } from '../../pkg/model/wire.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import type { AttacherAction } from './decide.ts';
 import type { Slots } from './slots.ts';
-import { NODE_ID, PUBLISHED, type CsiAttachment } from './view.ts';
+import { NODE_ID, PUBLISHED, type CsiAttachment } from '../../pkg/model/csi-attachment.ts';
 
 export interface Attacher {
   readonly context: Context;

@@ -1,6 +1,7 @@
 import type { Call } from '../../pkg/csi/driver.ts';
 import { identify, registeredNodeId } from './decide.ts';
-import type { AttacherView, CsiAttachment } from './view.ts';
+import type { CsiAttachment } from '../../pkg/model/csi-attachment.ts';
+import type { AttacherView } from './view.ts';
 
 /** The nodes to which each volume is published, from every page. A partial list would make volumes seem lost. */
 async function listPublished(call: Call, maxEntries: number): Promise<Map<string, readonly string[]>> {

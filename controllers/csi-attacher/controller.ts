@@ -8,7 +8,8 @@ import { applyAction, type Attacher } from './apply.ts';
 import { findDrift } from './audit.ts';
 import { decideAttachment, decideVolume, type AttacherAction, type ReleaseVolume } from './decide.ts';
 import { Slots } from './slots.ts';
-import { CsiAttachments, finalizerOf, type AttacherView } from './view.ts';
+import { CsiAttachments } from '../../pkg/model/csi-attachment.ts';
+import { finalizerOf, type AttacherView } from './view.ts';
 
 export interface AttacherOptions {
   readonly timeoutMs: number;

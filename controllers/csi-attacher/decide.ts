@@ -8,7 +8,8 @@ import { isMigratedType } from '../../pkg/model/in-tree.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { MIGRATED_TO } from '../../pkg/model/names.ts';
 import { VOLUME_ATTACHMENTS } from '../../pkg/model/resources.ts';
-import { finalizerOf, type AttacherView, type CsiAttachment, type Published } from './view.ts';
+import type { CsiAttachment, Published } from '../../pkg/model/csi-attachment.ts';
+import { finalizerOf, type AttacherView } from './view.ts';
 
 export interface Target extends Published {
   readonly nodeId: string;

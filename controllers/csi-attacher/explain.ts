@@ -7,7 +7,8 @@ import { keyOf } from '../../pkg/model/meta.ts';
 import { podsOfClaimOn } from '../../pkg/model/pod-claims.ts';
 import { attachmentName, parseCsiDisk } from '../../pkg/model/disk.ts';
 import { decideAttachment, type AttacherWaitReason } from './decide.ts';
-import type { AttacherView, CsiAttachment } from './view.ts';
+import type { CsiAttachment } from '../../pkg/model/csi-attachment.ts';
+import type { AttacherView } from './view.ts';
 
 type AttacherSnapshot = Pick<AttacherView, 'attachments' | 'volumes' | 'csiNodes'> & ClusterSnapshot;
 

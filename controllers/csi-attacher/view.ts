@@ -1,52 +1,11 @@
-import { projectAttachment, type Attachment } from '../../pkg/model/attachment.ts';
+import type { CsiAttachment } from '../../pkg/model/csi-attachment.ts';
 import type { ControllerCapability } from '../../pkg/model/csi-messages.ts';
 import type { CsiNode } from '../../pkg/model/csi-objects.ts';
-import { sanitizeName, slimSpec, type CsiSpec, type CsiVolume } from '../../pkg/model/csi-volume.ts';
-import { internList } from '../../pkg/model/intern.ts';
-import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
+import { sanitizeName, type CsiVolume } from '../../pkg/model/csi-volume.ts';
 import { ATTACHER_FINALIZER } from '../../pkg/model/names.ts';
 import type { Reader } from '../../pkg/model/reader.ts';
-import { isJsonObject, parseJson, type WireAttachment } from '../../pkg/model/wire.ts';
-
-export const NODE_ID = 'csi.alpha.kubernetes.io/node-id';
-/** Holds a `Published` as JSON. */
-export const PUBLISHED = 'volume-controllers/published';
 
 export const finalizerOf = (driver: string): string => ATTACHER_FINALIZER + sanitizeName(driver);
-
-/** What it takes to unpublish a volume when its PersistentVolume is gone. */
-export interface Published {
-  readonly volumeHandle: string;
-  readonly secretRef?: { readonly name?: string; readonly namespace?: string };
-}
-
-export interface CsiAttachment extends Attachment {
-  readonly inline: CsiSpec | undefined;
-  /** The driver's ID of the node to which the volume was, or may have been, published. */
-  readonly nodeId: string | undefined;
-  readonly published: Published | undefined;
-  /** The keys of its publish context. */
-  readonly contextKeys: readonly string[];
-}
-
-function parsePublished(json: string | undefined): Published | undefined {
-  const stored = parseJson(json);
-  if (!isJsonObject(stored) || typeof stored.volumeHandle !== 'string' || !stored.volumeHandle) return undefined;
-  const { name, namespace } = isJsonObject(stored.secretRef) ? stored.secretRef : {};
-  const secretRef = typeof name === 'string' && typeof namespace === 'string' ? { name, namespace } : undefined;
-  return { volumeHandle: stored.volumeHandle, secretRef };
-}
-
-export const CsiAttachments: Kind<CsiAttachment> = {
-  ...Attachments,
-  project: (wire: WireAttachment) => ({
-    ...projectAttachment(wire),
-    inline: slimSpec(wire.spec.source.inlineVolumeSpec),
-    nodeId: wire.metadata?.annotations?.[NODE_ID] || undefined,
-    published: parsePublished(wire.metadata?.annotations?.[PUBLISHED]),
-    contextKeys: internList(Object.keys(wire.status?.attachmentMetadata ?? {})),
-  }),
-};
 
 export interface AttacherView {
   readonly driver: string;

@@ -2,9 +2,10 @@ import type { WatchedKind } from '../../pkg/cache/informer.ts';
 import type { Driver } from '../../pkg/csi/driver.ts';
 import type { AttributesClass } from '../../pkg/model/attributes-class.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
+import { CsiClaims } from '../../pkg/model/csi-claim.ts';
 import { CsiVolumes, sanitizeName } from '../../pkg/model/csi-volume.ts';
 import { SETTLED, type Action } from '../../pkg/model/decision.ts';
-import { AttributesClasses, Claims, Pods } from '../../pkg/model/kinds.ts';
+import { AttributesClasses, Pods } from '../../pkg/model/kinds.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Context, Controller } from '../../pkg/runtime/controller.ts';
@@ -62,7 +63,7 @@ function start(context: Context, driver: Driver, options: ResizerOptions, modifi
     driver,
     extraModifyMetadata,
     call: driver.caller({ timeoutMs, signal, assertLeading }),
-    claims: context.cachedClient(Claims),
+    claims: context.cachedClient(CsiClaims),
     volumes: context.cachedClient(CsiVolumes),
     refusals: { resize: new Map(), modify: new Map() },
   };
@@ -123,7 +124,7 @@ export function csiResizer(driver: Driver, options: ResizerOptions): Controller 
     // EBS's volume modifier works only while this Lease's holder is the name of its own pod.
     holdsLeaseAsHost: driver.name === 'ebs.csi.aws.com',
     eventSource: `external-resizer ${driver.name}`,
-    watches: [Claims, CsiVolumes, ...(options.handleInUse ? [Pods] : []), ...(modifies ? [ClassesIfAllowed] : [])],
+    watches: [CsiClaims, CsiVolumes, ...(options.handleInUse ? [Pods] : []), ...(modifies ? [ClassesIfAllowed] : [])],
     start: (context) => start(context, driver, options, modifies),
   };
 }

@@ -1,6 +1,6 @@
 import type { CachedClient } from '../../pkg/cache/cached-client.ts';
 import type { Call, Driver } from '../../pkg/csi/driver.ts';
-import type { Claim } from '../../pkg/model/claim.ts';
+import type { CsiClaim } from '../../pkg/model/csi-claim.ts';
 import type { CsiSpec, CsiVolume } from '../../pkg/model/csi-volume.ts';
 import type { Context } from '../../pkg/runtime/controller.ts';
 import type { BoundClaim, Refusal } from './view.ts';
@@ -10,7 +10,7 @@ export interface Resizer {
   readonly context: Context;
   readonly driver: Driver;
   readonly call: Call;
-  readonly claims: CachedClient<Claim>;
+  readonly claims: CachedClient<CsiClaim>;
   readonly volumes: CachedClient<CsiVolume>;
   readonly refusals: Record<'resize' | 'modify', Map<string, Refusal>>;
   /** Whether the names of the claim and the volume go to the driver with a modification. */

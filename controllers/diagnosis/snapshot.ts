@@ -26,7 +26,7 @@ import { StatefulSetsWithClaims } from '../../pkg/model/stateful-set.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import type { AttachView } from '../attach-detach/view.ts';
-import { CsiAttachments } from '../csi-attacher/view.ts';
+import { CsiAttachments } from '../../pkg/model/csi-attachment.ts';
 import type { Outage } from '../failover/view.ts';
 import { FreeVolumes } from '../pv-binder/match.ts';
 import type { BinderView } from '../pv-binder/view.ts';

@@ -9,6 +9,7 @@ import type { Informer } from './informer.ts';
 import type { Baseline } from './mutation-cache.ts';
 import type { Change } from './recent.ts';
 import type { Listener } from './store.ts';
+import { isNewer } from './versions.ts';
 
 /** Whether a reply shows the object just before the server removed it. */
 function isRemoved({ metadata }: WireObject): boolean {
@@ -33,6 +34,11 @@ export class CachedClient<T extends Meta> implements Reader<T> {
   /** False while the watch is down, when the cache may be far behind. */
   get current(): boolean {
     return this.#informer.watching;
+  }
+
+  /** Whether the cache holds every change, to any object of the kind, up to this version. */
+  hasReached(version: string): boolean {
+    return !isNewer(version, this.#informer.cache.lastSyncVersion);
   }
 
   /** True while the cache is empty because RBAC forbids a kind that is marked `mayBeForbidden`. */

@@ -42,7 +42,11 @@ export interface CallOptions {
 }
 
 /** `source` is that of the PersistentVolume which the call is for, and serves only to label the call's metric. */
-export type Call = <M extends Method>(method: M, request: RequestOf<M>, source?: VolumeSource) => Promise<ReplyOf<M>>;
+export type Call = <M extends Method>(
+  method: M,
+  request: RequestOf<M>,
+  source?: Pick<VolumeSource, 'type'>,
+) => Promise<ReplyOf<M>>;
 
 function withoutSecrets({ code, details }: CsiError, secrets: StringMap = {}): CsiError {
   // The API server allows 1,024 bytes in an attachment's error.
@@ -195,7 +199,8 @@ export class Driver {
     if (needs.some((need) => need.node && !need.controller)) node = await ask('NodeGetCapabilities');
     else if (needs.some((need) => need.node && need.controller && !controller.has(need.controller)))
       node = await ask('NodeGetCapabilities').catch(unlessUnserved);
-    this.#capabilities = { controller, node: typesOf(node) };
+    const topology = capabilities.some(({ service }) => service?.type === 'VOLUME_ACCESSIBILITY_CONSTRAINTS');
+    this.#capabilities = { controller, node: typesOf(node), topology };
     this.#name = name;
     this.#why = '';
   }

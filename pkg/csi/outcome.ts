@@ -11,7 +11,7 @@ const ATTEMPTS = 8;
  */
 export async function writeOutcome<T extends Meta, P extends Patch<WireOf<T>>>(
   cachedClient: CachedClient<T>,
-  item: T,
+  item: Meta,
   patchFor: (current: T) => (P & Checked<P, WireOf<T>>) | undefined,
   subresource?: 'status',
 ): Promise<boolean> {

@@ -1,7 +1,12 @@
 import { authorOf } from '../model/authorship.ts';
 import type { StringMap, WireObject } from '../model/wire.ts';
 import type { Finding, Ref } from './finding.ts';
-import { ATTACHER_FINALIZER, EXTERNAL_DELETION_FINALIZER, IN_TREE_DELETION_FINALIZER } from '../model/names.ts';
+import {
+  ATTACHER_FINALIZER,
+  EXTERNAL_DELETION_FINALIZER,
+  IN_TREE_DELETION_FINALIZER,
+  PROVISIONING_FINALIZER,
+} from '../model/names.ts';
 import { on } from './remedies.ts';
 
 export const SNAPSHOT_FINALIZER = 'snapshot.storage.kubernetes.io/';
@@ -28,6 +33,7 @@ const HOLDERS: readonly (readonly [prefix: string, holder: string])[] = [
   [ATTACHER_FINALIZER, "the driver's attacher, until the volume is detached from every node"],
   [SNAPSHOT_FINALIZER, 'the snapshot controller, until a snapshot of it is ready'],
   [CLONING_FINALIZER, "the driver's provisioner, until a clone of it is ready"],
+  [PROVISIONING_FINALIZER, "the driver's provisioner, until it knows that no disk is left behind"],
   ['batch.kubernetes.io/job-tracking', 'the job controller, until it has counted the pod'],
   ['foregroundDeletion', 'the garbage collector, until its dependents are gone'],
   ['orphan', 'the garbage collector, until its dependents are released'],

@@ -3,12 +3,13 @@ import { positiveDuration, readFlags, UsageError, type Arguments, type FlagTable
 /** The flags of every controller that calls a CSI driver. Each controller has its own defaults. */
 export const CALL_FLAGS = {
   timeout: {
-    describe: 'The deadline of a CSI call; else 15s for csi-attacher, 10s for expand, 2m for volume-manager',
+    describe:
+      'The deadline of a CSI call; else 15s for csi-attacher, 10s for expand and csi-provisioner, 2m for volume-manager',
     parse: positiveDuration,
   },
   'retry-interval-start': { describe: 'The pause after a call first fails; else 1s', parse: positiveDuration },
   'retry-interval-max': {
-    describe: 'The longest pause between calls; else 30s for csi-attacher, 5m for expand',
+    describe: 'The longest pause between calls; else 30s for csi-attacher, 5m for expand and csi-provisioner',
     parse: positiveDuration,
   },
 } as const satisfies FlagTable;

@@ -1,7 +1,12 @@
 import { messageOf } from '../model/error-text.ts';
 import { boolean, type FlagTable } from './flags.ts';
 
-const HONOURED = ['VolumeAttributesClass', 'PersistentVolumeClaimUnusedSinceTime'] as const;
+const HONOURED = [
+  'VolumeAttributesClass',
+  'PersistentVolumeClaimUnusedSinceTime',
+  'Topology',
+  'CrossNamespaceVolumeDataSource',
+] as const;
 
 export interface FeatureGates {
   readonly set: Partial<Record<(typeof HONOURED)[number], boolean>>;
@@ -28,7 +33,8 @@ function featureGates(given: string): FeatureGates {
 
 export const GATES = {
   'feature-gates': {
-    describe: 'VolumeAttributesClass and PersistentVolumeClaimUnusedSinceTime are honoured, as Name=true or Name=false',
+    describe:
+      'VolumeAttributesClass, Topology and PersistentVolumeClaimUnusedSinceTime are honoured, as Name=true or Name=false',
     parse: featureGates,
     default: '',
   },

@@ -46,6 +46,8 @@ export type NodeCapability = (typeof NODE_CAPABILITIES)[number];
 export interface Capabilities {
   readonly controller: ReadonlySet<ControllerCapability>;
   readonly node: ReadonlySet<NodeCapability>;
+  /** Its volumes can be reached from some nodes only. */
+  readonly topology?: boolean;
 }
 
 export interface VolumeCapability {
@@ -77,9 +79,32 @@ interface NodeUse extends Use {
   stagingTargetPath?: string;
 }
 
-interface DriverVolume {
+export interface Topology {
+  segments?: StringMap;
+}
+
+export interface ContentSource {
+  snapshot?: { snapshotId?: string };
+  volume?: { volumeId?: string };
+}
+
+export interface DriverVolume {
   volumeId?: string;
   capacityBytes?: Bytes;
+  volumeContext?: StringMap;
+  contentSource?: ContentSource;
+  accessibleTopology?: readonly Topology[];
+}
+
+export interface CreateRequest {
+  name: string;
+  capacityRange?: { requiredBytes?: Bytes };
+  volumeCapabilities?: VolumeCapability[];
+  parameters?: StringMap;
+  secrets?: StringMap;
+  volumeContentSource?: ContentSource;
+  accessibilityRequirements?: { requisite?: readonly Topology[]; preferred?: readonly Topology[] };
+  mutableParameters?: StringMap;
 }
 
 /** Each call's request and reply. A field that has its zero value is absent from a reply. */
@@ -91,11 +116,12 @@ interface Calls {
   ];
   Probe: [Empty, { ready?: { value?: boolean } }];
   ControllerGetCapabilities: [Empty, { capabilities?: { rpc?: { type?: ControllerCapability } }[] }];
-  CreateVolume: [
-    { name: string; capacityRange?: { requiredBytes?: Bytes }; volumeCapabilities?: VolumeCapability[] },
-    { volume?: DriverVolume },
+  CreateVolume: [CreateRequest, { volume?: DriverVolume }];
+  DeleteVolume: [OfVolume & { secrets?: StringMap }, Empty];
+  GetCapacity: [
+    { parameters?: StringMap; accessibleTopology?: Topology },
+    { availableCapacity?: Bytes; maximumVolumeSize?: { value?: Bytes } },
   ];
-  DeleteVolume: [OfVolume, Empty];
   ControllerPublishVolume: [
     Use & { nodeId: string; readonly?: boolean; volumeContext?: StringMap },
     { publishContext?: StringMap },
@@ -130,6 +156,7 @@ export const SERVICES = {
     'ControllerGetCapabilities',
     'CreateVolume',
     'DeleteVolume',
+    'GetCapacity',
     'ControllerPublishVolume',
     'ControllerUnpublishVolume',
     'ListVolumes',

@@ -24,6 +24,8 @@ export const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 /** This project's own annotations. Their formats are part of its interface: see docs/architecture.md. */
 export const FORCE_DETACH_AFTER = 'volume-controllers/force-detach-after';
 export const FAILOVER_AFTER = 'volume-controllers/failover-after';
+/** csi-provisioner's finalizer on a claim for which a disk may exist without a volume. The driver's name follows. */
+export const PROVISIONING_FINALIZER = 'provisioning.volume-controllers/';
 /** A pod condition. */
 export const FAILING_OVER = 'volume-controllers/FailingOver';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';

@@ -92,6 +92,15 @@ export const REASONS = {
   FailoverHalfEnabled: { severity: 'warning' },
   InvalidFailoverPolicy: { severity: 'warning' },
 
+  CannotProvision: waits(),
+  ProvisioningInfeasible: waits(),
+  ProvisioningInDoubt: { ...waits('claim'), rank: -1 },
+  PossibleLeak: { severity: 'warning' },
+  SourceInUse: { ...waits(), rank: -1 },
+  StillAttached: { ...waits(), rank: -1 },
+  DiskShared: { ...waits(), rank: -1 },
+  CannotDelete: waits(),
+
   DriverNotOnNode: waits(),
   NodeIdChanged: waits(),
   VolumeUnusable: waits(),

@@ -1,5 +1,4 @@
 import { createWriteStream } from 'node:fs';
-import { Driver } from '../csi/driver.ts';
 import type { Client } from '../kube/client.ts';
 import { IS_DEFAULT_CLASS } from '../model/names.ts';
 import { CSI_DRIVERS, STORAGE_CLASSES } from '../model/resources.ts';
@@ -20,7 +19,6 @@ import { TEST_DRIVER } from './csi-driver/name.ts';
 import { startTestDriver } from './csi-driver/server.ts';
 import { kubeletStats } from './kubelet-stats.ts';
 import { kubeletStandIn, type NodeLayout } from './kubelet.ts';
-import { provisioner } from './provisioner.ts';
 
 export const NODE_NAMES = ['node-a', 'node-b'] as const;
 export const CLASS_NAME = 'sandbox';
@@ -64,7 +62,7 @@ export class Cluster {
       this.#drivers.push(await startTestDriver(options));
     }
     this.#run('controllers', `${CORE_CONTROLLERS},autogrow`, '--usage-interval=500ms');
-    this.#run('sidecars', 'expand,csi-attacher', `--csi-address=${socketOf('controller')}`);
+    this.#run('sidecars', 'csi-provisioner,csi-attacher,expand', `--csi-address=${socketOf('controller')}`);
     for (const node of NODE_NAMES) {
       const flags = [`--node-name=${node}`, `--csi-address=${socketOf(node)}`, `--root-dir=${this.rootOf(node)}`];
       this.#run(node, 'volume-manager', ...flags);
@@ -72,15 +70,10 @@ export class Cluster {
 
     const stream = createWriteStream(plane.file('stand-ins.log'));
     const services = { clock, log: createLogger({ level: 'info', format: 'text', stream }), metrics: new Metrics() };
-    const driver = new Driver({ ...services, path: socketOf('controller'), needs: [] });
-    const { signal } = this.#stop;
-    const connected = driver.run(signal);
-    await driver.ready(signal);
     const manager = new Manager({
       ...services,
       client,
       controllers: [
-        provisioner(driver),
         kubeletStandIn(new Map(NODE_NAMES.map((node) => [node, this.rootOf(node)])), this.layout),
         ...NODE_NAMES.map((node) => kubeletStats(node, this.rootOf(node), this)),
       ],
@@ -88,7 +81,7 @@ export class Cluster {
       leaderElect: false,
       election,
     });
-    this.#standIns = Promise.all([connected, manager.run(signal)]);
+    this.#standIns = manager.run(this.#stop.signal);
   }
 
   /** Throws if one of the programs has ended. */

@@ -90,7 +90,7 @@ function helmShim(program) {
   return folder;
 }
 
-/** The control plane, two nodes, and the test driver with our attacher and resizer. Nothing of the chart is installed. */
+/** The control plane, two nodes, and the test driver with our three sidecars. Nothing of the chart is installed. */
 export async function startCluster() {
   const env = { ...process.env, IMAGE };
   const storage = { filesystem: { rootdirectory: join(STATE, 'registry') } };
@@ -117,7 +117,6 @@ export async function startCluster() {
   const cluster = {
     api,
     backend,
-    controllerSocket,
     kubeconfig: plane.kubeconfig,
     plane,
 
@@ -213,8 +212,13 @@ export async function startCluster() {
   await cluster.runControllerManager();
   start('driver-controller', process.execPath, [...serveDriver, `--socket=${controllerSocket}`, '--node-id=none']);
   await api.create({ kind: 'CSIDriver', metadata: { name: DRIVER }, spec: { attachRequired: true } });
-  start('attacher-and-resizer', process.execPath, [
-    ...['dist/volume-controllers.js', 'run', '--controllers=expand,csi-attacher', '--metrics-bind-address=0'],
+  start('sidecars', process.execPath, [
+    ...[
+      'dist/volume-controllers.js',
+      'run',
+      '--controllers=csi-provisioner,csi-attacher,expand',
+      '--metrics-bind-address=0',
+    ],
     ...[`--csi-address=${controllerSocket}`, `--kubeconfig=${plane.kubeconfig}`],
   ]);
   if ((await images.exited) !== 0) throw new Error(`the images were not built:\n${images.output()}`);

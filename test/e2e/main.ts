@@ -10,9 +10,9 @@ const names = readdirSync(new URL('scenarios', import.meta.url)).sort();
 const text = { type: 'string' };
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { keep: { type: 'boolean' }, 'upstream-suite': text, provisioner: text, focus: text },
+  options: { keep: { type: 'boolean' }, 'upstream-suite': text, focus: text },
 });
-const { keep, 'upstream-suite': program, provisioner, focus } = values;
+const { keep, 'upstream-suite': program, focus } = values;
 // For hack/e2e/images.sh.
 if (program) process.env.UPSTREAM_SUITE = program;
 // That scenario leaves our protection and ephemeral controllers on.
@@ -36,11 +36,8 @@ async function keepEvidence() {
 try {
   const unknown = wanted.find((word) => !names.some((name) => name.includes(word)));
   if (unknown) throw new Error(`no scenario is named ${unknown}; choose from ${names.join(', ')}`);
-  if (
-    (program ?? provisioner ?? focus) !== undefined &&
-    ![program, provisioner].every((path) => path && existsSync(path))
-  )
-    throw new Error('--upstream-suite and --provisioner must be the paths of e2e.test and csi-provisioner');
+  if ((program ?? focus) !== undefined && !(program && existsSync(program)))
+    throw new Error('--upstream-suite must be the path of e2e.test');
   await step('the image is built, and the cluster starts', async () => {
     cluster = await startCluster();
     cluster.prometheus = await startPrometheus(cluster);
@@ -48,9 +45,7 @@ try {
   for (const name of names) {
     const { title, always, default: scenario } = await import(`./scenarios/${name}`);
     if (program && name === names.at(-1))
-      await step("Kubernetes' own storage tests pass", () =>
-        runUpstreamSuite(cluster, { program, provisioner, focus }),
-      );
+      await step("Kubernetes' own storage tests pass", () => runUpstreamSuite(cluster, { program, focus }));
     if (always || wanted.length === 0 || wanted.some((word) => name.includes(word)))
       await step(title, () => scenario(cluster));
   }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { launch } from '../../pkg/sandbox/control-plane/child.ts';
-import { BUSYBOX, DRIVER, LOGS, start, writeState } from './cluster.ts';
+import { BUSYBOX, DRIVER, LOGS, writeState } from './cluster.ts';
 import { run } from './shell.ts';
 
 const external = (suite) => `External Storage .*Dynamic PV \\((default fs|\\w+ volmode)\\).*${suite}`;
@@ -73,10 +73,9 @@ async function runGroup(program, flags, [name, focus]) {
   return tests;
 }
 
-/** `program` is e2e.test and `provisioner` is external-provisioner. `focus` replaces the usual choice of tests. */
-export async function runUpstreamSuite(cluster, { program, provisioner, focus }) {
+/** `program` is e2e.test. `focus` replaces the usual choice of tests. */
+export async function runUpstreamSuite(cluster, { program, focus }) {
   const kubeconfig = `--kubeconfig=${cluster.kubeconfig}`;
-  start('csi-provisioner', provisioner, [kubeconfig, `--csi-address=${cluster.controllerSocket}`, '--timeout=2m']);
   await standInForImages(program);
   const driver = `--storage.testdriver=${await describeDriver(cluster)}`;
   const flags = [kubeconfig, driver, '--provider=skeleton', '--ginkgo.no-color', '--ginkgo.v', `--ginkgo.skip=${SKIP}`];

@@ -64,11 +64,11 @@ export async function createApp(cluster, id) {
     },
 
     /** Resolves with the running pod of a StatefulSet that has a file system at /data and a device at /dev/raw-disk. */
-    async statefulSet(node) {
+    async statefulSet(node, { provisioned = false } = {}) {
       const modes = { data: 'Filesystem', raw: 'Block' };
       for (const [name, mode] of Object.entries(modes)) {
         // A claim that names no volume could take one that another workload's claim is still waiting for.
-        const volumeName = (await app.disk(name, mode)).metadata.name;
+        const volumeName = provisioned ? undefined : (await app.disk(name, mode)).metadata.name;
         const claim = await w.claim(`${name}-db-0`, { size: '64Mi', volumeMode: mode, volumeName });
         // The scheduler can miss a claim that binds just as it refuses the pod, and then waits five minutes.
         await app.until(claim, 'is bound', ({ status }) => status.phase === 'Bound');

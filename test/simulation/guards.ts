@@ -1,5 +1,6 @@
 const inAttachDetach = (name) => `controllers/attach-detach/${name}.ts`;
 const inBinder = (name) => `controllers/pv-binder/${name}.ts`;
+const inProvisioner = (name) => `controllers/csi-provisioner/${name}.ts`;
 const [CSI, RELEASE, FACTS, EXCLUSION] = ['decide-csi', 'decide-release', 'facts', 'decide-exclusion'].map(
   inAttachDetach,
 );
@@ -156,6 +157,26 @@ export const GUARDS = {
   'one lagging list is no restore': ['pkg/cache/contradictions.ts', 'shows };\n    return «false»', 'true'],
   "clear a deleted Node's last state before listing": [CSI, 'if («facts.stored?.nodeLastSeen» &&', 'false'],
   'an emptied cache forgets its version': [CACHE, "«this.#lastSyncVersion = ''»;\n    this.#tomb", 'undefined'],
+  'provisioner: hold the claim before a call': [inProvisioner('apply-create'), 'claim.whole && «mayAdd» &&', 'false'],
+  "provisioner: a finalizer is an earlier leader's doubt": [
+    inProvisioner('decide-claim'),
+    'attempt?.inDoubt ?? «isHeld»',
+    'false',
+  ],
+  'provisioner: a final error ends no earlier doubt': [
+    inProvisioner('apply-create'),
+    '{ inDoubt: «attempt.inDoubt», order',
+    'false',
+  ],
+  'provisioner: keep a disk whose volume is gone': [inProvisioner('decide-claim'), '&& «mayHaveHadIt»)', 'false'],
+  'provisioner: read live before DeleteVolume': [
+    inProvisioner('apply-volume'),
+    'await «readUsers(provisioner, volume)»;\n  const volumeId',
+    'undefined',
+  ],
+  'provisioner: catch up before a late deletion': [inProvisioner('apply-volume'), 'if («wasHeldUp» ||', 'false'],
+  'provisioner: keep a disk that another volume names': [inProvisioner('decide-volume'), 'if («!twin»)', 'true'],
+  'provisioner: wait for the detach': [inProvisioner('decide-volume'), 'if («!attachment»)', 'true'],
 };
 
 const inUnit = (file, guards) => guards.map((name) => [name, `test/unit/${file}.test.ts`]);

@@ -14,7 +14,10 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 async function buildWithSwitches() {
   const load = ({ path }) => ({ contents: withSwitches(path, readFileSync(path, 'utf8')), loader: 'ts' });
   const { outputFiles } = await build({
-    entryPoints: [fileURLToPath(new URL('simulate.ts', import.meta.url))],
+    stdin: {
+      contents: "export * from './simulate.ts'; export * from './provisioning.ts';",
+      resolveDir: fileURLToPath(new URL('.', import.meta.url)),
+    },
     ...{ write: false, bundle: true, platform: 'node', logLevel: 'error' },
     plugins: [{ name: 'switches', setup: ({ onLoad }) => onLoad({ filter: /\.ts$/ }, load) }],
   });
@@ -58,12 +61,13 @@ async function failingSeed(simulate, guard, from, count) {
 
 /** Removes each guard in turn, and fails unless a seed, or the test that is named for it, then fails. */
 export async function removeEachGuard({ pattern, from, count }) {
-  const { simulate } = await buildWithSwitches();
+  const { simulate, simulateProvisioning } = await buildWithSwitches();
   const copy = copyWithSwitches();
   try {
     for (const name of Object.keys(GUARDS).filter((each) => pattern.test(each))) {
       const file = CAUGHT_BY_TEST[name];
-      const caught = file ? failingTest(copy, file, name) : await failingSeed(simulate, name, from, count);
+      const run = name.startsWith('provisioner:') ? simulateProvisioning : simulate;
+      const caught = file ? failingTest(copy, file, name) : await failingSeed(run, name, from, count);
       console.log(`${name}: ${caught ?? 'NOT CAUGHT'}${file ? ` (${file})` : ''}`);
       if (!caught) process.exitCode = 1;
     }

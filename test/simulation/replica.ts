@@ -57,7 +57,7 @@ export class Replica {
         streamsLists: settings.streamsLists,
       }),
       log: this.#logger({}),
-      controllers: [
+      controllers: sim.controllersOf?.(this) ?? [
         attachDetach(settings),
         ...(settings.failsOver ? [failover(settings)] : []),
         pvBinder(),
@@ -84,6 +84,7 @@ export class Replica {
     const { terms } = this.#sim;
     const at = (level) => (message, fields) => {
       this.#sim.trace?.(`${this.identity} ${level}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
+      this.#sim.onLog?.(message, fields);
       this.#evidence = fields?.evidence ?? this.#evidence;
       if (message === 'started' && this.alive) terms.begin(bound.controller, this.identity);
       if (message === 'stopped') terms.end({ controller: bound.controller, identity: this.identity });

@@ -30,7 +30,7 @@ const CONVERGE_WITHIN_MS = 150_000;
 const QUIET_MS = 3000;
 const MAX_STEPS = 200_000;
 
-export function createSimulation(seed, print) {
+export function createSimulation(seed, print, { hasMachines = true } = {}) {
   const rng = rngOf(seed);
   const scheduler = new Scheduler();
   const some = (list) => list.filter(() => rng.chance(0.6));
@@ -88,6 +88,7 @@ export function createSimulation(seed, print) {
       });
     },
   };
+  if (!hasMachines) return sim;
   sim.world = new World(sim);
   replacePods(sim);
   return sim;
@@ -102,11 +103,11 @@ function describeChange({ version, plural, key, after, by }) {
 }
 
 /** Runs until nothing is outstanding and nothing but the Leases is written any more. */
-async function converge(sim, run) {
+export async function converge(sim, run, outstanding = outstandingWork) {
   for (let waited = 0; !sim.failure; waited += QUIET_MS) {
     const seen = sim.api.changes.length;
     await run(QUIET_MS);
-    const [first] = outstandingWork(sim);
+    const [first] = outstanding(sim);
     const busy = sim.api.changes.slice(seen).find(({ plural }) => plural !== 'leases');
     if (!first && !busy) return;
     if (waited > CONVERGE_WITHIN_MS) sim.fail('convergence', first ?? `${busy.plural} ${busy.key} keeps changing`);
@@ -126,19 +127,41 @@ function clearUp(sim) {
     if (!api.get('nodes', attachment.spec.nodeName)) declareSafe(sim, nameOf(attachment));
 }
 
-/** One run, which the seed determines wholly: faults, then calm with nobody helping, then the removal of every pod. */
-export async function simulate(seed, print = undefined) {
-  const sim = createSimulation(seed, print);
-  const { api, rng, scheduler, settings, faults } = sim;
-  const run = (durationMs) =>
+/** Starts the replicas, and returns the function that lets time pass. */
+export function begin(sim, seed, print) {
+  const { api, scheduler, settings, faults } = sim;
+  if (print) {
+    print(JSON.stringify({ seed, settings, faults }));
+    for (const change of api.changes) sim.trace(describeChange(change));
+    api.onChange((change) => sim.trace(describeChange(change)));
+  }
+  sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
+  return (durationMs) =>
     scheduler.run(durationMs, () => {
       if (scheduler.steps > MAX_STEPS) sim.fail('convergence', 'the controllers spin');
       return sim.failure;
     });
-  if (print) {
-    print(JSON.stringify({ seed, settings, faults }));
-    api.onChange((change) => sim.trace(describeChange(change)));
+}
+
+export async function injectFaults(sim, run) {
+  const { rng, scheduler, faults } = sim;
+  await run(rng.delay(5000));
+  while (scheduler.elapsed < FAULTS_MS && !sim.failure) {
+    const { name, act } = rng.pick(sim.actions);
+    sim.trace?.(`* ${name}`);
+    sim.count(name);
+    act(sim);
+    await run(rng.chance(0.3) ? rng.delay(200) : rng.between(200, 3500));
   }
+
+  sim.trace?.('* the faults end');
+  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0 });
+}
+
+/** One run, which the seed determines wholly: faults, then calm with nobody helping, then the removal of every pod. */
+export async function simulate(seed, print = undefined) {
+  const sim = createSimulation(seed, print);
+  const { api, rng, scheduler, settings } = sim;
   checkInvariants(sim);
   if (settings.resizer) growFileSystems(sim);
   api.onChange(({ plural, before, after }) => {
@@ -155,20 +178,10 @@ export async function simulate(seed, print = undefined) {
   populate(sim);
   startHeartbeats(sim);
   sim.populatedAt = api.version;
-  sim.replicas = settings.leaderElect ? [sim.start(), sim.start()] : [sim.start()];
+  const run = begin(sim, seed, print);
   if (settings.failsOver) scheduler.after(rng.between(0, FAULTS_MS - 5000), () => stageFailover(sim));
 
-  await run(rng.delay(5000));
-  while (scheduler.elapsed < FAULTS_MS && !sim.failure) {
-    const { name, act } = rng.pick(sim.actions);
-    sim.trace?.(`* ${name}`);
-    sim.count(name);
-    act(sim);
-    await run(rng.chance(0.3) ? rng.delay(200) : rng.between(200, 3500));
-  }
-
-  sim.trace?.('* the faults end');
-  Object.assign(faults, { rate: 0, driverRate: 0, stuckDetach: false, aim: 0 });
+  await injectFaults(sim, run);
   if (settings.forceDetachAfterMs === undefined) await outlastDefaultTimeout(sim, run);
   await converge(sim, run);
   if (!sim.failure) clearUp(sim);
@@ -176,5 +189,5 @@ export async function simulate(seed, print = undefined) {
   return { seed, failure: sim.failure, counts: sim.counts, steps: scheduler.steps };
 }
 
-export const describeFailure = ({ seed, failure: { kind, message, atMs } }) =>
-  `seed ${seed}, ${kind} at ${atMs / 1000} s: ${message}. Replay: npm run simulate -- --seed ${seed}`;
+export const describeFailure = ({ seed, flag = '', failure: { kind, message, atMs } }) =>
+  `seed ${seed}, ${kind} at ${atMs / 1000} s: ${message}. Replay: npm run simulate -- ${flag}--seed ${seed}`;

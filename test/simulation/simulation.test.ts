@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { range } from '../support/wait.ts';
 import { ACTIONS } from './actions.ts';
+import { simulateProvisioning } from './provisioning.ts';
 import { describeFailure, simulate, WRITE_FAULTS } from './simulate.ts';
 
 const OUTCOMES = [
@@ -19,6 +20,15 @@ test('300 seeds keep every invariant and converge, and between them meet every f
   expect(results.filter(({ failure }) => failure).map(describeFailure)).toEqual([]);
   const met = new Set(results.flatMap(({ counts }) => Object.keys(counts)));
   expect([...Object.keys(ACTIONS), ...WRITE_FAULTS, ...OUTCOMES].filter((what) => !met.has(what))).toEqual([]);
+}, 900_000);
+
+test('150 seeds of csi-provisioner lose and leak no disk', async () => {
+  const results = [];
+  for (const index of range(150)) results.push(await simulateProvisioning(index + 1));
+  expect(results.filter(({ failure }) => failure).map(describeFailure)).toEqual([]);
+  const met = new Set(results.flatMap(({ counts }) => Object.keys(counts)));
+  const outcomes = ['disk made', 'disk cloned', 'disk deleted', 'disk discarded', 'leak reported'];
+  expect(outcomes.filter((what) => !met.has(what))).toEqual([]);
 }, 900_000);
 
 test('a seed replays step for step, whatever ran before it', async () => {

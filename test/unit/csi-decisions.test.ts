@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { findDrift, listedHandle } from '../../controllers/csi-attacher/audit.ts';
 import { decideAttachment, decideVolume } from '../../controllers/csi-attacher/decide.ts';
 import { Slots } from '../../controllers/csi-attacher/slots.ts';
-import { CsiAttachments } from '../../controllers/csi-attacher/view.ts';
+import { CsiAttachments } from '../../pkg/model/csi-attachment.ts';
 import { decideModify } from '../../controllers/csi-resizer/decide-modify.ts';
 import { decideResize } from '../../controllers/csi-resizer/decide-resize.ts';
 import { isStagingPath, Paths } from '../../controllers/volume-manager/paths.ts';

@@ -16,6 +16,7 @@ export interface StoredVolume {
   readonly block: boolean;
   readonly storage: Storage;
   readonly parameters?: StringMap;
+  readonly segments?: StringMap;
   /** The nodes to which it is published, each with whether it allows others. */
   readonly attached: Readonly<Record<string, { shared: boolean }>>;
 }

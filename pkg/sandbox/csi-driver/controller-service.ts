@@ -1,9 +1,24 @@
+import { cpSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import { CsiError } from '../../csi/errors.ts';
-import type { ControllerCapability, SERVICES } from '../../model/csi-messages.ts';
+import type { ControllerCapability, CreateRequest, SERVICES } from '../../model/csi-messages.ts';
+import type { StoredVolume } from './backend.ts';
 import { advertise, existing, publishContextOf, sizeWithin, type Handlers, type Instance } from './service.ts';
 
 export function controllerService(instance: Instance): Handlers<(typeof SERVICES.Controller)[number]> {
   const { backend, has, maxBytes, storage } = instance;
+
+  /** The driver takes no snapshots. A snapshot's ID names a volume that stands in for it. */
+  function create(request: CreateRequest, bytes: number): StoredVolume {
+    const { name, volumeCapabilities = [], volumeContentSource: from, accessibilityRequirements: places } = request;
+    const sourceId = from?.volume?.volumeId ?? from?.snapshot?.snapshotId;
+    if (sourceId) existing(backend, sourceId);
+    const volume = backend.create(name, { bytes, storage, block: volumeCapabilities.some(({ block }) => block) });
+    if (sourceId) cpSync(backend.dataPath(sourceId), backend.dataPath(name), { recursive: true });
+    const segments = places?.preferred?.[0]?.segments;
+    return backend.resize({ ...volume, parameters: request.mutableParameters, segments }, bytes);
+  }
+
   return {
     ControllerGetCapabilities: () =>
       advertise<ControllerCapability>(instance, {
@@ -15,13 +30,31 @@ export function controllerService(instance: Instance): Handlers<(typeof SERVICES
         EXPAND_VOLUME: 'controller-expand',
         MODIFY_VOLUME: 'modify',
         SINGLE_NODE_MULTI_WRITER: 'multi-writer',
+        CLONE_VOLUME: 'clone',
+        CREATE_DELETE_SNAPSHOT: 'snapshot',
+        GET_CAPACITY: 'capacity',
       }),
 
-    CreateVolume({ name, capacityRange, volumeCapabilities = [] }) {
-      const bytes = sizeWithin(maxBytes, capacityRange);
-      const volume = backend.create(name, { bytes, storage, block: volumeCapabilities.some(({ block }) => block) });
+    CreateVolume(request) {
+      const { name, volumeContentSource: contentSource, accessibilityRequirements: places } = request;
+      const bytes = sizeWithin(maxBytes, request.capacityRange);
+      const volume = backend.volume(name) ?? create(request, bytes);
       if (volume.bytes < bytes) throw new CsiError('AlreadyExists', `volume ${name} exists and is smaller`);
-      return { volume: { volumeId: volume.id, capacityBytes: String(volume.bytes) } };
+      const { segments } = volume;
+      if (places?.requisite?.every((place) => !isDeepStrictEqual({ ...place.segments }, { ...segments })))
+        throw new CsiError('AlreadyExists', `volume ${name} exists somewhere else`);
+      const accessibleTopology = segments && [{ segments }];
+      return { volume: { volumeId: name, capacityBytes: String(volume.bytes), contentSource, accessibleTopology } };
+    },
+
+    GetCapacity({ accessibleTopology }) {
+      const isHere = ({ segments }: StoredVolume) =>
+        isDeepStrictEqual({ ...segments }, { ...accessibleTopology?.segments });
+      const used = backend.volumes().reduce((sum, volume) => sum + (isHere(volume) ? volume.bytes : 0), 0);
+      return {
+        availableCapacity: String(Math.max(maxBytes - used, 0)),
+        maximumVolumeSize: { value: String(maxBytes) },
+      };
     },
 
     DeleteVolume({ volumeId }, breach) {

@@ -22,6 +22,7 @@ export interface TestDriverOptions {
   readonly nodeId?: string;
   readonly storage?: Storage;
   readonly maxBytes?: number;
+  readonly topology?: boolean;
   readonly without?: readonly Feature[];
   /** A kubelet's `plugins_registry` folder, in which to announce the driver. */
   readonly registrationFolder?: string;
@@ -40,6 +41,7 @@ const NEEDS: Partial<Record<Method, Feature>> = {
   ControllerPublishVolume: 'attach',
   ControllerUnpublishVolume: 'attach',
   ListVolumes: 'list',
+  GetCapacity: 'capacity',
   ControllerExpandVolume: 'controller-expand',
   ControllerModifyVolume: 'modify',
   NodeStageVolume: 'stage',
@@ -81,12 +83,13 @@ async function listen(path: string, service: ServiceDefinition, answers: Record<
   return server;
 }
 
-const identityService = ({ name, has }: Instance): Handlers<(typeof SERVICES.Identity)[number]> => ({
+const identityService = ({ name, has, topology }: Instance): Handlers<(typeof SERVICES.Identity)[number]> => ({
   GetPluginInfo: () => ({ name, vendorVersion: '1' }),
   Probe: () => ({ ready: { value: true } }),
   GetPluginCapabilities: () => ({
     capabilities: [
       ...(has('controller') ? [{ service: { type: 'CONTROLLER_SERVICE' } }] : []),
+      ...(topology ? [{ service: { type: 'VOLUME_ACCESSIBILITY_CONSTRAINTS' } }] : []),
       { volumeExpansion: { type: has('online-expand') ? 'ONLINE' : 'OFFLINE' } },
     ],
   }),
@@ -148,7 +151,10 @@ export async function startTestDriver(
   const backend = new Backend(options.folder);
   const has = (feature: Feature): boolean => !options.without?.includes(feature);
   const turns: Turns = new Map();
-  const answers = answersOf({ backend, name, nodeId, storage, maxBytes, has }, turns);
+  const answers = answersOf(
+    { backend, name, nodeId, storage, maxBytes, has, topology: options.topology ?? false },
+    turns,
+  );
   const servers = [await listen(socket, CSI_METHODS, answers)];
   if (options.registrationFolder) {
     servers.push(

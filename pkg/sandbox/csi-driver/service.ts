@@ -16,6 +16,9 @@ export const FEATURES = [
   'stats',
   'mount-group',
   'multi-writer',
+  'clone',
+  'snapshot',
+  'capacity',
 ] as const;
 export type Feature = (typeof FEATURES)[number];
 
@@ -26,6 +29,8 @@ export interface Instance {
   /** For the volumes that CreateVolume makes. */
   readonly storage: Storage;
   readonly maxBytes: number;
+  /** Each volume is made in the first topology that its request prefers. */
+  readonly topology: boolean;
   readonly has: (feature: Feature) => boolean;
 }
 

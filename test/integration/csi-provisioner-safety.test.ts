@@ -1,0 +1,241 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { describe, expect } from '@jest/globals';
+import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
+import { provisioning } from '../csi/provisioning.ts';
+import { refuse } from '../support/admission.ts';
+import { cli } from '../support/cluster.ts';
+import { startGateway } from '../support/proxy.ts';
+import { useCluster } from '../support/suite.ts';
+import { consistently, eventually } from '../support/wait.ts';
+
+const suite = useCluster({ flags: ['--controllers=pv-binder'] });
+const { scenario, separately } = provisioning(suite);
+const DELETE = { persistentVolumeReclaimPolicy: 'Delete' };
+
+/** A claim whose disk the driver has made, and whose every reply is lost until `heal`. Its class comes last. */
+async function unanswered(w, classFields) {
+  const claim = await w.claim('data');
+  const heal = w.inject(w.nameOf(claim), 'CreateVolume', { action: 'lose-reply', code: 'DeadlineExceeded' });
+  const storageClass = await w.storageClass(classFields);
+  await eventually('the disk exists', () => w.diskOf(claim));
+  return { claim, heal, storageClass };
+}
+
+const diskGoes = (w, claim) => eventually('the disk is deleted', () => !w.diskOf(claim));
+
+/** Runs `body` with a way to the API server on which it can freeze the watches of one resource. */
+async function withFreezer(body) {
+  const watches = [];
+  const gateway = await startGateway(suite.cluster.plane, {
+    intercept: ({ path }, reply, pass) =>
+      path.includes('watch=true') &&
+      (pass((answer) => {
+        reply.writeHead(answer.statusCode, answer.headers).flushHeaders();
+        answer.on('data', (chunk) => reply.write(chunk)).on('error', () => undefined);
+        watches.push({ path, answer });
+      }) ??
+        true),
+  });
+  const each = (act) => (plural) =>
+    watches.forEach(({ path, answer }) => path.includes(`/${plural}?`) && answer[act]());
+  await body({ flag: gateway.flag, freeze: each('pause'), thaw: each('resume') }).finally(gateway.close);
+}
+
+describe('no disk leaks', () => {
+  separately('when its claim is deleted while the provisioner is down', {}, async (w, run) => {
+    const first = await run();
+    const { claim, heal } = await unanswered(w);
+    await first.stop('SIGKILL');
+    await w.api.remove(claim);
+    heal();
+    await run();
+    await w.gone(claim);
+    expect(w.backend.volumes()).toEqual([]);
+  });
+
+  scenario('when its claim binds to another volume', async (w) => {
+    const { claim, heal } = await unanswered(w);
+    const other = await w.disk('static');
+    await w.reaches(other, 'Bound');
+    heal();
+    await diskGoes(w, claim);
+    await w.until(claim, 'is let go', ({ metadata }) => !metadata.finalizers);
+    expect(w.backend.volume(other.spec.csi.volumeHandle)).toBeDefined();
+  });
+
+  scenario('when its claim is deleted with its class, and its finalizer is removed', async (w) => {
+    const { claim, heal, storageClass } = await unanswered(w);
+    await w.api.remove(storageClass);
+    await w.api.remove(claim);
+    await w.api.patch(claim, { metadata: { finalizers: null } });
+    heal();
+    await diskGoes(w, claim);
+  });
+
+  scenario('when a timeout is followed by a final error, which holds the claim and says so', async (w) => {
+    const { claim, heal } = await unanswered(w);
+    const relent = w.inject(w.nameOf(claim), 'CreateVolume', { action: 'fail', code: 'Internal' });
+    heal();
+    await w.event(claim, 'ProvisioningFailed', /Internal/);
+    await w.api.remove(claim);
+    await w.event(claim, 'ProvisioningFailed', new RegExp(`disk ${w.nameOf(claim)} may exist.*remove that finalizer`));
+    relent();
+    await w.gone(claim);
+    expect(w.diskOf(claim)).toBeUndefined();
+  });
+
+  scenario('when admission refuses its volume', async (w) => {
+    const expression = `!has(object.spec.storageClassName) || object.spec.storageClassName != '${w.id}'`;
+    await refuse(w, 'persistentvolumes', expression, () => w.volume('probe').then(w.api.remove), ['CREATE']);
+    await w.storageClass();
+    const claim = await w.claim('data');
+    await w.event(claim, 'ProvisioningFailed', new RegExp(`disk ${w.nameOf(claim)} exists.*not this one`));
+    await w.api.remove(claim);
+    await w.gone(claim);
+    expect(w.calls(w.nameOf(claim)).map(({ method }) => method)).toEqual(['CreateVolume', 'DeleteVolume']);
+  });
+
+  separately('for a stale copy of a claim that has come and gone', {}, (w, run) =>
+    withFreezer(async ({ flag, freeze, thaw }) => {
+      await w.storageClass();
+      await run([flag]);
+      const heal = w.backend.inject({ method: 'CreateVolume', action: 'hang' });
+      const claim = await w.claim('data');
+      await w.called(w.nameOf(claim), 'CreateVolume');
+      freeze('persistentvolumeclaims');
+      heal();
+      const volume = await w.provisioned(claim);
+      await w.api.remove(claim);
+      await w.gone(volume);
+      await consistently('there is no disk', () => !w.diskOf(claim));
+      thaw('persistentvolumeclaims');
+      expect(w.calls(volume, 'CreateVolume')).toHaveLength(1);
+    }),
+  );
+
+  separately('unseen: it is named if its class went during a restart', {}, async (w, run) => {
+    const first = await run();
+    const { claim, storageClass } = await unanswered(w);
+    await first.stop('SIGKILL');
+    await w.api.remove(storageClass);
+    await w.api.remove(claim);
+    const second = await run();
+    await w.event(claim, 'PossibleLeak', new RegExp(w.nameOf(claim)));
+    await w.gone(claim);
+    expect(await second.metric('volume_controllers_possible_leaks_total')).toBe(1);
+    const doctor = async () => (await cli(['doctor', `--kubeconfig=${suite.cluster.kubeconfig}`])).stdout;
+    await eventually('doctor names it', async () => (await doctor()).includes(`a disk named ${w.nameOf(claim)}`));
+  });
+});
+
+describe("the claim's finalizer", () => {
+  separately('that is left over costs no retained disk, and explain tells how to remove it', {}, async (w, run) => {
+    const first = await run();
+    const { claim, heal } = await unanswered(w, { reclaimPolicy: 'Retain' });
+    await first.stop('SIGKILL');
+    heal();
+    const name = w.nameOf(claim);
+    const claimRef = { namespace: w.id, name: 'data', uid: claim.metadata.uid };
+    const source = { csi: { driver: w.driver, volumeHandle: name } };
+    const volume = await w.volume(name, { metadata: { name }, source, claimRef });
+    await w.provisioned(claim);
+    await w.api.remove(claim);
+    await w.api.remove(volume);
+    const { findings } = JSON.parse(await w.explain(claim, '--output=json'));
+    const { remedy } = findings.find(({ reason }) => reason === 'ProvisioningInDoubt');
+    const copied = { finalizers: (await w.api.get(claim)).metadata.finalizers };
+    const second = await run();
+    await w.gone(claim);
+    expect(w.calls(name, 'DeleteVolume')).toEqual([]);
+
+    await second.stop();
+    const again = await w.claim('data', { metadata: copied });
+    await w.api.remove(again);
+    const { kubectl } = await findPrograms(['kubectl']);
+    const env = { ...process.env, KUBECONFIG: suite.cluster.kubeconfig };
+    await promisify(execFile)('sh', ['-c', remedy.replace('kubectl', kubectl)], { env });
+    await w.gone(again);
+  });
+
+  scenario('is done without if admission refuses it', async (w) => {
+    const probe = await w.claim('probe', { storageClassName: '' });
+    const expression = `object.metadata.namespace != '${w.id}' || !has(object.metadata.finalizers)`;
+    const hold = () => w.api.patch(probe, { metadata: { finalizers: ['example.com/x'] } });
+    await refuse(w, 'persistentvolumeclaims', expression, hold);
+    await w.storageClass();
+    const claim = await w.claim('data');
+    await w.provisioned(claim);
+    await w.event(claim, 'RecordNotStored');
+  });
+
+  separately('is not left behind by a shutdown during a call', {}, async (w, run) => {
+    await w.storageClass();
+    const provisioner = await run();
+    const heal = w.backend.inject({ method: 'CreateVolume', action: 'hang' });
+    const claim = await w.claim('data');
+    await w.called(w.nameOf(claim), 'CreateVolume');
+    const stopped = provisioner.stop();
+    heal();
+    await stopped;
+    await w.provisioned(claim);
+    expect((await w.api.get(claim)).metadata.finalizers).toBeUndefined();
+  });
+});
+
+describe('no disk is deleted', () => {
+  scenario('while another volume names it', async (w) => {
+    await w.storageClass();
+    const claim = await w.claim('old');
+    const old = await w.provisioned(claim);
+    const twin = await w.bound('new', { source: { csi: old.spec.csi }, ...DELETE });
+    await w.api.remove(claim);
+    await w.event(old, 'VolumeFailedDelete', /names the same disk/);
+    expect(await w.explain(old)).toContain('DiskShared');
+    expect(w.diskOf(claim)).toBeDefined();
+    await w.api.remove(twin.claim);
+    await Promise.all([w.gone(old), w.gone(twin.volume), diskGoes(w, claim)]);
+  });
+
+  scenario('that another volume retains, even after that volume is removed', async (w) => {
+    await w.storageClass();
+    const claim = await w.claim('old');
+    const old = await w.provisioned(claim);
+    const twin = await w.volume('new', { source: { csi: old.spec.csi } });
+    await w.api.remove(claim);
+    await w.gone(old);
+    await w.api.remove(twin);
+    expect(w.calls(old, 'DeleteVolume')).toEqual([]);
+  });
+
+  separately('on what a frozen watch last showed', {}, (w, run) =>
+    withFreezer(async ({ flag, freeze, thaw }) => {
+      await w.storageClass();
+      const provisioner = await run([flag]);
+      const node = await w.node('a');
+      const claims = await Promise.all(['retained', 'restored', 'shared', 'due'].map((name) => w.claim(name)));
+      const volumes = await Promise.all(claims.map(w.provisioned));
+      const [retained, restored, shared, due] = volumes;
+      const attachments = await Promise.all(volumes.map((volume) => w.requestAttach(volume, node)));
+      const count = (name, labels, value) =>
+        eventually(name, async () => (await provisioner.metric(name, labels)) >= value);
+      await count('volume_controllers_cached_objects', { resource: 'volumeattachments' }, 4);
+      await Promise.all(claims.map((claim) => w.api.remove(claim)));
+      await count('volume_controllers_waiting', { reason: 'StillAttached' }, 4);
+
+      freeze('persistentvolumes');
+      freeze('persistentvolumeclaims');
+      await w.api.patch(retained, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+      await w.claim('restored', { volumeName: restored.metadata.name });
+      await w.bound('twin', { source: { csi: shared.spec.csi }, ...DELETE });
+      await Promise.all(attachments.map((attachment) => w.api.remove(attachment)));
+      await w.until(shared, 'is tried', ({ metadata }) => metadata.annotations['volume-controllers/deletion-tried']);
+      await consistently('nothing is deleted', () => w.backend.volumes().length === 4);
+      thaw('persistentvolumes');
+      await w.gone(due);
+      await w.event(restored, 'VolumeFailedDelete', /asks for it/);
+      await w.event(shared, 'VolumeFailedDelete', /same disk/);
+      expect(w.backend.volumes()).toHaveLength(3);
+    }),
+  );
+});
