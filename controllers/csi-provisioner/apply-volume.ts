@@ -10,7 +10,7 @@ import { sleep } from '../../pkg/time/waiting.ts';
 import { secretRefOf, typeOfPlugin } from './decide-class.ts';
 import { translateClass } from './decide-in-tree.ts';
 import { DELETION_SECRET } from './decide-order.ts';
-import { volumesOfDisk, type VolumeAction } from './decide-volume.ts';
+import { claimAskingFor, volumesOfDisk, type VolumeAction } from './decide-volume.ts';
 import { secretsIfThere, type Provisioner } from './provisioner.ts';
 import type { ProvisionerView, SecretRef } from './view.ts';
 
@@ -56,6 +56,11 @@ async function readUsers({ claims, volumes, view }: Provisioner, { disk }: Volum
     claimRef?.name && claimRef.namespace ? claims.refresh(keyOf(claimRef)) : undefined,
   ]);
   await Promise.all(reads.filter((read) => read !== undefined));
+  for (const volume of volumesOfDisk(view().volumes, disk)) {
+    const claim = volume.phase === 'Released' && claimAskingFor(view().claims, volume);
+    if (claim && claim.uid === volume.claimRef?.uid)
+      throw new Error(`volume ${volume.name} is Released, but its claim ${keyOf(claim)} still exists`);
+  }
 }
 
 async function removeVolume({ volumes }: Provisioner, volume: Volume): Promise<void> {

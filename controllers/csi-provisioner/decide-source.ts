@@ -93,11 +93,11 @@ export function snapshotSource(
 }
 
 /** A claim for which a call that names this source is under way, or is yet to be made or repeated. */
-export function claimThatNeeds(claims: Reader<Claim>, key: string, attempts?: ProvisionerView['attempts']) {
+function claimThatNeeds(claims: Reader<Claim>, key: string, attempts: ProvisionerView['attempts']) {
   const source = key.startsWith(CLAIM) ? claims.get(key.slice(CLAIM.length + 1)) : undefined;
   return claims.by(claimsBySource, key).find((claim) => {
     if (claim.uid === source?.uid) return false;
-    if (isBeingProvisioned(claim) || attempts?.get(attemptKey(claim))?.inDoubt) return true;
+    if (isBeingProvisioned(claim) || attempts.get(attemptKey(claim))?.inDoubt) return true;
     return !claim.volumeName && claim.deletedAt === undefined && !(source && misfit(claim, source));
   });
 }

@@ -5,7 +5,7 @@ import type { StringMap } from '../../pkg/model/wire.ts';
 import { Obstacle, type AllowedTopology, type Places, type ProvisionerView } from './view.ts';
 
 export const topologyKeysOf = (node: CsiNode | undefined, driver: string): readonly string[] =>
-  node && Object.hasOwn(node.topologyKeys, driver) ? (node.topologyKeys[driver] ?? []) : [];
+  node?.topologyKeys.get(driver) ?? [];
 
 /** A node's values for these labels, if it has them all. */
 export function segmentOf(labels: StringMap, keys: readonly string[]): StringMap | undefined {

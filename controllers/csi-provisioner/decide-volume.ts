@@ -46,11 +46,18 @@ export function isOurs({ annotations, source }: Volume, driver: string): boolean
 const isDue = ({ phase, reclaimPolicy, deletedAt, finalizers }: Volume): boolean =>
   phase === 'Released' && reclaimPolicy === 'Delete' && (deletedAt === undefined || finalizers.includes(FINALIZER));
 
-/** What still needs a Released volume. Only the claim that it names counts: any tenant can write a `volumeName`. */
+/** The claim that asks for a volume. Only the one that it names counts: any tenant can write a `volumeName`. */
+export function claimAskingFor(claims: Reader<Claim>, { name, claimRef }: Volume): Claim | undefined {
+  const claim = claimRef && claims.get(keyOf(claimRef));
+  return claim && (claim.volumeName === name || (!claim.volumeName && claim.uid === claimRef.uid)) ? claim : undefined;
+}
+
+/** What still needs a Released volume. */
 function userOf({ claims, attachments }: DeletionView, volume: Volume): Wait<VolumeWaitReason> | undefined {
   const { name, claimRef } = volume;
-  const claim = claimRef && claims.get(keyOf(claimRef));
-  if (claim && (claim.volumeName === name || (!claim.volumeName && claim.uid === claimRef.uid))) {
+  const claim = claimAskingFor(claims, volume);
+  // The claim that it was released from is most likely only in the cache. The live read before the deletion tells.
+  if (claim && claim.uid !== claimRef?.uid) {
     const message = `claim ${keyOf(claim)} asks for it, so its disk is kept. Remove spec.claimRef.uid to bind the two, or delete the claim to give up the data`;
     return { reason: 'HeldForRestoredClaim', message };
   }

@@ -1,7 +1,7 @@
 import { lastWarning } from '../../pkg/findings/details.ts';
 import type { Explainer } from '../../pkg/findings/explainer.ts';
 import { refOf, type Finding } from '../../pkg/findings/finding.ts';
-import { ADMIN, checkDriver, describe, on, OWNER, retain } from '../../pkg/findings/remedies.ts';
+import { ADMIN, checkDriver, on, retain } from '../../pkg/findings/remedies.ts';
 import type { ClusterSnapshot } from '../../pkg/findings/snapshot.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { isBeingProvisioned } from '../../pkg/model/csi-claim.ts';
@@ -9,7 +9,6 @@ import { volumesByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import { PROVISIONING_FINALIZER } from '../../pkg/model/names.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { CLAIM, claimThatNeeds, CLONE_FINALIZER, sourceKey } from './decide-source.ts';
 import { decideVolume } from './decide-volume.ts';
 
 /** How the provisioner's events name the other object, which `explain` has no other way to find. */
@@ -43,15 +42,6 @@ function doubtFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
         remedy: on('patch', object, '-p', patch),
       };
     });
-}
-
-function sourceFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
-  if (claim.deletedAt === undefined || !claim.finalizers.includes(CLONE_FINALIZER)) return [];
-  const clone = claimThatNeeds(view.claims, sourceKey(CLAIM, claim));
-  if (!clone) return [];
-  const message = `being deleted, but claim ${clone.name} is still to be cloned from it`;
-  const advice = describe(OWNER, refOf('pvc', clone), 'Let the clone finish, or delete it');
-  return [{ reason: 'SourceInUse', object: refOf('pvc', claim), message, since: claim.deletedAt, ...advice }];
 }
 
 function deletionFindings(view: ClusterSnapshot, volume: Volume): Finding[] {
@@ -103,7 +93,7 @@ export const explainer: Explainer = {
     );
     await view.volumes.fetch(twins);
   },
-  claim: (view, claim) => [...doubtFindings(view, claim), ...sourceFindings(view, claim)],
+  claim: doubtFindings,
   volume: deletionFindings,
   cluster: leakFindings,
 };

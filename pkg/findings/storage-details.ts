@@ -91,7 +91,6 @@ export const DetailedClasses: Kind<DetailedClass> = {
 export interface DetailedCsiNode extends CsiNode {
   /** How many volumes each driver can attach to the node, where it says. */
   readonly limits: ReadonlyMap<string, number | undefined>;
-  readonly topologyKeys: ReadonlyMap<string, readonly string[]>;
   readonly health: readonly HealthCondition[];
 }
 
@@ -102,7 +101,6 @@ export const DetailedCsiNodes: Kind<DetailedCsiNode> = {
     return {
       ...projectCsiNode(wire),
       limits: new Map(drivers.map(({ name, allocatable }) => [name, allocatable?.count])),
-      topologyKeys: new Map(drivers.map(({ name, topologyKeys }) => [name, internList(topologyKeys ?? undefined)])),
       health: healthOf(wire.status?.storageHealth),
     };
   },

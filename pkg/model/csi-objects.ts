@@ -1,4 +1,4 @@
-import { internValue } from './intern.ts';
+import { internList } from './intern.ts';
 import { metaOf, type Meta } from './meta.ts';
 import type { WireCsiDriver, WireCsiNode } from './wire.ts';
 
@@ -19,16 +19,15 @@ export interface CsiNode extends Meta {
   /** The ID by which each registered driver knows the node. */
   readonly nodeIds: ReadonlyMap<string, string>;
   /** By driver, the node labels that say which of its volumes the node can reach. Sorted. */
-  readonly topologyKeys: Readonly<Record<string, readonly string[]>>;
+  readonly topologyKeys: ReadonlyMap<string, readonly string[]>;
 }
 
 export function projectCsiNode(wire: WireCsiNode): CsiNode {
   // The API server sends null for a CSINode without drivers.
   const drivers = Array.isArray(wire.spec.drivers) ? wire.spec.drivers : [];
-  const keys = drivers.map(({ name, topologyKeys }) => [name, topologyKeys?.toSorted() ?? []] as const);
   return {
     ...metaOf(wire),
     nodeIds: new Map(drivers.map(({ name, nodeID }) => [name, nodeID])),
-    topologyKeys: internValue(Object.fromEntries(keys)),
+    topologyKeys: new Map(drivers.map(({ name, topologyKeys }) => [name, internList(topologyKeys?.toSorted())])),
   };
 }

@@ -96,7 +96,7 @@ export const REASONS = {
   ProvisioningInfeasible: waits(),
   ProvisioningInDoubt: { ...waits('claim'), rank: -1 },
   PossibleLeak: { severity: 'warning' },
-  SourceInUse: { ...waits(), rank: -1 },
+  SourceInUse: waits(),
   StillAttached: { ...waits(), rank: -1 },
   DiskShared: { ...waits(), rank: -1 },
   CannotDelete: waits(),

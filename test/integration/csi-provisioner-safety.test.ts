@@ -175,7 +175,7 @@ describe("the claim's finalizer", () => {
     const heal = w.backend.inject({ method: 'CreateVolume', action: 'hang' });
     const claim = await w.claim('data');
     await w.called(w.nameOf(claim), 'CreateVolume');
-    const stopped = provisioner.stop();
+    const stopped = provisioner.stop('SIGTERM');
     heal();
     await stopped;
     await w.provisioned(claim);

@@ -114,7 +114,7 @@ describe('a source', () => {
     await w.storageClass({ metadata: { name: `${w.id}-copy` } });
     await w.called(w.nameOf(copy), 'CreateVolume');
     await w.api.remove(source);
-    expect(await w.explain(source)).toMatch(/SourceInUse[^]*claim copy is still to be cloned/);
+    expect(await w.explain(source)).toMatch(/FinalizerHeld[^]*copy/);
     heal();
     await w.provisioned(copy);
     expect(readFileSync(`${w.backend.dataPath(w.nameOf(copy))}/row`, 'utf8')).toBe('copied');
