@@ -99,6 +99,8 @@ function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   if (reason === 'VolumeInUse' || hasLeftoverNodeStatus(claim) || (volume && !volume.source.driver)) return [finding];
   const isTakenUp = !isNodes && (claim.resizeStatus ?? conditionOf(claim, 'Resizing')) !== undefined;
   const [pod] = usersOf(view, claim);
+  // With no pod, no node is trying, and its last error may be out of date.
+  if (isNodes && !pod) return [finding];
   const request = { error, object, claim, volume, pod, node: pod?.nodeName, driver: volume?.source.driver };
   const blame = blameRequest(view, { ...request, isTakenUp, operation: isNodes ? 'node-expand' : 'expand' });
   const isOfSize = reason === 'ResizeInfeasible' && !isNodes && !blame?.detail;

@@ -176,7 +176,7 @@ function blameOwnership(
     const first = pod.fsGroup === undefined ? 'Give the pod a securityContext.fsGroup, and set' : 'Set';
     return {
       detail: `${runsAs}. ${ignored}`,
-      actor: driverAdmin(driver),
+      actor: driver && pod.fsGroup === undefined ? OWNER : driverAdmin(driver),
       advice: driver
         ? `${first} the CSIDriver's fsGroupPolicy to File${isShare ? '' : ', or an fsType in the class for new volumes'}. Or ${chown}${squash}`
         : `On the server or node, ${chown}${squash}`,

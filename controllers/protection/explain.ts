@@ -21,7 +21,12 @@ import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
+<<<<<<< HEAD
 import { EXTERNAL_DELETION_FINALIZER, KEEP_DELETED_FOR } from '../../pkg/model/names.ts';
+=======
+import { EXTERNAL_DELETION_FINALIZER } from '../../pkg/model/names.ts';
+import { hasEnded } from '../../pkg/model/pod.ts';
+>>>>>>> 4c95b0e (Send the owner to a missing fsGroup, and let a claim go that only finished pods hold)
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import {
@@ -97,7 +102,7 @@ export function claimDeletionFindings(view: ClusterSnapshot, claim: Claim): Find
   const plan = stopPods(view, holders, 'keep-stopped');
   const rule = 'The claim goes when these pods are deleted, finished ones included. Leave the finalizer alone';
   const advice =
-    atStake?.reclaimPolicy === 'Retain'
+    atStake?.reclaimPolicy === 'Retain' && !holders.every(hasEnded)
       ? remakeClaim(view, claim, atStake, `${rule}. If the deletion was a mistake,`)
       : inSteps(OWNER, `${rule}. If the deletion is meant, stop them. ${plan.how}`, plan.stop, object);
   return [

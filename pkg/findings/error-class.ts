@@ -130,9 +130,10 @@ export function lacksMachine(error: string): boolean {
   const text = splitWords(oneLine(error).replace(GRPC_CODE, ''));
   const sign = [...text.matchAll(SIGNS.absent.words)].at(-1);
   const nouns = [...text.matchAll(NOUNS)];
-  const noun = /find|such/i.test(sign?.[0] ?? '')
-    ? nouns.find(({ index }) => index > (sign?.index ?? 0))
-    : nouns.findLast(({ index }) => index < (sign?.index ?? Infinity));
+  const noun =
+    !sign || /find|such/i.test(sign[0])
+      ? nouns.find(({ index }) => index > (sign?.index ?? -1))
+      : nouns.findLast(({ index }) => index < sign.index);
   return noun?.[1] !== undefined;
 }
 

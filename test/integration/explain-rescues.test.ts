@@ -196,19 +196,46 @@ scenario('a Deployment and a Job that have one disk on two nodes are stopped', a
   expect([await podsNow(), await w.phase(claim)]).toEqual([[], 'Bound']);
 });
 
+scenario('a finished pod that holds a deleted claim is deleted, and the volume is kept', async (w) => {
+  const [node, { claim, volume }] = await Promise.all([
+    w.node('a'),
+    w.bound('data', DELETE),
+    w.csiDriver({ attachRequired: false }),
+  ]);
+  await w.api.patchStatus(await w.pod('job', node, [claim]), { phase: 'Succeeded' });
+  await w.api.remove(await w.until(claim, 'is protected', ({ metadata }) => metadata.finalizers?.length));
+  await follow(await findingOf(w, 'pvc/data', 'StillInUse'));
+  expect((await w.reaches(volume, 'Released')).spec.persistentVolumeReclaimPolicy).toBe('Retain');
+});
+
+scenario('a ReadWriteOncePod claim is freed from its holder', async (w) => {
+  const options = { accessModes: ['ReadWriteOncePod'] };
+  const [node, { claim }] = await Promise.all([
+    nodeWithDriver(w, 'a'),
+    w.bound('data', options),
+    w.csiDriver({ attachRequired: false }),
+  ]);
+  await w.pod('first', node, [claim], { terminationGracePeriodSeconds: 0 });
+  await w.api.patchStatus(await w.pod('next', undefined, [claim]), {
+    conditions: [{ type: 'PodScheduled', status: 'False' }],
+  });
+  await mend(w, 'pod/next', 'ClaimHeldByPod');
+  expect(await w.phase(claim)).toBe('Bound');
+});
+
 scenario('a pod with no owner gives way to another, and is saved', async (w) => {
   const [a, b, { claim, volume }] = await Promise.all([
     nodeWithDriver(w, 'a'),
     nodeWithDriver(w, 'b'),
     w.bound('data', DELETE),
   ]);
-  await w.pod('first', a, [claim], { terminationGracePeriodSeconds: 0 });
+  await w.pod('holder', a, [claim], { terminationGracePeriodSeconds: 0 });
   await w.completeAttach(volume, a);
   await w.pod('second', b, [claim]);
   await follow(await findingOf(w, 'pod/second', 'AttachedElsewhere'));
   await w.completeDetach(volume, a);
   await w.completeAttach(volume, b);
-  await follow({ steps: ['kubectl create -f pod-first.json'] });
+  await follow({ steps: ['kubectl create -f pod-holder.json'] });
 });
 
 for (const [policy, reason] of [

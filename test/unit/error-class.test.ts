@@ -27,6 +27,7 @@ test.each([
 
 test.each([
   ['attaching to node a failed, the disk was not found', false],
+  ['no disk has that ID on node a', false],
   ['disk d is not found on node a', false],
   ['could not attach volume v: InvalidInstanceID.NotFound', true],
   ['volume v: failed to find the server', true],

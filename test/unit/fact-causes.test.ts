@@ -91,7 +91,19 @@ describe('facts outrank the words of an error', () => {
     return { ...changes, claims: [...changes.claims, original] };
   };
   const shared = { claim: { accessModes: ['ReadWriteMany'] } };
+  const failedOnNode = {
+    ...BOUND,
+    conditions: [{ type: 'FileSystemResizePending' }, { type: 'NodeResizeError', message: 'no' }],
+  };
+  const unfinished = { volumes: [volume({ size: '2Gi' })], claims: [claim({ size: '2Gi', status: failedOnNode })] };
   table('pvc/data', [
+    ['the node fails to grow it', unfinished, ['NodeResizePending'], /was: no \| the administrator of/],
+    [
+      'that node has no pod any more',
+      { ...unfinished, pods: [], attachments: [] },
+      ['NodeResizePending'],
+      /was: no \| the workload's owner/,
+    ],
     [
       'a clone is too small',
       cloning({ size: '1Mi' }),
