@@ -21,12 +21,8 @@ import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-<<<<<<< HEAD
 import { EXTERNAL_DELETION_FINALIZER, KEEP_DELETED_FOR } from '../../pkg/model/names.ts';
-=======
-import { EXTERNAL_DELETION_FINALIZER } from '../../pkg/model/names.ts';
 import { hasEnded } from '../../pkg/model/pod.ts';
->>>>>>> 4c95b0e (Send the owner to a missing fsGroup, and let a claim go that only finished pods hold)
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
 import {
