@@ -40,6 +40,18 @@ const asciiHelp = {
   },
 };
 
+/** Importing node:http reads all of its lazy exports, and `WebSocket` among them loads a whole HTTP client. */
+const lazyHttp = {
+  name: 'lazy-http',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:http$/ }, () => ({ path: 'http', namespace: 'built-in' }));
+    onLoad({ filter: /^http$/, namespace: 'built-in' }, () => ({
+      contents:
+        "const http = process.getBuiltinModule('http'); export default http; export const { Agent, createServer, request } = http;",
+    }));
+  },
+};
+
 const { outputFiles } = await build({
   absWorkingDir: root,
   entryPoints: {
@@ -62,7 +74,7 @@ const { outputFiles } = await build({
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
-  plugins: [slimClientNode, asciiHelp],
+  plugins: [slimClientNode, asciiHelp, lazyHttp],
   write: false,
   logLevel: 'warning',
 });
