@@ -1,11 +1,11 @@
 import { messageOf } from '../model/error-text.ts';
-import { keyOf, type Named } from '../model/meta.ts';
-import { PRODUCT } from '../model/names.ts';
+import type { Named } from '../model/meta.ts';
 import { LEASES, NODES, type Resource } from '../model/resources.ts';
 import { isJsonObject, parseJson, type WireObject } from '../model/wire.ts';
 import type { Counter, Histogram, Metrics } from '../observability/metrics.ts';
 import type { Clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
+import { describe, pathOf, VERSION, type Call } from './call.ts';
 import type { Credentials } from './credentials.ts';
 import { ApiError, errorFromStatus, isNotFound, NotSentError } from './errors.ts';
 import { ListParser, type ListMeta } from './list-stream.ts';
@@ -66,48 +66,6 @@ interface Shared extends ClientOptions {
   readonly requests: Counter;
   readonly latency: Histogram;
   readonly throttled: Histogram;
-}
-
-interface Call extends Pick<Request, 'method' | 'contentType' | 'stream'> {
-  readonly verb: string;
-  readonly resource: Resource;
-  readonly target: Partial<Named>;
-  readonly subresource?: string;
-  readonly query?: Readonly<Record<string, string | undefined>>;
-  readonly body?: object;
-  readonly timeoutMs?: number;
-  /** It goes on the connection of the watches and Leases, past the rate limit. */
-  readonly isControl?: boolean;
-}
-
-/** Not a collection, and outside every API group. */
-const VERSION: Resource = { apiVersion: '', kind: 'Info', plural: 'version' };
-
-function pathOf(
-  { resource, target: { namespace, name }, subresource, query }: Call,
-  timeoutMs: number | undefined,
-): string {
-  if (resource === VERSION) return '/version';
-  const segments = [
-    ...(namespace ? ['namespaces', namespace] : []),
-    resource.plural,
-    name,
-    ...(subresource?.split('/') ?? []),
-  ].filter((part) => part !== undefined);
-  // Some references, such as a claimRef, are not validated. They must not be able to name another path.
-  if (segments.some((part) => /^\.{0,2}$|[/%]/.test(part)))
-    throw new ApiError(`no ${resource.kind} can have that name`, { status: 404, uncertain: false });
-  const all =
-    timeoutMs === undefined ? query : { ...query, fieldManager: PRODUCT, timeout: `${Math.ceil(timeoutMs)}ms` };
-  const pairs: string[] = [];
-  for (const [key, value] of Object.entries(all ?? {})) if (value) pairs.push(`${key}=${encodeURIComponent(value)}`);
-  const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
-  return `${root}/${resource.apiVersion}/${segments.map(encodeURIComponent).join('/')}${pairs.length ? '?' : ''}${pairs.join('&')}`;
-}
-
-function describe({ verb, resource, subresource, target: { namespace, name } }: Call): string {
-  const object = name === undefined ? '' : ` ${keyOf({ namespace, name })}`;
-  return `${verb} ${resource.plural}${subresource ? `/${subresource}` : ''}${object}`;
 }
 
 /** Requests to the Kubernetes API in plain JSON. Every failure is an ApiError. */
