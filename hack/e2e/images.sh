@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# images.sh BUILD PUSH: runs the two commands that build and push the product's image, and then the release script.
+# images.sh BUILD PUSH: runs the two commands that build and push the product's image, and then the release
+# script, of the last release and of this one.
 # With no public registry in reach, the base images are stand-ins made of local files.
 set -euo pipefail
 work=$E2E/state/build images=$E2E/state/images
@@ -93,4 +94,6 @@ PATH=$work/bin:${HELM_4%/*}:$PATH
 export BUILD_IMAGE=localhost/toolchain:e2e RUNTIME_IMAGE=localhost/runtime:e2e
 eval "${1/#buildah build/buildah build --build-arg BUILD_IMAGE --build-arg RUNTIME_IMAGE}"
 eval "${2/#buildah push/buildah push --tls-verify=false}"
-hack/release.sh --plain-http "${IMAGE%/*}/released"
+for source in "$E2E/state/last-release" .; do
+  [[ ! -d $source ]] || "$source/hack/release.sh" --plain-http "${IMAGE%/*}/released"
+done

@@ -47,6 +47,12 @@ fi
 E2E=$(mktemp -d /tmp/vc-e2e.XXXXXX)
 mkdir -p "$E2E"/{logs,state/tmp}
 
+# The source of the last release, for the upgrade. A shallow clone lacks it, and the scenario then says so.
+last_release=59e1d26
+if git cat-file -e "$last_release^{commit}" 2>/dev/null; then
+  git archive --prefix=last-release/ "$last_release" | tar --extract --directory "$E2E/state"
+fi
+
 loop_devices_in() {
   losetup --list --noheadings --output NAME,BACK-FILE | awk -v folder="/$1/" 'index($2, folder) { print $1 }'
 }

@@ -2,12 +2,14 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import manifest from '../../../package.json' with { type: 'json' };
 import { LOGS, NODES, until } from '../cluster.ts';
 import { CHART, RELEASE } from '../commands.ts';
 import { binderOf, upgrade } from '../release.ts';
 import { callsFor, createApp } from '../workloads.ts';
 
-export const title = 'a takeover from the registry; an outage, a rollback and an uninstall hand back while pods move';
+export const title =
+  'a takeover is upgraded from the last release; an outage, a rollback and an uninstall hand back while pods move';
 
 const [OURS, THEIRS] = ['volume-controllers', 'kube-controller-manager'];
 const MOVERS = 3;
@@ -31,6 +33,27 @@ async function keepMoving(app, name, state) {
     if (state.isOver) return app.gone(pod);
     pod = await app.podWith(`${name}-${hop}`, NODES[(hop + 1) % 2], { persistentVolumeClaim: { claimName: name } });
   }
+}
+
+/** The changelog's steps, under a pod that holds data. */
+async function upgradeToThisRelease(cluster, app, pod, install) {
+  const line = randomUUID();
+  await app.runsOn(pod, NODES[1]);
+  await app.sh(pod, `echo ${line} >/data/line; sync /data/line`);
+  const restarts = cluster.controllerManagerRestarts();
+  const command = install.replace('helm install', 'helm upgrade');
+  await assert.rejects(cluster.shell(`${command} --reuse-values`), /--reset-then-reuse-values/);
+  await cluster.revoking(async () => {
+    await cluster.shell(`${command} --reset-then-reuse-values`);
+    await until('only pods of this release are left', async () =>
+      (await cluster.api.list('Pod', { namespace: RELEASE })).every(({ spec }) =>
+        spec.containers[0].image.endsWith(`:${manifest.version}`),
+      ),
+    );
+  });
+  assert.equal(await binderOf(app, 'upgraded'), OURS);
+  assert.equal(await app.sh(pod, 'cat /data/line'), line);
+  assert.equal(cluster.controllerManagerRestarts(), restarts);
 }
 
 export default async function (cluster) {
@@ -58,11 +81,16 @@ export default async function (cluster) {
     cluster.shell(`kubectl scale deployments --all --replicas=${replicas} --namespace ${RELEASE}`);
   await allAttachedBy(THEIRS);
 
-  // The release script's last line is the command that installs what it pushed.
-  const install = readFileSync(join(LOGS, 'images.log'), 'utf8').trim().split('\n').at(-1);
+  // The release script prints the command that installs what it pushed: for the last release, and then for this one.
+  const [install, installNext] = readFileSync(join(LOGS, 'images.log'), 'utf8').match(/^helm install .*/gm);
   assert.match(await cluster.shell(`${install} --set takeover.enabled=true`), /This is a takeover/);
   assert.equal(await binderOf(app, 'taken'), OURS);
   await allAttachedBy(OURS);
+  if (installNext) {
+    await upgradeToThisRelease(cluster, app, steady.pod, installNext);
+    state.attachers.clear();
+    await allAttachedBy(OURS);
+  } else console.log('    NOT TESTED: the upgrade from the last release, whose commit this clone lacks');
 
   await assert.rejects(
     cluster.shell(`helm install second ${CHART} --namespace second --create-namespace --set takeover.enabled=true`),
@@ -70,7 +98,7 @@ export default async function (cluster) {
   );
 
   await handsBack('an upgrade to a dry run', () => upgrade(cluster, { dryRun: { enabled: true } }));
-  await cluster.revoking(() => cluster.shell(`helm rollback ${RELEASE} 1 --namespace ${RELEASE} --wait`));
+  await cluster.revoking(() => cluster.shell(`helm rollback ${RELEASE} --namespace ${RELEASE} --wait`));
   await allAttachedBy(OURS);
 
   await handsBack('an outage', () => scale(0));
