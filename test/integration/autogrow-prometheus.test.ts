@@ -5,6 +5,7 @@ import { freePort } from '../../pkg/sandbox/control-plane/child.ts';
 import { boundClaim, COOLDOWN, filled, finishResize, growsTo, LIMIT, requestOf } from '../support/kubelet-stats.ts';
 import { serve } from '../support/proxy.ts';
 import { useCluster } from '../support/suite.ts';
+import { findPrometheus } from '../support/tools.ts';
 import { eventually } from '../support/wait.ts';
 
 const METRICS = {
@@ -48,12 +49,12 @@ beforeAll(async () => {
   };
   writeFileSync(plane.file('prometheus.json'), JSON.stringify({ scrape_configs: [job] }));
   const address = `127.0.0.1:${await freePort()}`;
-  const prometheus = plane.launch('prometheus', process.env.PROMETHEUS ?? 'prometheus', [
+  const prometheus = plane.launch('prometheus', findPrometheus(), [
     ...[`--config.file=${plane.file('prometheus.json')}`, `--storage.tsdb.path=${plane.file('tsdb')}`],
     ...[`--web.listen-address=${address}`, `--web.external-url=http://${address}/prefix`],
   ]);
   await eventually('Prometheus scrapes', () => scrapes > 0 || !prometheus.alive(), 120);
-  if (!prometheus.alive()) throw new Error(`this test needs \`prometheus\` on PATH: ${prometheus.output()}`);
+  if (!prometheus.alive()) throw new Error(`Prometheus has stopped: ${prometheus.output()}`);
   controller = await suite.cluster.run([
     ...['--controllers=autogrow', '--usage-interval=250ms'],
     ...[`--prometheus-url=http://someone:a-password@${address}/prefix/`, '--prometheus-selector=cluster="ours"'],

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect } from '@jest/globals';
 import { findPrograms } from '../../pkg/sandbox/control-plane/programs.ts';
-import { helmOf } from '../support/chart.ts';
+import { helmOf } from '../support/tools.ts';
 import { mutatingPolicyFlags } from '../support/cluster.ts';
 import { asking, LIMIT, markBound, requests, setManifest, SIZES } from '../support/stateful-sets.ts';
 import { useCluster } from '../support/suite.ts';

@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { expect, jest } from '@jest/globals';
 import { lacksAnnotation, refuse } from '../support/admission.ts';
-import { chartOn, findHelm } from '../support/chart.ts';
+import { chartOn } from '../support/chart.ts';
+import { findHelm } from '../support/tools.ts';
 import { etcdOf } from '../support/etcd.ts';
 import {
   annotate,

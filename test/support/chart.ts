@@ -2,16 +2,10 @@ import { execFile, execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { loadAll } from 'js-yaml';
+import { findHelm } from './tools.ts';
 import { eventually } from './wait.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-let helm;
-
-export function findHelm() {
-  const script =
-    'command -v helm || { source hack/e2e/tools.sh && echo "$(conda_bin helm-3 kubernetes-helm=3)/helm"; }';
-  return (helm ??= execFileSync('bash', ['-c', script], { cwd: ROOT, encoding: 'utf8' }).trim());
-}
 
 /** The flags to run the one process of these objects, under its account. */
 function flagsOf(plane, namespace, objects) {
@@ -80,12 +74,4 @@ export async function chartOn({ api, plane }, namespace, values = {}) {
       await enforcement('gone');
     },
   };
-}
-
-const helms = {};
-
-/** Helm 3 patches, and Helm 4 applies on the server, so what a chart's users see can differ between them. */
-export function helmOf(version) {
-  const script = `source hack/e2e/tools.sh && echo "$(conda_bin helm-${version} kubernetes-helm=${version})/helm"`;
-  return (helms[version] ??= execFileSync('bash', ['-c', script], { cwd: ROOT, encoding: 'utf8' }).trim());
 }
