@@ -9,9 +9,13 @@ fail() {
 }
 
 # conda_bin FOLDER PACKAGE...: prints the folder that holds the packages' programs.
-conda_bin() {
+conda_bin() (
   local prefix=$tool_cache/$1 conda
   shift
+  # Test files run side by side, and one would delete the other's half-made install.
+  mkdir -p "$tool_cache"
+  exec 9>"$prefix.lock"
+  flock 9
   if [[ ! -e $prefix/.complete ]]; then
     conda=$(command -v micromamba mamba conda | head -n 1) || true
     [[ $conda ]] || fail "micromamba, mamba or conda is needed to install $*"
@@ -22,7 +26,7 @@ conda_bin() {
     touch "$prefix/.complete"
   fi
   echo "$prefix/bin"
-}
+)
 
 # need PROGRAM DEBIAN-PACKAGE
 need() {
