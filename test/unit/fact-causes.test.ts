@@ -24,7 +24,7 @@ import {
 } from '../support/snapshot.ts';
 import { range } from '../support/wait.ts';
 
-const scene = ({ target: _target, ...changes }) => changes;
+const scene = (situation) => Object.fromEntries(Object.entries(situation).filter(([key]) => key !== 'target'));
 const APP = { kind: 'pod', namespace: 'ns', name: 'app' };
 const csi = (fields) => ({ source: { csi: { ...volume().spec.csi, ...fields } } });
 const labelsOf = (findings) => findings.map((finding) => `${finding.reason} ${severityOf(finding)}`);
