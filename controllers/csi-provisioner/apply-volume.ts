@@ -43,7 +43,10 @@ async function catchUp({ context, volumes }: Provisioner, volume: Volume): Promi
   });
   const version = reply?.metadata?.resourceVersion ?? volume.resourceVersion;
   // Admission has refused or stripped the annotation.
-  if (version === volume.resourceVersion) return void (await volumes.refreshAll({}));
+  if (version === volume.resourceVersion) {
+    await volumes.refreshAll({});
+    return;
+  }
   for (const began = clock.monotonic(); !volumes.hasReached(version); await sleep(clock, CATCH_UP_POLL_MS, signal))
     if (signal.aborted || clock.monotonic() - began > CATCH_UP_LIMIT_MS)
       throw new Error('the watch of volumes is behind, and another volume may name this disk');

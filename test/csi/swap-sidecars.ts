@@ -23,14 +23,14 @@ const { sides, disks } = await startHostpath(cluster, folder, w.driver, [
 ]);
 const node = await w.node('a');
 const waitFor = (what, probe) => eventually(what, probe, 300, 300);
-const claimsOf = (round) => api.list('PersistentVolumeClaim', { namespace: w.id, labelSelector: `round=${round}` });
+const claimsOf = (round) => api.list('PersistentVolumeClaim', { namespace: w.id, labelSelector: `round=r${round}` });
 const volumeOf = ({ spec }) => api.get({ kind: 'PersistentVolume', metadata: { name: spec.volumeName } });
 const isHeld = ({ metadata }) => metadata.finalizers?.some((name) => name.startsWith('provisioning.'));
 
 /** A round's claims are made in that round, attached and grown in the next, and deleted in the one after. */
 const create = (round) =>
   inParallel(range(CLAIMS), 8, (index) =>
-    w.claim(`r${round}-${index}`, { metadata: { labels: { round: `${round}` } } }),
+    w.claim(`r${round}-${index}`, { metadata: { labels: { round: `r${round}` } } }),
   );
 
 const use = async (round) =>
