@@ -86,9 +86,11 @@ function startClaims(provisioner: Provisioner, options: ProvisionerOptions): Loo
   const wishOf = (claim: Claim) => [claim.deletedAt, claim.volumeName, claim.annotations[SELECTED_NODE]];
 
   claims.onChange((claim, before, after) => {
+    const attempt = attempts.get(attemptKey(claim));
+    if (attempt) attempt.claim = claim;
     add(before);
     add(after);
-    if (before && attempts.has(attemptKey(claim)) && !isDeepStrictEqual(wishOf(before), after && wishOf(after)))
+    if (before && attempt && !isDeepStrictEqual(wishOf(before), after && wishOf(after)))
       loop.retryNow(attemptKey(claim));
     loop.wake(sourceKey(CLAIM, claim));
   });

@@ -114,7 +114,8 @@ export interface MadeDisk {
 
 /** What this leader knows of one claim's disk. Nothing of it is stored, since a tenant could change it there. */
 export interface Attempt {
-  readonly claim: CsiClaim;
+  /** As it was last seen. */
+  claim: CsiClaim;
   /** A call may have made a disk that has no volume. */
   inDoubt: boolean;
   /** That call's request, unless an earlier leader sent it. */
