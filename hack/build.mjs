@@ -47,7 +47,7 @@ const lazyHttp = {
     onResolve({ filter: /^node:http$/ }, () => ({ path: 'http', namespace: 'built-in' }));
     onLoad({ filter: /^http$/, namespace: 'built-in' }, () => ({
       contents:
-        "const http = process.getBuiltinModule('http'); export default http; export const { Agent, createServer, request } = http;",
+        "const http = process.getBuiltinModule('http'); export default http; export const { Agent, createServer, get, request } = http;",
     }));
   },
 };
