@@ -4,7 +4,6 @@ import { messageOf } from '../../pkg/model/error-text.ts';
 import { createLogger } from '../../pkg/observability/log.ts';
 import { Metrics } from '../../pkg/observability/metrics.ts';
 import { serve, type Health } from '../../pkg/observability/server.ts';
-import type { Controller } from '../../pkg/runtime/controller.ts';
 import { delegatedAuth } from '../../pkg/runtime/delegated-auth.ts';
 import { Manager } from '../../pkg/runtime/manager.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';

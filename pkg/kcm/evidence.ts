@@ -93,7 +93,7 @@ export async function readOwnState(client: Client, { theirs, ours }: Writes, now
     readInstances(client),
   ]);
   const leaderSince = lease && isHeld(lease, now) ? timeOf(lease.spec?.acquireTime) : undefined;
-  return { instances, leaderSince, theirs, ours };
+  return { instances, lease, leaderSince, theirs, ours };
 }
 
 export async function readEvidence(client: Client, writes: Writes, now: number): Promise<Evidence> {

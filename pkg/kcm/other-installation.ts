@@ -90,7 +90,7 @@ export class OtherInstallation implements Precondition {
   }
 
   #isProven(lease: WireLease): boolean {
-    const { namespace = '' } = metaOf(lease);
+    const { namespace } = metaOf(lease);
     if (!this.#mayWrite || namespace === 'kube-system') return true;
     const proofs = lease.metadata?.annotations?.[SEES]?.split(',') ?? [];
     return this.#own !== undefined && proofs.includes(proofOf(this.#own.uid, namespace));

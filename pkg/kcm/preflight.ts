@@ -1,11 +1,13 @@
 import type { Client } from '../kube/client.ts';
 import { ApiError } from '../kube/errors.ts';
 import { PRODUCT } from '../model/names.ts';
+import type { WireLease } from '../model/wire.ts';
 import { ownLease } from '../runtime/controller.ts';
 import { systemClock as clock } from '../time/clock.ts';
 import { sleep } from '../time/waiting.ts';
 import { keepingOthers, upstreamFlag } from './controllers-flag.ts';
 import { readInstances, readOwnState, unlessForbidden, Writes } from './evidence.ts';
+import { needsRestart, shutsOut } from './lease.ts';
 import { hasUpstream, isExclusive, type Exclusive } from './names.ts';
 import { OtherInstallation } from './other-installation.ts';
 import { probeBinder } from './probe.ts';
@@ -44,6 +46,12 @@ function afterProbe(name: Exclusive, verdict: Verdict, answeredBy: string | unde
     : verdict;
 }
 
+/** An upgrade that forgets takeover.enabled would keep it shut out with no claim, and the next uninstall would let it in stale. */
+function duringTakeover(name: Exclusive, verdict: Verdict, lease: WireLease | undefined): Verdict {
+  if (verdict.state !== 'unknown' || !needsRestart(name) || !lease || !shutsOut(name, lease)) return verdict;
+  return { state: 'likely', why: 'a takeover shuts it out, so only the end of that can show it to be off' };
+}
+
 function sayFlag({ names, say }: PreflightOptions, items: readonly string[] | undefined): void {
   say(`On every kube-controller-manager${keepingOthers(items)}, first set:`);
   say(upstreamFlag(names, items));
@@ -74,6 +82,7 @@ async function builtInAreOff(client: Client, options: PreflightOptions): Promise
     if (signal.aborted) throw new Error('interrupted');
   }
 
+  verdicts = verdicts.map(({ name, verdict }) => ({ name, verdict: duringTakeover(name, verdict, evidence.lease) }));
   for (const { name, verdict } of verdicts) say(`Built-in ${name}: ${WORDS[verdict.state]} (${verdict.why})`);
   if (!verdicts.some(({ verdict }) => isOn(verdict))) {
     say('No built-in volume controller was seen to be on.');

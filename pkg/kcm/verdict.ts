@@ -1,4 +1,5 @@
 import { formatTime } from '../model/meta.ts';
+import type { WireLease } from '../model/wire.ts';
 import { isEnabledBy } from './controllers-flag.ts';
 import type { Exclusive } from './names.ts';
 
@@ -12,6 +13,7 @@ export interface Write {
 export interface Evidence {
   /** The `--controllers` items of each of its pods. A managed cluster shows none. */
   readonly instances: readonly { readonly pod: string; readonly items: readonly string[] }[];
+  readonly lease?: WireLease;
   /** When its present leader took the Lease, if it has one. */
   readonly leaderSince: number | undefined;
   /** The latest write to each controller's fields, by it and by us. */

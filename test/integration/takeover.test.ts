@@ -144,14 +144,23 @@ withChart(
   },
 );
 
-withChart('an in-tree iSCSI volume stands in the way of nothing', TAKEOVER, async (w, run, chart) => {
-  const source = { iscsi: { targetPortal: '127.0.0.1:3260', iqn: 'iqn.2001-04.com.example:a', lun: 0 } };
-  await w.volume('disk', { source, size: '1Mi' });
-  await chart.lock();
-  const [preflight] = await Promise.all([command('preflight', '--takeover'), run([...chart.flags, SHORT])]);
-  expect(preflight.code).toBe(0);
-  await w.workload();
-});
+withChart(
+  'an in-tree iSCSI volume stops no takeover, and preflight lets none end by accident',
+  TAKEOVER,
+  async (w, run, chart) => {
+    const source = { iscsi: { targetPortal: '127.0.0.1:3260', iqn: 'iqn.2001-04.com.example:a', lun: 0 } };
+    await w.volume('disk', { source, size: '1Mi' });
+    await chart.lock();
+    const [preflight] = await Promise.all([command('preflight', '--takeover'), run([...chart.flags, SHORT])]);
+    expect(preflight.code).toBe(0);
+    await w.workload();
+    // As in an upgrade that forgets takeover.enabled.
+    expect(await command('preflight')).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('attach-detach: still on (a takeover shuts it out'),
+    });
+  },
+);
 
 alone('preflight refuses a takeover that could not be left, and names the flag', async () => {
   const refuses = async (why, ...flags) => {

@@ -16,7 +16,8 @@ const MOVERS = 3;
 
 /** A pod that goes from node to node without pause, and finds on each what it wrote on the last. */
 async function keepMoving(app, name, state) {
-  let { pod, volume } = await app.workload(name, NODES[0]);
+  const { pod: first, volume } = await app.workload(name, NODES[0]);
+  let pod = first;
   for (let [hop, line] = [0, '']; ; hop++) {
     await app.runsOn(pod, NODES[hop % 2]);
     const next = randomUUID();
