@@ -105,7 +105,7 @@ async function findOtherInstallation(client: Client, name: string, options: Pref
 
 async function canTakeOver(client: Client, options: PreflightOptions): Promise<boolean> {
   const { names, probeNamespace, say } = options;
-  const outcome = await prepareTakeover(client, names.filter(hasUpstream), probeNamespace);
+  const outcome = await prepareTakeover({ client, clock }, names.filter(hasUpstream), probeNamespace);
   if ('notes' in outcome) {
     for (const line of [...outcome.notes, 'Nothing was seen to stand in the way of a takeover.']) say(line);
     return true;

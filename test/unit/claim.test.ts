@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { Claim } from '../../pkg/kcm/claim.ts';
 import { claimedUntil, shutsOut } from '../../pkg/kcm/lease.ts';
+import { prepareTakeover } from '../../pkg/kcm/takeover-preflight.ts';
 import { ApiError } from '../../pkg/kube/errors.ts';
 import { childController, every } from '../../pkg/time/waiting.ts';
 import { fakeServices } from '../support/services.ts';
@@ -10,7 +11,7 @@ import { fakeServices } from '../support/services.ts';
 const CONTROLLER = 'attach-detach';
 const failure = (status) => new ApiError(`${status}`, { status, uncertain: false });
 
-function cluster({ skewMs = 0, manager = 'kube-controller-manager' } = {}) {
+function cluster({ skewMs = 0, manager = 'kube-controller-manager', restartMs = 26_000 } = {}) {
   const { clock, signal } = fakeServices();
   const it = {
     clock,
@@ -24,7 +25,10 @@ function cluster({ skewMs = 0, manager = 'kube-controller-manager' } = {}) {
   };
   const time = () => new Date(clock.now() + it.skewMs).toISOString();
   const managedFields = [{ manager, fieldsV1: { 'f:spec': { 'f:renewTime': {} } } }];
-  it.lease = { metadata: { name: 'kcm', uid: 'a', resourceVersion: '1', managedFields }, spec: {} };
+  it.lease = {
+    metadata: { name: 'kcm', uid: 'a', resourceVersion: '1', managedFields },
+    spec: { leaseDurationSeconds: 15 },
+  };
   const store = (spec, annotations) => {
     const { metadata } = it.lease;
     const resourceVersion = String(Number(metadata.resourceVersion) + 1);
@@ -40,7 +44,7 @@ function cluster({ skewMs = 0, manager = 'kube-controller-manager' } = {}) {
     const isRefused = shutsOut(CONTROLLER, it.lease) && Date.parse(time()) > claimedUntil(CONTROLLER, it.lease);
     refusedAt = isRefused ? (refusedAt ?? clock.monotonic()) : undefined;
     if (!isRefused) store({ renewTime: time() });
-    else if (clock.monotonic() - refusedAt >= 26_000) it.restarts += Number(Boolean(it.elect()));
+    else if (clock.monotonic() - refusedAt >= restartMs) it.restarts += Number(Boolean(it.elect()));
   });
 
   const answer = async (reply) => (it.isUp ? reply() : Promise.reject(failure(0)));
@@ -59,6 +63,11 @@ function cluster({ skewMs = 0, manager = 'kube-controller-manager' } = {}) {
         it.patches++;
         return store({}, metadata.annotations);
       }),
+  };
+
+  it.preflight = () => {
+    const dryRun = { ...client, with: () => ({ patch: async () => undefined }), serverVersion: async () => 'v1.34.0' };
+    return prepareTakeover({ client: dryRun, clock }, [CONTROLLER], undefined);
   };
 
   /** A leader checks each second. A standby only keeps the claim up. */
@@ -185,4 +194,17 @@ test('a policy that froze during a claim leaves the work to us, with an error', 
   await it.pass(120, leader);
   expect([leader.writes(), it.restarts]).toEqual([true, 0]);
   expect(leader.lines).toMatchObject([{ level: 'error', why: expect.stringContaining('Restart every API server') }]);
+});
+
+test('preflight waits out a hand-back in which the kubelet delays the restart, but not a Lease that is abandoned', async () => {
+  const it = cluster({ restartMs: 40_000 });
+  const leader = it.start();
+  await it.pass(15, leader);
+  leader.stop();
+  await it.pass(31);
+  const [duringHandBack] = await Promise.all([it.preflight(), it.pass(45)]);
+  expect([duringHandBack, it.restarts]).toEqual([{ notes: [] }, 1]);
+  it.isRenewing = false;
+  const [abandoned] = await Promise.all([it.preflight(), it.pass(31)]);
+  expect(abandoned.refusal).toMatch(/does not renew/);
 });
