@@ -1,7 +1,7 @@
 import type { Finding } from '../../pkg/findings/finding.ts';
 import { readEvidence, type Writes } from '../../pkg/kcm/evidence.ts';
 import { upstreamFindings } from '../../pkg/kcm/findings.ts';
-import { EXCLUSIVE_CONTROLLERS, isExclusive, UPSTREAM_NAMES, type Replaced } from '../../pkg/kcm/names.ts';
+import { EXCLUSIVE_CONTROLLERS, hasUpstream, isExclusive, UPSTREAM_NAMES, type Replaced } from '../../pkg/kcm/names.ts';
 import { isShutOut, leftoverFindings, readTakeover, takeoverFindings } from '../../pkg/kcm/takeover-findings.ts';
 import { verdictOn } from '../../pkg/kcm/verdict.ts';
 import type { Client } from '../../pkg/kube/client.ts';
@@ -20,12 +20,15 @@ export async function whoIsInCharge(client: Client, given: GivenSettings, writes
   const isTakenOver = (name: Replaced): boolean =>
     isShutOut(takeover, name) ||
     !(ourState(view, name).leads || (isExclusive(name) && verdictOn(name, evidence, now).state === 'off'));
-  const states = new Map(takeover.controllers.filter(isTakenOver).map((name) => [name, ourState(view, name)]));
+  const replaced = Object.keys(UPSTREAM_NAMES).filter(hasUpstream);
+  // A takeover whose policy or Lease is missing shows only in what its replicas report.
+  const inTakeover = replaced.filter(
+    (name) => ourState(view, name).awaitsClaim || (takeover.controllers.includes(name) && isTakenOver(name)),
+  );
+  const states = new Map(inTakeover.map((name) => [name, ourState(view, name)]));
   const others = EXCLUSIVE_CONTROLLERS.filter((name) => !states.has(name));
   const weLead = EXCLUSIVE_CONTROLLERS.filter((name) => ourState(view, name).leads);
-  const isRunning = Object.keys(UPSTREAM_NAMES)
-    .map((name) => ourState(view, name))
-    .some(({ leads, idle }) => leads || idle);
+  const isRunning = replaced.map((name) => ourState(view, name)).some(({ leads, idle }) => leads || idle);
   return [
     ...takeoverFindings(takeover, states),
     ...upstreamFindings(evidence, others, weLead, now),

@@ -77,7 +77,8 @@ export function ourState(view: Snapshot, controller: string): OurState {
   const [live] = liveLeases(view, controller);
   const lease = live ?? leasesOf(view, controller)[0];
   const idle = lease?.standDown ? 'has stood down' : lease && reportedIdle(lease, view.now)?.how;
-  return { leads: live !== undefined, idle, namespace: lease?.namespace };
+  const awaitsClaim = idle !== undefined && lease?.report?.reason === 'InterlockNotInForce';
+  return { leads: live !== undefined, idle, awaitsClaim, namespace: lease?.namespace };
 }
 
 function controllerDown(view: Snapshot, controller: string): Finding | undefined {

@@ -25,6 +25,8 @@ export interface OurState {
   readonly leads: boolean;
   /** Why it writes nothing, while a replica runs to say so. */
   readonly idle?: string;
+  /** It runs as a takeover, and is idle because it cannot shut its counterpart out. */
+  readonly awaitsClaim: boolean;
   readonly namespace?: string;
 }
 
@@ -57,13 +59,14 @@ export async function readTakeover(client: Client): Promise<Takeover> {
   };
 }
 
-export const isShutOut = ({ lease }: Takeover, name: Replaced): boolean => lease !== undefined && shutsOut(name, lease);
+export const isShutOut = ({ controllers, lease }: Takeover, name: Replaced): boolean =>
+  controllers.includes(name) && lease !== undefined && shutsOut(name, lease);
 
 function inCharge(takeover: Takeover, name: Replaced, ours: OurState) {
-  const until = takeover.lease && claimedUntil(name, takeover.lease);
+  const until = takeover.lease && takeover.controllers.includes(name) ? claimedUntil(name, takeover.lease) : undefined;
   const why = ours.idle ? `Ours ${ours.idle}` : 'No replica of ours leads';
   if (!isShutOut(takeover, name)) {
-    const claim = until === undefined ? 'has made no claim' : `has let its claim run out, at ${formatTime(until)}`;
+    const claim = until === undefined ? 'has no claim in force' : `has let its claim run out, at ${formatTime(until)}`;
     return {
       reason: 'BuiltInControllersActive',
       who: 'kube-controller-manager',

@@ -57,6 +57,7 @@ export const stateAnnotation = (
 
 export interface StateReport {
   readonly state: string;
+  readonly reason: Obstacle['reason'] | undefined;
   readonly why: string | undefined;
   readonly since: number;
   readonly at: number;
@@ -66,12 +67,13 @@ export interface StateReport {
 
 function stateOn({ metadata }: WireLease): StateReport | undefined {
   const stored = parseJson(metadata?.annotations?.[STATE]);
-  const { state, why, since, at } = isJsonObject(stored) ? stored : {};
+  const { state, reason, why, since, at } = isJsonObject(stored) ? stored : {};
   if (typeof state !== 'string' || typeof since !== 'string' || typeof at !== 'string') return undefined;
   const [from, to] = [Date.parse(since), Date.parse(at)];
   if (!/^[a-z-]{1,30}$/.test(state) || Number.isNaN(from + to)) return undefined;
   return {
     state,
+    reason: BLOCK_REASONS.find((each) => each === reason),
     why: typeof why === 'string' ? excerpt(why, MAX_WHY_BYTES) : undefined,
     since: from,
     at: to,
