@@ -205,6 +205,8 @@ alone(
     const takeOver = () => release.install('--set=takeover.enabled=true');
     const [flags] = await Promise.all([takeOver(), consistently('it stays shut out', isShutOut, 5)]);
     const ours = await run([...flags, SHORT]);
+    // It is ready before that, if it first waits out the Leases that an earlier test has left.
+    await eventually('all three have started', () => count(ours, 'started') === 3);
     await takeOver();
     await consistently('an upgrade changes nothing', async () => (await ours.isReady()) && isShutOut(), 2);
 
