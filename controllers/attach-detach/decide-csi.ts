@@ -117,8 +117,6 @@ function withBookkeeping(facts: Facts, attachment: Attachment, decision: AttachD
   if (!recordIsDue(facts)) return decision;
 
   const action = { kind: 'record', bookkeeping: true, volumeOnNode, attachment, record } as const;
-  // The next leader would take a deleted Node's last state for that of the new Node, which is about to mount the disk.
-  if (facts.stored?.nodeLastSeen && decision.entry?.change === 'add') return { ...decision, action, entry: undefined };
   // If only the node's lists tell which disk this is, record that before unlisting it, or it can never be identified
   // again.
   const identity = identify(view, attachment);

@@ -59,6 +59,7 @@ export function factsOf(view: AttachView, volumeOnNode: VolumeOnNode, now: numbe
     outage: countdown?.watchedMs || nodeState.isDeclaredSafe ? nodeState.node?.readyChangedAt : undefined,
     nodeDeletedAt: nodeState.deletedAt,
     nodeLastSeen: nodeState.lastSeen,
+    detaching: attachment?.deletedAt !== undefined && (nodeState.lastSeen ?? 'in-use') !== 'in-use',
   };
   const listed = nodeState.node?.attached.has(disk) ?? false;
   return {

@@ -1,4 +1,4 @@
-import type { AttachmentRecord, LastSeen } from '../../pkg/model/attachment-record.ts';
+import type { LastSeen } from '../../pkg/model/attachment-record.ts';
 import type { Attachment } from '../../pkg/model/attachment.ts';
 import { changedAt, type Node } from '../../pkg/model/node.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
@@ -23,10 +23,6 @@ export interface NodeState {
   readonly changedAt: number;
 }
 
-const CREATION_ROUNDING_MS = 1000;
-/** Too short for a machine to register under a deleted Node's name, mount the disk and be deleted again. */
-const LAST_SEEN_KEEPS_MS = 120_000;
-
 /**
  * Whether the objects alone show that a safe-to-detach was set during the node's present outage. One from an earlier
  * outage speaks of a machine that has since been running.
@@ -44,14 +40,25 @@ function finalState({ fenced, inUse }: Node, disk: string): LastSeen {
   return inUse.has(disk) ? 'in-use' : 'unused';
 }
 
-/** How an earlier leader saw the Node go, unless another Node of that name may have had the disk since. */
-function recordedFinalState(view: AttachView, attachment: Attachment, record: AttachmentRecord): LastSeen | undefined {
-  const { nodeDeletedAt = 0, nodeLastSeen } = record;
-  const lastKnown = view.nodes.recentlyDeleted.get(attachment.nodeName)?.last;
-  if (nodeDeletedAt <= (lastKnown?.createdAt ?? -Infinity) + CREATION_ROUNDING_MS) return undefined;
-  // No kubelet can mount through an attachment that is being deleted.
-  const unwatchedMs = attachment.deletedAt === undefined ? (view.memory?.startedAt() ?? 0) - nodeDeletedAt : 0;
-  return unwatchedMs > LAST_SEEN_KEEPS_MS ? undefined : nodeLastSeen;
+/**
+ * How an earlier leader saw the Node go. While none of ours led, another Node of that name may have registered, mounted
+ * the disk and been deleted, which leaves no trace. But no kubelet mounts through an attachment that is being deleted.
+ */
+function recordedFinalState(view: AttachView, attachment: Attachment): LastSeen | undefined {
+  const { nodeDeletedAt = 0, nodeLastSeen, detaching } = recordOf(view, attachment) ?? {};
+  const wasDetaching = detaching === true || (attachment.deletedAt ?? Infinity) <= nodeDeletedAt;
+  // `explain` has no memory, and reads the present leader's record.
+  return wasDetaching || !view.memory || nodeLastSeen === 'in-use' ? nodeLastSeen : undefined;
+}
+
+/** Only the Node's state at its deletion counts: it may have mounted the disk after any earlier one. */
+function lastSeenOf(view: AttachView, { node, disk }: VolumeOnNode, attachment: Attachment | undefined): LastSeen {
+  const deletion = view.nodes.recentlyDeleted.get(node);
+  const recorded = attachment && recordedFinalState(view, attachment);
+  if (!deletion?.final) return recorded ?? 'in-use';
+  // A standby whose watch was broken may have missed a later Node of that name, which the leader of the time saw.
+  const sawAsStandby = deletion.at < (view.memory?.startedAt() ?? 0);
+  return sawAsStandby && recorded === 'in-use' ? recorded : finalState(deletion.last, disk);
 }
 
 export function nodeStateOf(
@@ -79,13 +86,9 @@ export function nodeStateOf(
       changedAt: changedAt(node),
     };
 
-  // Trust only the Node's state at its deletion: it may have mounted the disk after any earlier one. Without that,
-  // assume it did.
   const deletion = view.nodes.recentlyDeleted.get(volumeOnNode.node);
-  const record = attachment && recordOf(view, attachment);
-  const recorded = record && recordedFinalState(view, attachment, record);
-  const lastSeen = deletion?.final ? finalState(deletion.last, volumeOnNode.disk) : (recorded ?? 'in-use');
-  const knownSince = memory ? memory.nodeDeletedAt(volumeOnNode) : record?.nodeDeletedAt;
+  const lastSeen = lastSeenOf(view, volumeOnNode, attachment);
+  const knownSince = memory ? memory.nodeDeletedAt(volumeOnNode) : attachment?.record?.nodeDeletedAt;
   return {
     node,
     ready: false,

@@ -30,6 +30,8 @@ export interface AttachmentRecord {
   readonly outage: number | undefined;
   readonly nodeDeletedAt: number | undefined;
   readonly nodeLastSeen: LastSeen | undefined;
+  /** The attachment was already being deleted while `fenced` or `unused` was known to hold, so nothing has mounted since. */
+  readonly detaching: boolean;
 }
 
 const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
@@ -53,6 +55,7 @@ function read(stored: unknown): AttachmentRecord | undefined {
     outage: timeOf(text(stored.outage)),
     nodeDeletedAt: timeOf(text(stored.nodeDeletedAt)),
     nodeLastSeen: (['fenced', 'unused', 'in-use'] as const).find((known) => known === stored.nodeLastSeen),
+    detaching: stored.detaching === true,
   };
 }
 
@@ -70,6 +73,7 @@ function write(record: AttachmentRecord): object {
     outage: iso(record.outage),
     nodeDeletedAt: iso(record.nodeDeletedAt),
     nodeLastSeen: record.nodeLastSeen,
+    detaching: record.detaching || undefined,
   };
 }
 

@@ -252,7 +252,7 @@ scenario('keeps the timer in memory, and says so, if a webhook strips its record
 });
 
 alone(
-  "keeps a deleted class's policy and a deleted Node's taint across a restart, and counts no unwatched time",
+  "keeps a deleted class's policy across a restart, and neither a deleted Node's taint nor unwatched time",
   async (w, run) => {
     await suite.controllers.stop();
     const first = await run();
@@ -269,9 +269,9 @@ alone(
     await w.setReady(never.node, false);
     await Promise.all([never.pod, fenced.pod].map((pod) => w.api.remove(pod)));
     await run(['--force-detach-timeout=0s']);
-    await fenced.isForced(/out-of-service/);
-    await never.clockRuns();
-    await never.stays(1);
+    // Another Node of that name may have had the disk meanwhile.
+    await Promise.all([never.clockRuns(), fenced.clockRuns()]);
+    await Promise.all([never.stays(1), fenced.stays(1)]);
     // The time in which nobody led does not count.
     await recorded(w, it.attachment, 'has a new clock', (record) => Date.parse(record.strandedSince) > it.since);
 

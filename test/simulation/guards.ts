@@ -155,7 +155,8 @@ export const GUARDS = {
   'no failover while no node is Ready': [BRAKE, '«counts.down === counts.total»', 'false'],
   'fail a pod before removing it': [FAILOVER, 'kind: «hasEnded(pod)» ?', 'true'],
   'one lagging list is no restore': ['pkg/cache/contradictions.ts', 'shows };\n    return «false»', 'true'],
-  "clear a deleted Node's last state before listing": [CSI, 'if («facts.stored?.nodeLastSeen» &&', 'false'],
+  "a deleted Node's record counts only once nothing can mount": [NODE_STATE, 'return «wasDetaching» ||', 'true'],
+  'a standby may have missed a later Node': [NODE_STATE, 'return «sawAsStandby» &&', 'false'],
   'an emptied cache forgets its version': [CACHE, "«this.#lastSyncVersion = ''»;\n    this.#tomb", 'undefined'],
   'provisioner: hold the claim before a call': [inProvisioner('apply-create'), 'claim.whole && «mayAdd» &&', 'false'],
   "provisioner: a finalizer is an earlier leader's doubt": [
@@ -197,6 +198,7 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'restart a stored timer that is older than the outage',
     'a Node that went unseen may have it mounted',
     'keep it past a retry',
+    'a standby may have missed a later Node',
   ]),
   ...inUnit('binder-decide', ['a volume made again goes to its old claim']),
   ...inUnit('races', [
@@ -221,7 +223,7 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'a Node that no leader saw is timed from the start',
     'a forced delete carries a version',
     'never resend a Lost phase',
-    "clear a deleted Node's last state before listing",
+    "a deleted Node's record counts only once nothing can mount",
     'an attachment with no finalizer does not fence',
     'no failover on a driver that does not fence',
     'no failover while no node is Ready',

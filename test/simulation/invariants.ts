@@ -12,7 +12,6 @@ const LEASE_MS = 15_000;
 const DETACH_PATIENCE_MS = 30_000;
 /** A live list adds pods to the cache, but only the watch removes them. */
 const MAX_WATCH_DELAY_MS = 25_000;
-const LAST_SEEN_KEEPS_MS = 120_000;
 const CONTROLLER_OF = { [PV]: 'pv-binder', [PVC]: 'pv-binder', pods: 'failover' };
 
 /**
@@ -253,7 +252,6 @@ class Judge {
     if (o.isFenced(last)) return 'fenced';
     if (o.isReady(node)) return undefined;
     if (declared) return 'declared safe';
-    if (!node && this.trustsEarlierNode(disk, nodeName, record)) return 'fenced';
     const { heard, sentAt } = this.by;
     const isFailingOver = ({ plural, last: pod, at }) =>
       plural === 'pods' &&
@@ -292,24 +290,6 @@ class Judge {
     const start = Math.max(timerStart, ...interruptions.map(({ at }) => at - ROUNDING_MS));
     const watchedMs = this.watchedSince(Math.max(0, ...interruptions.map(({ at }) => at)));
     return Math.min(sentAt - start, watchedMs) >= this.timeoutOf(disk, record, !node) ? 'timeout' : undefined;
-  }
-
-  /**
-   * A limit that safety.md states. For two minutes a new leader believes how a deleted Node was last seen, although
-   * one of that name may have come, got the disk from the built-in controller, and gone while none of ours led.
-   */
-  trustsEarlierNode(disk, nodeName, record) {
-    const recordedAt = Date.parse(record?.nodeDeletedAt);
-    const history = this.api.history('nodes', nodeName);
-    const lists = ({ before, after }) => o.listed(after).includes(disk.name) && !o.listed(before).includes(disk.name);
-    const listing = history.findLast(lists);
-    return (
-      ['fenced', 'unused'].includes(record?.nodeLastSeen) &&
-      listing?.at > recordedAt &&
-      !listing.by &&
-      history.at(-1).at <= this.by.leadingSince &&
-      this.by.leadingSince - recordedAt <= LAST_SEEN_KEEPS_MS
-    );
   }
 
   checkExclusion(disk, created) {

@@ -105,12 +105,6 @@ test.each([
   ['a free disk that a running pod elsewhere wants', wantedHere({ pod: 'running' }), 'AttachedElsewhere'],
 ])('%s', (_, situation, expected) => expect(summary(decide(viewOf(situation)))).toBe(expected));
 
-test("a record of a Node's taint does not speak for a later Node of that name", () => {
-  const view = viewOf({ ...ATTACHED, goneFor: 100, lastSeen: 'fenced' });
-  view.nodes.removeAndRemember('a', { last: nodeOf('a', { createdAgo: 50, inUse: true }), at: NOW, final: false });
-  expect(summary(decide(view))).toBe('NodeUnreachable');
-});
-
 test.each([
   [true, 'detach timeout'],
   [false, 'NodeUnreachable'],
@@ -152,7 +146,7 @@ describe('a running controller', () => {
       memory.setTimers(volumeOnNode, decision.timers);
       return decision;
     }
-    return { clock, next };
+    return { clock, view, next };
   }
 
   test.each([
@@ -184,12 +178,28 @@ describe('a running controller', () => {
     expect(next().action.record.watchedMs).toBeUndefined();
   });
 
-  test.each([
-    [100, 'detach'],
-    [200, 'NodeUnreachable'],
-  ])('believes for two minutes how a Node went: after %d s, %s', (goneFor, expected) =>
-    expect(summary(start({ ...ATTACHED, goneFor, lastSeen: 'unused' }).next())).toBe(expected),
+  test.each(['unused', 'fenced'])('does not believe that a Node went %s while another could mount', (lastSeen) =>
+    expect(summary(start({ ...ATTACHED, goneFor: 1, lastSeen }).next())).toBe('NodeUnreachable'),
   );
+
+  test.each([
+    ['began before the Node went', { goneFor: 30 }, 'attach'],
+    ['began under the leader that saw it go', { goneFor: 100, record: { detaching: true } }, 'attach'],
+    ['began later, unseen', { goneFor: 100 }, 'AttachedElsewhere'],
+  ])('past a detach that %s, a record of an unused disk gives: %s', (_, other, expected) => {
+    const { clock, next } = start(wantedHere({ attachment: 'long stuck', lastSeen: 'unused', ...other }));
+    clock.skip(15_000);
+    expect(summary(next())).toBe(expected);
+  });
+
+  test.each([
+    [undefined, 'detach out-of-service'],
+    ['in-use', 'NodeUnreachable'],
+  ])("that saw a fenced Node go as a standby, where the leader's record says %s: %s", (lastSeen, expected) => {
+    const { view, next } = start({ ...ATTACHED, goneFor: 10, lastSeen });
+    view.nodes.removeAndRemember('a', { last: nodeOf('a', { fenced: true }), at: NOW - 100_000, final: true });
+    expect(summary(next())).toBe(expected);
+  });
 
   test("watches a deleted Node's whole timeout before a second attachment", () => {
     const { next } = start(wantedHere({ attachment: 'long stuck', goneFor: 9999 }));

@@ -254,24 +254,40 @@ test('a safe-to-detach that the watch shows only in the next outage forces nothi
   expect([o.isAttached(it.attachmentOn('a')), sim.world.canWrite(it.disk, 'a')]).toEqual([true, true]);
 });
 
-test("a fenced Node's record does not speak for the next Node of that name", async () => {
-  const it = await mounted({}, { on: 'ceph' });
-  const { api, sim, run } = it;
-  setPolicy(sim, 'quick', 'never');
-  fence(sim, 'a');
-  api.delete('nodes', 'a');
-  await run(1000);
-  sim.script = ({ method, plural }) => (method === 'PATCH' && plural === VA ? '500' : undefined);
-  revive(sim, 'a');
-  it.removePod();
-  api.create('pods', o.podObject('db', 'a', [it.disk.id]));
-  await run(3000);
-  await it.restart(() => {
-    sim.script = undefined;
-    sim.world.setAlive('a', false);
-    api.delete('nodes', 'a');
-    it.removePod();
+describe('the record of a Node that was fenced and deleted', () => {
+  async function fencedAndDeleted() {
+    const it = await mounted({}, { on: 'ceph' });
+    setPolicy(it.sim, 'quick', 'never');
+    fence(it.sim, 'a');
+    it.api.delete('nodes', 'a');
+    await it.run(1000);
+    return it;
+  }
+
+  test('does not speak for one of that name that got the disk while none of ours led', async () => {
+    const it = await fencedAndDeleted();
+    const { api, sim, run, disk } = it;
+    await it.restart(async () => {
+      revive(sim, 'a');
+      it.removePod();
+      api.create('pods', o.podObject('db', 'a', [disk.id]));
+      it.setStatus({ volumesAttached: [{ name: disk.name, devicePath: '' }] });
+      await run(3000);
+      sim.world.setAlive('a', false);
+      api.delete('nodes', 'a');
+      it.removePod();
+    });
+    await run(10_000);
+    expect([sim.world.canWrite(disk, 'a'), o.isDeleting(it.attachmentOn('a'))]).toEqual([true, false]);
   });
-  await run(10_000);
-  expect(sim.world.canWrite(it.disk, 'a') && !o.isAttached(it.attachmentOn('a'))).toBe(false);
+
+  test('lets the next leader attach past a detach that fails', async () => {
+    const it = await fencedAndDeleted();
+    it.sim.world.undetachable.add('a');
+    it.removePod();
+    await it.run(5000);
+    await it.restart(() => it.api.create('pods', o.podObject('next', 'b', [it.disk.id])));
+    await it.run(40_000);
+    expect([o.isDeleting(it.attachmentOn('a')), o.isAttached(it.attachmentOn('b'))]).toEqual([true, true]);
+  });
 });

@@ -117,12 +117,16 @@ describe('the record on a VolumeAttachment', () => {
   scene('in-use', 'nodeDeletedAt and nodeLastSeen in-use keep a disk on a deleted node', expectCarriedOver);
 
   for (const lastSeen of ['unused', 'fenced']) {
-    scene(lastSeen, `nodeLastSeen ${lastSeen} frees a disk without the wait`, async ({ w, stored, run }) => {
-      await withPolicy(w, '1h');
+    scene(lastSeen, `nodeLastSeen ${lastSeen} holds once a detach has begun`, async ({ w, stored, run }) => {
+      await withPolicy(w, '2h');
       await plant({ ...stored, metadata: { ...stored.metadata, finalizers: ['external-attacher/test'] } });
+      await w.api.remove(stored);
+      const { deletionTimestamp } = (await w.api.get(stored)).metadata;
+      const { annotations } = replacing(stored, recordIn(stored).nodeDeletedAt, deletionTimestamp).metadata;
+      await w.api.patch(stored, { metadata: { annotations } });
       await run();
-      const deleted = await w.until(stored, 'is deleted', ({ metadata }) => metadata.deletionTimestamp);
-      expect(recordIn(deleted).nodeLastSeen).toBe(lastSeen);
+      const rewritten = await w.until(stored, 'has the new policy', (now) => recordIn(now).forceDetachAfter === '2h');
+      expect(recordIn(rewritten)).toMatchObject({ nodeLastSeen: lastSeen, detaching: true });
     });
   }
 });
