@@ -12,6 +12,7 @@ const [CLIENT, CACHE] = ['pkg/cache/cached-client.ts', 'pkg/cache/mutation-cache
 const [POLICY, EFFECT, BRAKE] = ['detach-policy', 'detach-effect', 'brake'].map((name) => `pkg/model/${name}.ts`);
 const [INHERITED, TIMEOUT] = ['inherited', 'decide-timeout'].map(inAttachDetach);
 const OUTAGES = 'controllers/failover/outages.ts';
+const RUNNING_BRAKE = 'pkg/fencing/brake.ts';
 const INFORMER = 'pkg/cache/informer.ts';
 const [SUPERVISOR, WORK, ELECTION] = ['supervisor', 'work', 'lease-lock'].map((name) => `pkg/runtime/${name}.ts`);
 
@@ -157,6 +158,12 @@ export const GUARDS = {
   'one lagging list is no restore': ['pkg/cache/contradictions.ts', 'shows };\n    return «false»', 'true'],
   "a deleted Node's record counts only once nothing can mount": [NODE_STATE, 'return «wasDetaching» ||', 'true'],
   'a standby may have missed a later Node': [NODE_STATE, 'return «sawAsStandby» &&', 'false'],
+  'the last nodes get time after the brake': [RUNNING_BRAKE, 'if («wasEngaged») releasedAt', 'false'],
+  'a fenced node does not hold the brake': [RUNNING_BRAKE, '«node?.fenced» ?', 'false'],
+  'a replacement stays a while under any delay': [FAILOVER, 'Math.max(delayMs, «MIN_STAY_MS»)', '0'],
+  'a renewal outranks Ready=Unknown': [OUTAGES, '|| «outages.get(name)?.hasRenewed» ?', 'false'],
+  'a hidden Lease may be renewed': [OUTAGES, '&& «leases.forbidden»)', 'false'],
+  'no write while a restore is in doubt': ['pkg/cache/history.ts', 'if («this.isInDoubt») throw', 'false'],
   'an emptied cache forgets its version': [CACHE, "«this.#lastSyncVersion = ''»;\n    this.#tomb", 'undefined'],
   'provisioner: hold the claim before a call': [inProvisioner('apply-create'), 'claim.whole && «mayAdd» &&', 'false'],
   "provisioner: a finalizer is an earlier leader's doubt": [
@@ -231,6 +238,14 @@ export const CAUGHT_BY_TEST = Object.fromEntries([
     'a new leader watches before it honours a mark',
     'a declaration that arrives late is for one outage',
   ]),
+  ...inUnit('outages', [
+    'the last nodes get time after the brake',
+    'a fenced node does not hold the brake',
+    'a renewal outranks Ready=Unknown',
+    'a hidden Lease may be renewed',
+  ]),
+  ...inUnit('failover-decide', ['a replacement stays a while under any delay']),
+  ...inUnit('leading', ['no write while a restore is in doubt']),
   ...inUnit('handover', [
     'a new leader catches up',
     'a list from before the last leader stopped is not enough',

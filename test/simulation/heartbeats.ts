@@ -6,7 +6,7 @@ const NAMESPACE = 'kube-node-lease';
 
 const leaseKeyOf = (nodeName) => `${NAMESPACE}/${nodeName}`;
 
-function renewLease({ api, world }, name) {
+export function renewLease({ api, world }, name) {
   const renewTime = new Date(world.clockOf(name)).toISOString().replace('Z', '000Z');
   const spec = { holderIdentity: name, leaseDurationSeconds: LEASE_SECONDS, renewTime };
   if (api.get('leases', leaseKeyOf(name))) api.patch('leases', leaseKeyOf(name), { spec });

@@ -12,6 +12,7 @@ const DOWN_S = 60;
 const DOWN_AT = NOW - DOWN_S * 1000;
 const CLASSES = {
   quick: { 'failover-after': '30s' },
+  instant: { 'failover-after': '0s' },
   slow: { 'failover-after': '5m' },
   plain: {},
   never: { 'failover-after': '30s', 'force-detach-after': 'never' },
@@ -128,6 +129,7 @@ test.each([
   ['a mark that this leader has not waited for', { marked: DOWN_S, outage: { silentFrom: NOW } }, 'cancel-failover'],
   ['a kubelet that renews its Lease', { outage: { silentFrom: NOW + 1 } }, 'FailoverPending'],
   ['a pod that has just landed on the dead node', { settings: { arrivedAt: () => NOW - 29_000 } }, 'FailoverPending'],
+  ['the same with no delay', { claims: ['instant'], settings: { arrivedAt: () => NOW - 9000 } }, 'FailoverPending'],
   ["a StatefulSet's shared volume", { claims: ['shared'] }, 'start-failover'],
   ['a flip under the brake', { ...FLIPPED, ...BRAKED, outage: { transitions: [NOW - 99_000] } }, 'renew-mark'],
   ['a flip that no leader saw', { ...FLIPPED, ...BRAKED }, 'TooManyNodesDown'],

@@ -36,7 +36,8 @@ function cluster() {
         return resolve({ status: 422, body: JSON.stringify({ message: 'unknown annotation' }) });
       if (!call.query.watch) {
         const { status, object } = serve(api, call);
-        return resolve({ status, body: JSON.stringify(object) });
+        // As on a real server, a reply names its kind and the items of a list do not.
+        return resolve({ status, body: JSON.stringify({ kind: 'Kind', ...object }) });
       }
       request.stream.open(api.generation);
       // What happens in one tick arrives in one chunk.
@@ -89,6 +90,7 @@ function cluster() {
 
   return {
     ...{ api, clock, start, admission },
+    restartServer: () => watches.forEach((cut) => cut()),
     restore(version) {
       for (const cut of watches) cut();
       api.restore(version);
@@ -156,6 +158,27 @@ describe('a stand-down', () => {
     expect(only.lines.map(({ message }) => message)).toContainEqual(expect.stringMatching(/restored; dropping/));
     expect([only.writers(), only.manager.readiness().join()]).toEqual([[], expect.stringMatching(/restart/)]);
   });
+});
+
+test('a restart of the API server casts no doubt on the history', async () => {
+  const it = cluster();
+  const leader = await it.start('leader');
+  it.restartServer();
+  await it.clock.advance(20_000);
+  expect(leader.lines.filter(({ message }) => /contradicts|restored/.test(message))).toEqual([]);
+  expect(leader.writers()).toEqual(['main', 'helper']);
+});
+
+test('nothing is written between the first sign of a restore and its proof', async () => {
+  const it = cluster();
+  const only = await it.start('only', { leaderElect: false });
+  const snapshot = it.api.version;
+  it.api.create('nodes', { metadata: { name: 'b' } });
+  await it.clock.advance(100);
+  it.restore(snapshot);
+  await it.clock.advance(3000);
+  expect(only.lines.filter(({ level }) => level === 'error')).toEqual([]);
+  expect(only.writers()).toEqual([]);
 });
 
 test.each([true, false])('a controller writes only while its dependency does (election: %s)', async (leaderElect) => {
