@@ -17,8 +17,9 @@ interface Reading {
 }
 
 const toBytes = (text: string): string => Buffer.from(text).toString('latin1');
-/** Drivers change the case of hex, and a URL's query has `+` for a space. */
-const fold = (bytes: string): string => bytes.replaceAll('+', ' ').toLowerCase();
+/** Drivers change the case of hex, a URL's query has `+` for a space, and base64url has `-` and `_` for `+` and `/`. */
+const fold = (bytes: string): string =>
+  bytes.replaceAll(' ', '+').replaceAll('-', '+').replaceAll('_', '/').toLowerCase();
 
 const NAMED: Readonly<Record<string, string>> = { n: '\n', r: '\r', t: '\t', b: '\b', f: '\f' };
 
@@ -58,34 +59,35 @@ function readingsOf(reading: Reading, depth = MAX_ESCAPE_DEPTH): Reading[] {
 
 /** The part of a base64 text that the secret alone determines, for each of the three offsets at which it can stand. */
 function base64Forms(bytes: Buffer): string[] {
-  return [0, 1, 2].flatMap((offset) => {
+  return [0, 1, 2].map((offset) => {
     const padded = Buffer.concat([Buffer.alloc(offset), bytes]);
     const [start, end] = [Math.ceil((offset * 4) / 3), Math.floor((padded.length * 4) / 3)];
-    return (['base64', 'base64url'] as const).map((alphabet) => padded.toString(alphabet).slice(start, end));
+    return padded.toString('base64').slice(start, end);
   });
 }
 
 function formsOf(secret: string): string[] {
-  return [...new Set([secret, secret.trim()])].flatMap((value) => {
+  const trimmed = secret.trim();
+  // The pieces of a long secret are found with or without the newline that ends its file.
+  return [...new Set(trimmed.length < PIECE_LENGTH ? [secret, trimmed] : [trimmed])].flatMap((value) => {
     const bytes = Buffer.from(value);
     const encoded = [bytes.toString('base64'), bytes.toString('hex'), ...base64Forms(bytes)];
     return [bytes.toString('latin1'), ...encoded.filter(({ length }) => length >= SHORTEST_ENCODING)];
   });
 }
 
-/** Where in the original each run of this many bytes stands, by its folded text. */
-function runsOf(readings: readonly Reading[], length: number): Map<string, [start: number, end: number][]> {
-  const runs = new Map<string, [number, number][]>();
+/** The places in the original at which each piece stands, by its folded text. */
+function piecesOf(readings: readonly Reading[]): Map<string, [start: number, end: number][]> {
+  const pieces = new Map<string, [number, number][]>();
   for (const { bytes, places } of readings) {
-    const folded = fold(bytes);
-    for (let at = 0; at + length <= folded.length; at++) {
-      const run = folded.slice(at, at + length);
-      const found = runs.get(run) ?? [];
-      found.push([places[at] ?? 0, places[at + length] ?? 0]);
-      runs.set(run, found);
+    for (let at = 0; at + PIECE_LENGTH <= bytes.length; at++) {
+      const piece = bytes.slice(at, at + PIECE_LENGTH);
+      const found = pieces.get(piece) ?? [];
+      found.push([places[at] ?? 0, places[at + PIECE_LENGTH] ?? 0]);
+      pieces.set(piece, found);
     }
   }
-  return runs;
+  return pieces;
 }
 
 /**
@@ -97,16 +99,23 @@ export function redact(text: string, secrets: readonly string[]): string {
   const bytes = toBytes(text.slice(0, MAX_TEXT_BYTES)).slice(0, MAX_TEXT_BYTES);
   const isSecret = new Uint8Array(bytes.length);
   if (secrets.length && bytes.length === MAX_TEXT_BYTES) isSecret.fill(1, -CUT_PIECE_BYTES);
-  const readings = readingsOf({ bytes, places: Array.from({ length: bytes.length + 1 }, (_, at) => at) });
-  const byLength = new Map<number, ReturnType<typeof runsOf>>();
-  for (const form of secrets.flatMap(formsOf).filter(Boolean)) {
-    const length = Math.min(form.length, PIECE_LENGTH);
-    const runs = byLength.get(length) ?? runsOf(readings, length);
-    byLength.set(length, runs);
-    const folded = runs.size ? fold(form) : '';
-    for (let end = length; end < folded.length + length; end += length) {
-      const piece = folded.slice(Math.min(end, folded.length) - length, end);
-      for (const [from, to] of runs.get(piece) ?? []) isSecret.fill(1, from, to);
+  const original = { bytes, places: Array.from({ length: bytes.length + 1 }, (_, at) => at) };
+  const readings = readingsOf(original).map((reading) => ({ ...reading, bytes: fold(reading.bytes) }));
+  const pieces = piecesOf(readings);
+  // No form of a secret is shorter than the secret, so a short text holds none of a long one.
+  const candidates = secrets.filter((secret) => pieces.size > 0 || secret.trim().length < PIECE_LENGTH);
+  for (const form of candidates.flatMap(formsOf).filter(Boolean).map(fold)) {
+    if (form.length < PIECE_LENGTH) {
+      for (const { bytes: read, places } of readings)
+        for (let at = read.indexOf(form); at >= 0; at = read.indexOf(form, at + 1))
+          isSecret.fill(1, places[at], places[at + form.length]);
+      continue;
+    }
+    for (let end = PIECE_LENGTH; end < form.length + PIECE_LENGTH; end += PIECE_LENGTH) {
+      const piece = form.slice(Math.min(end, form.length) - PIECE_LENGTH, end);
+      for (const [from, to] of pieces.get(piece) ?? []) isSecret.fill(1, from, to);
+      // A secret may repeat itself, and an error too.
+      pieces.delete(piece);
     }
   }
   const shown = (byte: string, at: number): string => {

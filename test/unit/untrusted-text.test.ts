@@ -24,6 +24,7 @@ const ENCODINGS = {
   'URL path': encodeURIComponent,
   'URL query': (text) => new URLSearchParams({ q: text }).toString().slice(2),
   base64: (text) => Buffer.from(text).toString('base64'),
+  base64url: (text) => Buffer.from(text).toString('base64').replaceAll('+', '-').replaceAll('/', '_'),
   hex: (text) => Buffer.from(text).toString('hex'),
 };
 
@@ -52,6 +53,11 @@ test('a key file is removed from an error that quotes it whole, or is cut off in
   expect(redact('the backend is down, and has been for a while', [key])).toBe(
     'the backend is down, and has been for a while',
   );
+});
+
+test.each(Object.entries(ENCODINGS))('a token that ends with a newline is removed as %s', (_, encode) => {
+  const token = `${createHash('sha256').update('token').digest('hex')}\n`;
+  expect(redact(`bad: ${encode(token)}`, [token])).toMatch(/^bad: \*\*\*[^]{0,4}$/);
 });
 
 test('an excerpt has no control character, and no half of a character', () => {
