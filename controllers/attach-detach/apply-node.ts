@@ -55,9 +55,10 @@ async function writeEntries(
       }),
     );
   } catch (error) {
-    // Some clusters refuse every annotation that they do not know.
-    if (!records || !isRefused(error)) throw error;
-    await writeEntries(tools, action, decideFor, recordsIfRefused);
+    // Some clusters refuse every annotation that they do not know, and so any update of a Node that has one already.
+    const hasOurs = Boolean(records) || (records === undefined && node.records.size > 0);
+    if (!hasOurs || !isRefused(error)) throw error;
+    await writeEntries(tools, action, decideFor, records ? recordsIfRefused : () => null);
   }
 }
 

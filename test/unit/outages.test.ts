@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { failover } from '../../controllers/failover/controller.ts';
-import { fence, setPolicy } from '../simulation/actions.ts';
+import { addBoundPair, fence, setPolicy } from '../simulation/actions.ts';
 import { fallSick, renewLease } from '../simulation/heartbeats.ts';
 import * as o from '../simulation/objects.ts';
 import { mounted, POD, TIMEOUT_MS } from '../simulation/scripted.ts';
@@ -78,4 +78,19 @@ test.each([
   api.create('pods', o.podObject('next', 'b', [disk.id]));
   await run(20_000);
   expect(['a', 'b'].map((name) => o.listed(api.get('nodes', name)))).toEqual([[], [disk.name]]);
+});
+
+test('a Node gets a CSI disk although admission has begun to refuse the record of its iSCSI disk', async () => {
+  const { sim, api, disk, run } = await mounted({}, { type: 'iscsi' });
+  const RECORDS = 'volume-controllers/attachments';
+  sim.script = ({ method, plural, body }) => {
+    if (method !== 'PATCH' || plural !== 'nodes') return undefined;
+    const after = { ...api.get('nodes', 'a').metadata.annotations, ...body.metadata.annotations };
+    return after[RECORDS] ? 'refused' : undefined;
+  };
+  const second = sim.world.addDisk({ className: 'quick' });
+  addBoundPair(sim, second.id, second);
+  api.create('pods', o.podObject('second', 'a', [second.id]));
+  await run(20_000);
+  expect(o.listed(api.get('nodes', 'a'))).toEqual([disk.name, second.name]);
 });
