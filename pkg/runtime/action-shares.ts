@@ -8,7 +8,8 @@ const SHARE_OF_FREE = 5;
 export class ActionShares {
   readonly #requeue: (key: string) => void;
   readonly #running = new Map<string, number>();
-  readonly #parked = new Map<string, Set<string>>();
+  /** By kind, each key with the time at which it was parked, oldest first. */
+  readonly #parked = new Map<string, Map<string, number>>();
   #free: number;
 
   constructor(workers: number, requeue: (key: string) => void) {
@@ -25,14 +26,23 @@ export class ActionShares {
     this.#running.set(kind, (this.#running.get(kind) ?? 0) + by);
   }
 
-  park(kind: string, key: string): void {
-    this.#parked.set(kind, (this.#parked.get(kind) ?? new Set<string>()).add(key));
+  park(kind: string, key: string, now: number): void {
+    const keys = this.#parked.get(kind) ?? new Map<string, number>();
+    this.#parked.set(kind, keys.set(key, keys.get(key) ?? now));
+  }
+
+  get depth(): number {
+    return [...this.#parked.values()].reduce((sum, keys) => sum + keys.size, 0);
+  }
+
+  oldestWaitMs(now: number): number {
+    return [...this.#parked.values()].reduce((most, [first]) => Math.max(most, now - (first?.[1] ?? now)), 0);
   }
 
   /** Queues the longest-parked key of each kind that has room. Called after every key, since one may no longer need its turn. */
   offer(): void {
     for (const [kind, keys] of this.#parked) {
-      const [key] = this.hasRoom(kind) ? keys : [];
+      const [key] = this.hasRoom(kind) ? keys.keys() : [];
       if (key === undefined) continue;
       keys.delete(key);
       if (keys.size === 0) this.#parked.delete(kind);

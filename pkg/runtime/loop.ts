@@ -80,13 +80,22 @@ export class Loop<A extends Action> {
 
   constructor(spec: LoopSpec<A>, services: LoopServices) {
     const { name, workers = DEFAULT_WORKERS } = spec;
-    const { controller, metrics, dryRunGraceMs } = services;
+    const { controller, clock, metrics, signal, dryRunGraceMs } = services;
     this.#spec = spec;
     this.#services = services;
     this.#queue = new WorkQueue({ ...services, name, workers, process: (key) => this.#process(key) });
     // A number of workers that was asked for, as by a sidecar's flag, is open to any one kind of action.
     this.#shares = new ActionShares(spec.workers ? Infinity : workers, (key) => this.#queue.add(key));
-    this.#sweep = sweeper(services.clock, services.signal);
+    // A parked key has left the queue and still waits for a worker, so it is added to the queue's gauges.
+    const gauge = (metric: string, help: string, read: () => number): void =>
+      metrics.gauge(metric, help, ['name'], () => [[{ name }, read()]], signal);
+    gauge('workqueue_depth', 'Keys waiting for a worker.', () => this.#shares.depth);
+    gauge(
+      'workqueue_oldest_wait_seconds',
+      'Age of the key that has waited longest for a worker.',
+      () => this.#shares.oldestWaitMs(clock.monotonic()) / 1000,
+    );
+    this.#sweep = sweeper(clock, signal);
     this.#waits = new Waits(services, { controller, queue: name });
     this.#divergences = dryRunGraceMs === undefined ? undefined : new Divergences(services, controller, dryRunGraceMs);
     this.#retries = metrics
@@ -134,7 +143,7 @@ export class Loop<A extends Action> {
         await verified;
         continue;
       }
-      if (!this.#shares.hasRoom(action.kind)) return this.#shares.park(action.kind, key);
+      if (!this.#shares.hasRoom(action.kind)) return this.#shares.park(action.kind, key, clock.monotonic());
       const repeats = tries.get(idOf(action)) ?? 0;
       tries.set(idOf(action), repeats + 1);
       if (repeats > MAX_REPEATS) {

@@ -189,3 +189,16 @@ test('actions of one kind that hang leave workers for another kind, and all are 
   await clock.advance(80_000);
   expect(new Set(attempts.map(({ key }) => key)).size).toBe(301);
 });
+
+test("keys that wait behind their own kind of action count in the queue's gauges", async () => {
+  const { clock, want, attempts, metrics } = setUp({ perform: (_, { clock }) => sleep(clock, 20_000) });
+  const gauges = async () => {
+    const text = await metrics.render();
+    return ['depth', 'oldest_wait_seconds'].map((name) => Math.round(sampleOf(text, `workqueue_${name}`)));
+  };
+  range(300).forEach((index) => want(`hung ${index}`, 'attach'));
+  await clock.advance(10_000);
+  expect(await gauges()).toEqual([300 - attempts.length, 10]);
+  await clock.advance(80_000);
+  expect(await gauges()).toEqual([0, 0]);
+});
