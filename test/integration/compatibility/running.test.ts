@@ -29,7 +29,8 @@ const leases = async () =>
 /** Every listed flag of a command, set to its default or else to the value given here. */
 function everyFlag(name, values) {
   const { kubeconfig } = suite.cluster;
-  const given = { kubeconfig, context: load(readFileSync(kubeconfig, 'utf8'))['current-context'], ...values };
+  const context = load(readFileSync(kubeconfig, 'utf8'))['current-context'];
+  const given = { kubeconfig, context, 'force-detach-timeout': '6m', ...values };
   const all = Object.fromEntries(Object.entries(FLAGS[name]).map(([flag, initial]) => [flag, given[flag] ?? initial]));
   expect(Object.keys(all).filter((flag) => all[flag] === null)).toEqual([]);
   return asArguments(all);
