@@ -73,8 +73,10 @@ const leavesOf = (value, path = []) =>
 test('the chart keeps its values and their defaults', () => {
   const values = load(readFileSync(inRepository('charts/volume-controllers/values.yaml'), 'utf8'));
   const earlier = fixture('values.yaml');
-  // The one default that has changed: see CHANGELOG.md.
+  // The defaults that have changed: see CHANGELOG.md.
   earlier.controllers['attach-detach'].forceDetachTimeout = '';
+  Object.assign(earlier.podSecurityContext, { runAsUser: undefined, runAsGroup: undefined });
+  earlier.tolerations = earlier.tolerations.filter(({ key }) => key !== 'CriticalAddonsOnly');
   const released = leavesOf(earlier);
   expect(released.map(([path]) => [path, path.reduce((inner, key) => inner?.[key], values)])).toEqual(released);
 });
