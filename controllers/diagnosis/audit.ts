@@ -1,10 +1,10 @@
-import type { Finding } from '../../pkg/findings/finding.ts';
+import { refId, type Finding } from '../../pkg/findings/finding.ts';
 import { findingsByClaim, listedDiskFindings, podWithDisks, softened } from './diagnose.ts';
 import { explainers } from './explainers.ts';
 import { leftoverTaintFindings } from './node-findings.ts';
 import { allRefusals } from './owner-findings.ts';
 import type { Snapshot } from './snapshot.ts';
-import { unusedClaims, unusedVolumes } from './unused.ts';
+import { unusedClaim, unusedVolume } from './unused.ts';
 import { storageWarnings } from './warning-findings.ts';
 
 function* faultSteps(view: Snapshot): Generator<Finding[]> {
@@ -19,14 +19,14 @@ function* faultSteps(view: Snapshot): Generator<Finding[]> {
 
 /** An audit, one object at a time, so that a process which holds a Lease can renew it in between. */
 export function* auditSteps(view: Snapshot): Generator<Finding[]> {
-  const faults: Finding[] = [];
+  const explained = new Set<string>();
   for (const findings of faultSteps(view)) {
-    faults.push(...findings);
+    for (const { object } of findings) explained.add(refId(object));
     yield findings;
   }
-  yield storageWarnings(view, faults);
-  yield unusedClaims(view);
-  yield unusedVolumes(view);
+  yield* storageWarnings(view, explained);
+  for (const claim of view.claims.values()) yield unusedClaim(view, claim);
+  for (const volume of view.volumes.values()) yield unusedVolume(view, volume);
 }
 
 /** The findings of every object in a snapshot of the whole cluster. */

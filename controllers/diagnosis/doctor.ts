@@ -1,12 +1,12 @@
 import { Writes } from '../../pkg/kcm/evidence.ts';
 import type { Client } from '../../pkg/kube/client.ts';
-import { blocks, findingId, worstFirst, type Finding } from '../../pkg/findings/finding.ts';
+import { blocks, findingId, refId, worstFirst, type Finding } from '../../pkg/findings/finding.ts';
 import { systemClock as clock } from '../../pkg/time/clock.ts';
 import { sleep } from '../../pkg/time/waiting.ts';
 import { audit } from './audit.ts';
 import { findingsAbout, storageOnly } from './diagnose.ts';
 import { isFailing } from './condition-findings.ts';
-import { readUsage } from './gather-facts.ts';
+import { readUsage } from './gather-usage.ts';
 import { gapFindings } from './gaps.ts';
 import { gather, gatherCluster } from './gather.ts';
 import { groupByCause } from './group.ts';
@@ -14,7 +14,7 @@ import { whoIsInCharge } from './in-charge.ts';
 import { blameStoppedControllers, lapsedLeaders, secondInstallations } from './leaders.ts';
 import { Snapshot, type GivenSettings } from './snapshot.ts';
 import { storageWarnings } from './warning-findings.ts';
-import { unusedClaims } from './unused.ts';
+import { unusedClaim } from './unused.ts';
 
 /** The lists are read at different times, and healthy work is often in progress. So a blocker must be seen twice. */
 const SECOND_LOOK_AFTER_MS = 2000;
@@ -60,7 +60,9 @@ export async function auditNamespace(client: Client, namespace: string, given: G
     const claimOf = ({ kind, name }: Finding['object']) =>
       kind === 'pv' ? view.volumes.get(name)?.claimRef : undefined;
     const isOwn = ({ object }: Finding): boolean => (claimOf(object) ?? object).namespace === namespace;
-    return [...found, ...[...unusedClaims(view), ...storageWarnings(view, found)].filter(isOwn)];
+    const unused = [...view.claims.values()].flatMap((claim) => unusedClaim(view, claim));
+    const warnings = [...storageWarnings(view, new Set(found.map(({ object }) => refId(object))))].flat();
+    return [...found, ...[...unused, ...warnings].filter(isOwn)];
   });
   return { findings: worstFirst(findings), now: clock.now(), namespace };
 }

@@ -4,7 +4,7 @@ import { systemClock } from '../../pkg/time/clock.ts';
 import { chainOf } from './chain.ts';
 import { diagnose } from './diagnose.ts';
 import { gapFindings } from './gaps.ts';
-import { readUsage } from './gather-facts.ts';
+import { readUsage } from './gather-usage.ts';
 import { gather } from './gather.ts';
 import { blameStoppedControllers, secondInstallations } from './leaders.ts';
 import { Snapshot, type GivenSettings } from './snapshot.ts';

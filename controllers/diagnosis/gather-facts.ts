@@ -1,21 +1,15 @@
 import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { CLONING_FINALIZER, SNAPSHOT_FINALIZER } from '../../pkg/findings/finalizers.ts';
-import type { Client } from '../../pkg/kube/client.ts';
 import { parseCsiDisk } from '../../pkg/model/disk.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Volume } from '../../pkg/model/volume.ts';
-import { readUsageThroughProxy } from '../../pkg/usage/node-proxy.ts';
 import { needsAttach } from '../attach-detach/desired-state.ts';
 import { repels } from './closed-nodes.ts';
-import { isFailing } from './condition-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** Reads what lies beside the chain, and is needed only to check a fact about it. */
 
 const CACHED = { cached: true } as const;
-/** Each kubelet's summary can be megabytes. */
-const MOST_SUMMARIES = 20;
-const SUMMARY_TIMEOUT_MS = 3000;
 /** Beyond this many disks, one list of all volumes is quicker than a search for each. */
 const MOST_SEARCHES = 3;
 
@@ -84,29 +78,5 @@ async function readUnguardedUsers(view: Snapshot): Promise<void> {
   ]);
   await view.nodes.fetch(
     [...view.pods.values()].filter((pod) => !known.has(keyOf(pod))).map(({ nodeName }) => nodeName),
-  );
-}
-
-/** Asks the kubelets of these pods how full their volumes are, those of failing pods first. */
-export async function readUsage(
-  client: Client,
-  view: Snapshot,
-  matters: (pod: DetailedPod) => boolean = () => true,
-): Promise<void> {
-  const pods = [...view.pods.values()].filter(
-    (pod) =>
-      pod.claims.length &&
-      pod.containers.length &&
-      !pod.terminated &&
-      view.nodes.get(pod.nodeName)?.ready &&
-      matters(pod),
-  );
-  const nodes = new Set([...pods.filter(isFailing), ...pods].map(({ nodeName }) => nodeName));
-  await Promise.all(
-    [...nodes].slice(0, MOST_SUMMARIES).map(async (node) => {
-      // Few users have this right, and a kubelet may not answer. A missing figure is unknown, and findings say so.
-      const figures = await readUsageThroughProxy(client, node, view.pods, SUMMARY_TIMEOUT_MS).catch(() => []);
-      for (const [key, usage] of figures) view.usage.set(key, usage);
-    }),
   );
 }

@@ -12,7 +12,7 @@ import { audit } from './audit.ts';
 import { diagnose } from './diagnose.ts';
 import { gather, gatherCluster } from './gather.ts';
 import { inventory, sees, type Item } from './inventory.ts';
-import { measure } from './list-usage.ts';
+import { measure } from './gather-usage.ts';
 import { Snapshot, type GivenSettings } from './snapshot.ts';
 
 export interface ListOptions {

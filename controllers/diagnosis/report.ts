@@ -91,7 +91,7 @@ const MARGIN = 11;
 
 /** Without a terminal, as in a pager or a ticket. */
 const DEFAULT_COLUMNS = 120;
-/** A driver's error can be pages long. JSON has it whole. */
+/** A driver's error can be pages long. JSON has more of it. */
 const MOST_TEXT = 1200;
 
 function shortened(text: string): string {

@@ -41,7 +41,7 @@ export type GivenSettings = LeaderSettings;
 export interface TableCache<T> {
   readonly forbidden: boolean;
   get(key: string): T | undefined;
-  values(): Iterable<T>;
+  each(visit: (item: T) => void): Promise<void>;
 }
 
 /** The objects of one kind that have been read so far. It asks for nothing twice. */
@@ -88,7 +88,7 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
       const wire = await this.#client.get(this.kind.resource, splitKey(key));
       if (wire) this.add(wire);
     };
-    if (this.cache) this.#copy([...wanted].flatMap((key) => this.cache?.get(key) ?? []));
+    if (this.cache) this.#fetchCached(this.cache, wanted);
     else if (wanted.size > MOST_SINGLE_READS) await this.list({ cached: true }, (item) => wanted.has(keyOf(item)));
     else await Promise.all([...wanted].map((key) => this.#once(key, () => get(key))));
     for (const key of wanted) this.#sought.add(key);
@@ -97,7 +97,7 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
   list(scope: Scope = {}, keep?: (item: T) => boolean): Promise<void> {
     const id = JSON.stringify(scope);
     const read = async (): Promise<void> => {
-      if (this.cache) this.#copy(this.cache.values(), scope.namespace, keep);
+      if (this.cache) await this.#listCached(this.cache, scope.namespace, keep);
       else await this.#client.each(this.kind.resource, scope, (wire) => this.add(wire, keep));
       if (!(keep ?? scope.fieldSelector ?? scope.labelSelector ?? scope.mentioning))
         this.listed.add(scope.namespace ?? '');
@@ -106,9 +106,19 @@ export class Table<T extends Meta> extends Store<T> implements SnapshotTable<T> 
     return keep ? (this.#requests.get(id) ?? this.#attempt(read)) : this.#once(id, read);
   }
 
-  #copy(items: Iterable<T>, namespace?: string, keep: (item: T) => boolean = () => true): void {
-    if (this.cache?.forbidden) this.hidden = true;
-    for (const item of items) if ((!namespace || item.namespace === namespace) && keep(item)) this.put(item);
+  #fetchCached(cache: TableCache<T>, keys: Iterable<string>): void {
+    this.hidden ||= cache.forbidden;
+    for (const key of keys) {
+      const item = cache.get(key);
+      if (item) this.put(item);
+    }
+  }
+
+  #listCached(cache: TableCache<T>, namespace?: string, keep: (item: T) => boolean = () => true): Promise<void> {
+    this.hidden ||= cache.forbidden;
+    return cache.each((item) => {
+      if ((!namespace || item.namespace === namespace) && keep(item)) this.put(item);
+    });
   }
 
   #once(id: string, read: () => Promise<void>): Promise<void> {

@@ -5,6 +5,7 @@ import type { Claim } from '../../pkg/model/claim.ts';
 import { conditionOf } from '../../pkg/model/claim-status.ts';
 import { keyOf, timeOf } from '../../pkg/model/meta.ts';
 import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
+import type { Volume } from '../../pkg/model/volume.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** Only the `Unused` condition records when the last pod left. Without it, the age is the claim's own. */
@@ -20,32 +21,20 @@ function idleness(claim: Claim, now: number): Pick<Finding, 'message' | 'since'>
     : { message: `no pod has used this claim of ${size} for ${formatAge(now - idleSince)}`, since: idleSince };
 }
 
-/** Bound claims that no pod names. */
-export function unusedClaims(view: Snapshot): Finding[] {
-  if (view.pods.hidden) return [];
-  return [...view.claims.values()]
-    .filter((claim) => claim.phase === 'Bound' && claim.deletedAt === undefined)
-    .filter((claim) => view.pods.by(podsByClaim, keyOf(claim)).every(({ terminated }) => terminated))
-    .map((claim) => ({
-      reason: 'ClaimUnused',
-      object: refOf('pvc', claim),
-      ...idleness(claim, view.now),
-      ...describe(
-        OWNER,
-        refOf('pvc', claim),
-        'See whether its data is still needed; a CronJob or a scaled-down StatefulSet may come back for it',
-      ),
-    }));
+/** For a bound claim that no pod names. */
+export function unusedClaim(view: Snapshot, claim: Claim): Finding[] {
+  if (view.pods.hidden || claim.phase !== 'Bound' || claim.deletedAt !== undefined) return [];
+  if (view.pods.by(podsByClaim, keyOf(claim)).some(({ terminated }) => !terminated)) return [];
+  const object = refOf('pvc', claim);
+  const advice = 'See whether its data is still needed; a CronJob or a scaled-down StatefulSet may come back for it';
+  return [{ reason: 'ClaimUnused', object, ...idleness(claim, view.now), ...describe(OWNER, object, advice) }];
 }
 
-export function unusedVolumes(view: Snapshot): Finding[] {
-  return [...view.volumes.values()]
-    .filter(({ phase, deletedAt }) => phase === 'Available' && deletedAt === undefined)
-    .map((volume) => ({
-      reason: 'VolumeUnused',
-      object: refOf('pv', volume),
-      message: `no claim has this volume of ${volume.capacity.text}${volume.phaseSince ? `, Available for ${formatAge(view.now - volume.phaseSince)}` : ''}`,
-      since: volume.phaseSince,
-      ...describe(ADMIN, refOf('pv', volume), 'See whether it is still needed'),
-    }));
+export function unusedVolume(view: Snapshot, volume: Volume): Finding[] {
+  const { phase, deletedAt, capacity, phaseSince: since } = volume;
+  if (phase !== 'Available' || deletedAt !== undefined) return [];
+  const object = refOf('pv', volume);
+  const message = `no claim has this volume of ${capacity.text}${since ? `, Available for ${formatAge(view.now - since)}` : ''}`;
+  const advice = describe(ADMIN, object, 'See whether it is still needed');
+  return [{ reason: 'VolumeUnused', object, message, since, ...advice }];
 }

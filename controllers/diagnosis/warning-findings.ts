@@ -123,7 +123,7 @@ function unaccounted(view: Snapshot, ref: Ref, findings: readonly Finding[]): Wa
     const accounts = (finding: Finding): boolean =>
       finding.reason === reason || finding.message.includes(tail) || !!REPEATS.get(reason)?.includes(finding.reason);
     // Retries differ only in their times and request IDs.
-    const kind = `${reason} ${message.replace(/\S*\d\S*/g, '')}`;
+    const kind = `${reason} ${message.replace(/\S+/g, (word) => (/\d/.test(word) ? '' : word))}`;
     if (!shown.has(kind) && !findings.some(accounts)) shown.set(kind, warning);
   }
   return [...shown.values()];
@@ -165,23 +165,18 @@ export function chainWarnings(view: Snapshot, chain: readonly Link[], findings: 
   );
 }
 
-/** For `doctor`: those about storage that still hold, on objects of which nothing else is said. */
-export function storageWarnings(view: Snapshot, findings: readonly Finding[]): Finding[] {
-  const own = byObject(findings);
-  const running = [...view.pods.values()].filter(({ phase }) => phase === 'Running');
-  const objects = [
-    ...Array.from(view.claims.values(), (each) => refOf('pvc', each)),
-    ...Array.from(view.volumes.values(), (each) => refOf('pv', each)),
-    ...Array.from(view.attachments.values(), (each) => refOf('volumeattachment', each)),
-    ...running.map((each) => refOf('pod', each)),
-  ];
-  return objects
-    .filter((ref) => !own.has(refId(ref)))
-    .flatMap((ref) =>
-      unaccounted(view, ref, [])
-        .filter(
-          (warning) => (ref.kind !== 'pod' || ABOUT_STORAGE.test(warning.reason)) && !isOvertaken(view, ref, warning),
-        )
-        .map((warning) => findingOf(view, ref, warning)),
-    );
+function* auditedObjects(view: Snapshot): Generator<Ref> {
+  for (const claim of view.claims.values()) yield refOf('pvc', claim);
+  for (const volume of view.volumes.values()) yield refOf('pv', volume);
+  for (const attachment of view.attachments.values()) yield refOf('volumeattachment', attachment);
+  for (const pod of view.pods.values()) if (pod.phase === 'Running') yield refOf('pod', pod);
+}
+
+/** For `doctor`: those about storage that still hold, for each object whose ID is not among the explained. */
+export function* storageWarnings(view: Snapshot, explained: ReadonlySet<string>): Generator<Finding[]> {
+  for (const ref of auditedObjects(view))
+    yield (explained.has(refId(ref)) ? [] : unaccounted(view, ref, []))
+      .filter(({ reason }) => ref.kind !== 'pod' || ABOUT_STORAGE.test(reason))
+      .filter((warning) => !isOvertaken(view, ref, warning))
+      .map((warning) => findingOf(view, ref, warning));
 }

@@ -11,15 +11,12 @@ import { inventory, type Item } from '../diagnosis/inventory.ts';
 import type { Snapshot } from '../diagnosis/snapshot.ts';
 import { snapshotOver, WATCHED } from './caches.ts';
 import { chooseNamed, Problems, type Problem } from './series.ts';
+import { inSlices, type Services } from './slices.ts';
 
 const PAUSE_MS = 10_000;
 /** On a large cluster the pause grows with the audit, so that auditing takes at most a fifth of the time. */
 const PAUSE_PER_AUDIT = 4;
-/** The renewal of every Lease in this process waits for the event loop. */
-const SLICE_MS = 20;
 const MOST_NAMESPACES = 100;
-
-type Services = Pick<Context, 'clock' | 'signal'>;
 
 /** What one audit leaves for the scrapes until the next. */
 export interface Results {
@@ -31,17 +28,6 @@ export interface Results {
   readonly volumesByClass: readonly Sample[];
   readonly bytesByClass: readonly Sample[];
   readonly bytesByNamespace: readonly Sample[];
-}
-
-async function inSlices<T>({ clock, signal }: Services, items: Iterable<T>, work: (item: T) => void): Promise<void> {
-  let sliceBegan = -Infinity;
-  for (const item of items) {
-    work(item);
-    if (clock.monotonic() - sliceBegan < SLICE_MS) continue;
-    await sleep(clock, 0);
-    signal.throwIfAborted();
-    sliceBegan = clock.monotonic();
-  }
 }
 
 function countsOf(problems: Iterable<Problem>): Sample[] {
@@ -134,7 +120,7 @@ export const findings: Controller = {
       // One cache that lags behind the others would show faults that do not exist, such as a claim that is gone.
       if (!caches.every(({ current }) => current)) return;
       const began = clock.monotonic();
-      const view = snapshotOver((kind) => context.cachedClient(kind), clock.now());
+      const view = snapshotOver(context, (kind) => context.cachedClient(kind));
       await gatherCluster(view);
       latest = await runAudit(context, view, latest);
       await sleep(clock, PAUSE_PER_AUDIT * (clock.monotonic() - began) - PAUSE_MS, signal);

@@ -133,6 +133,17 @@ export interface Warning extends Meta {
 /** The one Normal event that is kept and reports no fault. */
 export const TAKEN_UP = 'Provisioning';
 
+/** Anyone with a namespace can write events of a megabyte, without end, and patterns are matched against them. */
+const MOST_MESSAGE = 4096;
+const MOST_PER_OBJECT = 100;
+
+/** Keeps both ends: an error starts with what failed, and ends with why. */
+function bounded(message: string): string {
+  if (message.length <= MOST_MESSAGE) return message;
+  // A copy, since a slice of a string keeps all of that string in memory.
+  return Buffer.from(`${message.slice(0, 1024)} [...] ${message.slice(-3000)}`).toString();
+}
+
 export const Warnings: Kind<Warning> = {
   resource: EVENTS,
   project(wire: WireEvent) {
@@ -144,8 +155,8 @@ export const Warnings: Kind<Warning> = {
       aboutUid: wire.involvedObject.uid ?? '',
       aboutKind: wire.involvedObject.kind ?? '',
       aboutName: wire.involvedObject.name ?? '',
-      reason: wire.reason ?? '',
-      message: wire.message ?? '',
+      reason: bounded(wire.reason ?? ''),
+      message: bounded(wire.message ?? ''),
       firstAt,
       lastAt: timeOf(wire.series?.lastObservedTime ?? wire.lastTimestamp) ?? firstAt ?? 0,
     };
@@ -153,15 +164,20 @@ export const Warnings: Kind<Warning> = {
 };
 
 /** A kubelet gives its node's name in place of the UID. */
-const warningsByObject: Index<Warning> = ({ aboutKind, aboutName, aboutUid }) =>
-  aboutKind === 'Node' && [aboutName, ''].includes(aboutUid) ? `node ${aboutName}` : aboutUid;
+const warningsByObject: Index<Warning> = ({ namespace, aboutKind, aboutName, aboutUid }) =>
+  `${namespace} ${aboutKind === 'Node' && [aboutName, ''].includes(aboutUid) ? `node ${aboutName}` : aboutUid}`;
 
-/** The latest first. */
-export const warningsAbout = (warnings: Reader<Warning>, about: Meta): Warning[] =>
-  [
-    ...warnings.by(warningsByObject, about.uid),
-    ...('ready' in about && 'fenced' in about ? warnings.by(warningsByObject, `node ${about.name}`) : []),
-  ].sort((a, b) => b.lastAt - a.lastAt);
+/** Where the API server keeps the events of objects that have no namespace. */
+const CLUSTER_EVENTS = ['default', 'kube-system'];
+
+/** The latest first. An event can name any object, so one from another namespace, and thus another tenant, does not count. */
+export function warningsAbout(warnings: Reader<Warning>, about: Meta): Warning[] {
+  const ids = 'ready' in about && 'fenced' in about ? [about.uid, `node ${about.name}`] : [about.uid];
+  return (about.namespace ? [about.namespace] : CLUSTER_EVENTS)
+    .flatMap((namespace) => ids.flatMap((id) => warnings.by(warningsByObject, `${namespace} ${id}`)))
+    .sort((a, b) => b.lastAt - a.lastAt)
+    .slice(0, MOST_PER_OBJECT);
+}
 
 export const warningsFor = (warnings: Reader<Warning>, about: Meta, ...reasons: string[]): Warning[] =>
   warningsAbout(warnings, about).filter(({ reason }) => reasons.includes(reason));

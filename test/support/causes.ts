@@ -30,6 +30,11 @@ export const event = (reason, message, minutes = 0, about = 'app') => ({
   message,
   lastTimestamp: ago(minutes),
 });
+/** One about a volume or a node. */
+export const clusterEvent = (reason, ...rest) => ({
+  ...event(reason, ...rest),
+  metadata: { name: reason, namespace: 'default' },
+});
 export const inState = (phase, state, lastState, options) => ({
   pods: [pod('app', 'a', { status: { phase, containerStatuses: [{ name: 'app', state, lastState }] }, ...options })],
 });

@@ -1,9 +1,9 @@
 // Situations from public bug reports, rebuilt with the smallest objects. The errors are paraphrased.
 import { expect, test } from '@jest/globals';
 import { blocks } from '../../pkg/findings/finding.ts';
-import { creating, DRIVER, event, inState } from './causes.ts';
+import { clusterEvent, creating, DRIVER, event, inState } from './causes.ts';
 import { wire } from './objects.ts';
-import { ago, attachment, BOUND, claim, findingsOf, node, volume } from './snapshot.ts';
+import { ago, attachment, BOUND, claim, findingsOf, node, pod, volume } from './snapshot.ts';
 
 export const [OWNER, ADMIN, STORAGE, NODE] = [
   /workload's owner/,
@@ -90,7 +90,7 @@ export const deleting = (error, changes) => ({
       status: { phase: 'Released' },
     }),
   ],
-  warnings: [event('VolumeFailedDelete', error, 0, 'data')],
+  warnings: [clusterEvent('VolumeFailedDelete', error, 0, 'data')],
   ...changes,
 });
 
@@ -102,6 +102,14 @@ export const crashing = (message, pod, changes) => ({
     { terminated: { exitCode: 1, message, finishedAt: ago(1) } },
     pod,
   ),
+  ...changes,
+});
+
+export const unplaced = (message, changes, options) => ({
+  ...INSTALLED,
+  pods: [pod('app', '', { status: { conditions: [{ type: 'PodScheduled', status: 'False', message }] }, ...options })],
+  nodes: [node('a'), node('b')],
+  attachments: [],
   ...changes,
 });
 

@@ -4,7 +4,7 @@ import { chainOf } from '../../controllers/diagnosis/chain.ts';
 import { diagnose } from '../../controllers/diagnosis/diagnose.ts';
 import { renderText } from '../../controllers/diagnosis/report.ts';
 import { severityOf } from '../../pkg/findings/finding.ts';
-import { DRIVER, event, secondPair, table } from '../support/causes.ts';
+import { clusterEvent, DRIVER, event, secondPair, table } from '../support/causes.ts';
 import { refTo, wire } from '../support/objects.ts';
 import { attaching, crashing, provisioning, rpc } from '../support/reports.ts';
 import {
@@ -133,12 +133,15 @@ describe('facts outrank the words of an error', () => {
 
 describe('nothing is passed over in silence', () => {
   const health = (status) => ({ conditions: [{ status, reason: 'Why' }] });
-  const ofNode = { ...event('Rebooted', 'it has rebooted'), involvedObject: { kind: 'Node', name: 'a', uid: 'a' } };
+  const ofNode = {
+    ...clusterEvent('Rebooted', 'it has rebooted'),
+    involvedObject: { kind: 'Node', name: 'a', uid: 'a' },
+  };
   table('pod/app', [
     [
       'its claim has a Warning',
       { warnings: [event('VolumeConditionAbnormal', 'a replica is gone', 5, 'data')] },
-      ['RecentWarning warning', 'RecentWarning warning'],
+      ['RecentWarning warning'],
       /a replica is gone/,
     ],
     ['its node has one', { warnings: [ofNode] }, ['RecentWarning warning'], /Rebooted/],

@@ -1,4 +1,6 @@
 import { expect, test } from '@jest/globals';
+import { gatherCluster } from '../../controllers/diagnosis/gather.ts';
+import { snapshotOver } from '../../controllers/findings/caches.ts';
 import { runAudit } from '../../controllers/findings/controller.ts';
 import { chooseNamed, MOST_NAMED, MOST_NAMED_IN_NAMESPACE, Problems } from '../../controllers/findings/series.ts';
 import { wire } from '../support/objects.ts';
@@ -73,6 +75,7 @@ function busyServices(onTurn) {
   const stop = new AbortController();
   const services = { signal: stop.signal, time: 0 };
   services.clock = {
+    now: () => NOW,
     monotonic: () => ++services.time,
     after(_, callback) {
       onTurn(services.time, stop);
@@ -93,6 +96,21 @@ test('an audit gives the event loop a turn every few milliseconds, and made-up c
   expect(Math.max(...[...turns.slice(1), services.time].map((time, index) => time - turns[index]))).toBeLessThan(25);
   expect(bytesByClass).toHaveLength(1);
   expect(counts).toContainEqual([{ reason: 'StorageClassMissing', severity: 'blocking' }, 500]);
+});
+
+test('the caches are copied in slices, as they were at one moment', async () => {
+  const claims = new Map([...crowded().claims.values()].map((claim) => [claim.name, claim]));
+  const sizes = [0];
+  const services = busyServices(() => {
+    sizes.push(view.claims.size);
+    claims.clear();
+  });
+  const view = snapshotOver(services, ({ resource }) =>
+    resource.kind === 'PersistentVolumeClaim' ? claims : new Map(),
+  );
+  await gatherCluster(view);
+  expect(view.claims.size).toBe(500);
+  expect(Math.max(...[...sizes.slice(1), 500].map((size, index) => size - sizes[index]))).toBeLessThan(25);
 });
 
 test('an audit ends with its term', () =>
