@@ -2,6 +2,7 @@ import { conditionOf } from '../../pkg/model/claim-status.ts';
 import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { blameRequest } from '../../pkg/findings/blame.ts';
 import { lastWarning, warningsFor } from '../../pkg/findings/details.ts';
+import { classOf } from '../../pkg/findings/error-class.ts';
 import { stopPods } from '../../pkg/findings/stop-pods.ts';
 import type { Pod } from '../../pkg/model/pod.ts';
 import type { Explainer } from '../../pkg/findings/explainer.ts';
@@ -51,9 +52,13 @@ function resizeError(view: ClusterSnapshot, claim: Claim): string | undefined {
 
 /** A driver that grows volumes only offline says so with FailedPrecondition, or that the volume is in use. */
 const needsOffline = (error = ''): boolean =>
-  /FailedPrecondition|offline (volume )?(expansion|resiz)|online (volume )?(expansion|resiz)|\b(in[ -]use|is (still |currently )?attached)\b/i.test(
+  /FailedPrecondition|offline (volume )?(expansion|resiz)|online (volume )?(expansion|resiz)|\b(in[ -]use|is (still |currently )?attached|deallocated|must be (detached|available))\b/i.test(
     error,
   );
+
+/** A resizer also calls a resize infeasible if the disk is gone or the driver cannot grow it, where no size would do. */
+const mayBeOfSize = (error = ''): boolean =>
+  ['refused', 'out-of-room', 'unknown'].includes(classOf(error)) && !/Unimplemented|(not |un)support/i.test(error);
 
 /** What a resizer sees. Only the driver knows its capabilities, so all are assumed; its refusals show in the errors. */
 function resizerView(view: ClusterSnapshot, claim: Claim, error?: string): ResizerView {
@@ -103,7 +108,7 @@ function resizeFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
   if (isNodes && !pod) return [finding];
   const request = { error, object, claim, volume, pod, node: pod?.nodeName, driver: volume?.source.driver };
   const blame = blameRequest(view, { ...request, isTakenUp, operation: isNodes ? 'node-expand' : 'expand' });
-  const isOfSize = reason === 'ResizeInfeasible' && !isNodes && !blame?.detail;
+  const isOfSize = reason === 'ResizeInfeasible' && !isNodes && !blame?.detail && mayBeOfSize(error);
   return [isOfSize ? finding : withBlame(finding, blame)];
 }
 
@@ -165,7 +170,7 @@ function stageFor(
           "Read the error, and the log of the driver's node plugin",
         );
       return {
-        stage: `${driver} refuses this size${status}`,
+        stage: `${driver} refuses ${mayBeOfSize(resizeError(view, claim)) ? 'this size' : 'the request'}${status}`,
         actor: OWNER,
         advice: `Lower spec.resources.requests.storage to a size that the storage can give, above ${claim.capacity?.text ?? '0'}`,
         remedy: on('edit', self),

@@ -2,11 +2,12 @@ import type { ContainerState, Mount } from '../../pkg/findings/containers.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
 import { adviceForError } from '../../pkg/findings/error-advice.ts';
 import { errnoClassOf } from '../../pkg/findings/error-class.ts';
-import { refOf, withBlame, type Blame, type Finding } from '../../pkg/findings/finding.ts';
+import { refOf, someOf, withBlame, type Blame, type Finding } from '../../pkg/findings/finding.ts';
 import { describe, inSteps, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
 import { driverAdmin } from '../../pkg/findings/request.ts';
 import { ownerKeyOf, stopPods } from '../../pkg/findings/stop-pods.ts';
 import type { DetailedVolume } from '../../pkg/findings/storage-details.ts';
+import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { splitKey } from '../../pkg/model/meta.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { makeRoom } from './condition-findings.ts';
@@ -24,6 +25,10 @@ const OWNERSHIP = /\bowner(ship)?\b|\bpermissions?\b|not (writ|read)e?able|(cann
 /** Some databases want an empty folder, and a new ext4 file system has this one. */
 const LOST_AND_FOUND = /lost\+found|is not empty|has files in it/;
 
+const LOCKED =
+  /\b(locked|(obtain|acquire|get|take|to) (\w+ ){0,2}lock|lock (is )?held|another (\w+ )?(process|instance))\b/i;
+const CORRUPT = /corrupt|checksum|malformed|bad file format/i;
+
 const wordsOf = (text: string): string[] => text.split(/[\s"'`‘’,;:=()[\]\\]+/).map((word) => word.replace(/\.$/, ''));
 
 /** Whether the text has this path, or one below it, and not merely one that contains it. */
@@ -32,14 +37,17 @@ function hasPath(text: string, path: string): boolean {
   return folder !== '' && wordsOf(text).some((word) => word === folder || word.startsWith(`${folder}/`));
 }
 
-/** A log's last lines hold what went well too. This is the last that has an error of the operating system's. */
-function failingLine(message: string): string {
-  const lines = message.split('\n');
-  return (
-    lines.findLast((line) => errnoClassOf(line) !== 'unknown' || LOST_AND_FOUND.test(line)) ??
-    lines.slice(-3).join('\n')
-  );
+/** A log's last lines hold what went well too, and errors that follow from the first. The likeliest come first. */
+function suspectLines(message: string): string[] {
+  const lines = message.split('\n').reverse();
+  const failing = lines.filter((line) => errnoClassOf(line) !== 'unknown' || LOST_AND_FOUND.test(line));
+  const complaining = lines.filter((line) => OWNERSHIP.test(line) || LOCKED.test(line) || CORRUPT.test(line));
+  return failing.length ? failing : [...complaining, lines.slice(0, 3).reverse().join('\n')];
 }
+
+/** A path other than that of the program which reports the error. */
+const isDataPath = (word: string): boolean =>
+  /^\/\w/.test(word) && !/\/s?bin\/|\.(sh|go|py|js|rb|rs|c|cc|cpp)$/.test(word);
 
 function blamedMount(view: Snapshot, pod: DetailedPod, error: string): Mount | undefined {
   const isNamed = ({ name, claimKey = '' }: Mount): boolean =>
@@ -48,7 +56,7 @@ function blamedMount(view: Snapshot, pod: DetailedPod, error: string): Mount | u
     Math.max(0, ...paths.filter((path) => hasPath(error, path)).map(({ length }) => length));
   const [byPath] = pod.mounts.filter(depthIn).sort((a, b) => depthIn(b) - depthIn(a));
   const named = byPath ?? (SETS_UP_VOLUME.test(error) ? pod.mounts.find(isNamed) : undefined);
-  if (named || wordsOf(error).some((word) => /^\/\w/.test(word))) return named;
+  if (named || wordsOf(error).some(isDataPath)) return named;
   // Many programs name a file from their data folder, or none. These errors seldom come from anywhere else.
   const errorClass = errnoClassOf(error);
   const isOfStorage =
@@ -64,7 +72,7 @@ export function containerErrors(view: Snapshot, pod: DetailedPod): Finding[] {
   // Between attempts the status says only CrashLoopBackOff, and the runtime's words are in an event.
   const [failure] = failing.length ? currentWarnings(view, pod, 'Failed') : [];
   return failing.flatMap((container) => {
-    const errors = [container.message, failure?.message ?? ''].map(failingLine);
+    const errors = [container.message, failure?.message ?? ''].flatMap(suspectLines);
     const error = errors.find((each) => blamedMount(view, pod, each));
     const mount = error && blamedMount(view, pod, error);
     if (!mount) return [];
@@ -101,6 +109,10 @@ function blameUse(view: Snapshot, use: Use): Blame | undefined {
       detail: 'The root of a new file system is not empty, since it has lost+found',
       ...describe(OWNER, object, 'Keep the data in a folder below the mount point, or mount the volume with a subPath'),
     };
+  if (errorClass === 'busy' || errorClass === 'unknown') {
+    const blame = blameFiles(view, use);
+    if (blame) return blame;
+  }
   switch (errorClass) {
     case 'out-of-room':
       return claim && { detail: 'The volume is full', ...makeRoom(view, claim) };
@@ -116,6 +128,44 @@ function blameUse(view: Snapshot, use: Use): Blame | undefined {
     default:
       return undefined;
   }
+}
+
+/** The volume works, and the program refuses what it finds there. */
+function blameFiles(view: Snapshot, { pod, mount, error }: Use): Blame | undefined {
+  const object = refOf('pod', pod);
+  if (CORRUPT.test(error))
+    return {
+      detail: 'The program finds its files damaged',
+      ...describe(
+        OWNER,
+        object,
+        "Take a snapshot of the volume. Then repair the files with the program's own tool, or restore a backup",
+      ),
+    };
+  if (!LOCKED.test(error)) return undefined;
+  const others = view.pods
+    .by(podsByClaim, mount.claimKey ?? '', 100)
+    .filter(({ uid, nodeName, terminated }) => uid !== pod.uid && nodeName && !terminated);
+  const advice = others.length
+    ? 'Run one pod at a time on this volume, as a Deployment does with one replica and the strategy Recreate, or give each its own claim'
+    : "Make sure that no other pod or machine uses these files, and only then remove the program's stale lock. On a share, check that the server supports locks";
+  const detail = others.length ? `Pod ${someOf(others.map(({ name }) => name))} uses the same claim` : '';
+  return { detail, ...describe(OWNER, object, advice) };
+}
+
+/** For a container that dies without a word: why its user may be unable to write to a claim, if there is a reason. */
+export function doubtAboutOwnership(
+  view: Snapshot,
+  pod: DetailedPod,
+  { user, message }: ContainerState,
+): string | undefined {
+  const mount = pod.mounts.find(({ claimKey, readOnly, isDevice }) => claimKey && !readOnly && !isDevice);
+  if (!user || !mount?.claimKey || message.includes('\n')) return undefined;
+  const why =
+    pod.fsGroup === undefined
+      ? 'The pod has no fsGroup'
+      : whyFsGroupIgnored(view, boundVolume(view, pod, mount.claimKey));
+  return why && `${why}, and user ${user} may be unable to write to claim ${splitKey(mount.claimKey).name}`;
 }
 
 function blameReadOnly(view: Snapshot, { pod, mount }: Use, volume: DetailedVolume | undefined): Blame {

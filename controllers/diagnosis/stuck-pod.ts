@@ -3,6 +3,7 @@ import { formatAge } from '../../pkg/model/duration.ts';
 import { refOf, type Finding } from '../../pkg/findings/finding.ts';
 import { describe, OWNER } from '../../pkg/findings/remedies.ts';
 import { isFailing } from './condition-findings.ts';
+import { doubtAboutOwnership } from './container-findings.ts';
 import { kubeletOf } from './kubelet-findings.ts';
 import type { Snapshot } from './snapshot.ts';
 
@@ -37,10 +38,11 @@ export function stuckPodFindings(view: Snapshot, pod: DetailedPod): Finding[] {
     // A program that dies of a full volume seldom says so in its status.
     const unmeasured = isFailing(pod) && pod.claims.some((key) => !view.usage.has(key));
     const caveat = unmeasured ? ' (how full they are could not be read, which takes get on nodes/proxy)' : '';
+    const doubt = isFailing(pod) ? doubtAboutOwnership(view, pod, failing) : undefined;
     const [finding] = stuck(
-      `nothing points to its volumes${caveat}; ${fault}`,
+      doubt ? `${fault}. ${doubt}` : `nothing points to its volumes${caveat}; ${fault}`,
       OWNER,
-      "Read its events and the container's log",
+      `Read its events and the container's log${doubt ? ". If it was denied permission, set securityContext.fsGroup, or change the owner of the volume's folder" : ''}`,
     );
     const logs = [
       'logs',

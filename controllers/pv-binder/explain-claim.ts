@@ -4,7 +4,7 @@ import { lastWarning } from '../../pkg/findings/details.ts';
 import { refOf, withBlame, type Advice, type Finding, type NearVolume } from '../../pkg/findings/finding.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
+import { NO_PROVISIONER, SELECTED_NODE, STORAGE_PROVISIONER } from '../../pkg/model/names.ts';
 import { affinityConflict, placementOf } from '../../pkg/findings/placement.ts';
 import { ADMIN, checkDriver, controllerPending, describe, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
 import { didYouMean } from '../../pkg/findings/spelling.ts';
@@ -100,6 +100,13 @@ function waiting(view: BinderSnapshot, claim: Claim, { reason, message, since }:
   return reason === 'NoMatchingVolume' ? withBlame(finding, defaultClassBlame(view, claim)) : finding;
 }
 
+/** The scheduler has found no volume for a claim whose class makes none. */
+const awaitsHandMadeVolume = (view: BinderSnapshot, claim: Claim): boolean =>
+  view.classes.get(claim.className ?? '')?.provisioner === NO_PROVISIONER &&
+  view.pods
+    .by(podsByClaim, keyOf(claim), 100)
+    .some(({ unschedulable }) => /volumes to bind/.test(unschedulable?.message ?? ''));
+
 function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason): Advice {
   const self = refOf('pvc', claim);
   const volume = refOf('pv', { name: claim.volumeName });
@@ -121,6 +128,10 @@ function adviceFor(view: BinderSnapshot, claim: Claim, reason: ClaimWaitReason):
     case 'WaitForFirstConsumer':
       return describe(OWNER, self, 'Create a pod that uses the claim; until then this is normal');
     case 'WaitForPodScheduled':
+      if (awaitsHandMadeVolume(view, claim))
+        return listVolumes(
+          `Class ${claim.className ?? ''} has no provisioner, so create a PersistentVolume of that class that fits the claim, on a node that the pod may run on. Or create the claim again with a class that has one`,
+        );
       return describe(
         'the scheduler',
         refOf('pod', pods.find((pod) => !pod.nodeName) ?? claim),

@@ -11,6 +11,8 @@ export interface Mount {
   /** Some container, or the pod, mounts it read-only. */
   readonly readOnly: boolean;
   readonly isHostPath: boolean;
+  /** It is under `volumeDevices`. */
+  readonly isDevice: boolean;
 }
 
 export interface ContainerState {
@@ -33,11 +35,13 @@ const STARTING = ['ContainerCreating', 'PodInitializing'];
 export function mountsOf({ metadata = {}, spec }: WirePod): Mount[] {
   const paths = new Map<string, Set<string>>();
   const readOnly = new Set<string>();
+  const devices = new Set<string>();
   const add = (name: string, path: string) => paths.set(name, (paths.get(name) ?? new Set<string>()).add(path));
   for (const { volumeMounts = [], volumeDevices = [] } of [spec?.initContainers ?? [], spec?.containers ?? []].flat()) {
     for (const { name, mountPath } of volumeMounts) add(name, mountPath);
     for (const mount of volumeMounts) if (mount.readOnly) readOnly.add(mount.name);
     for (const { name, devicePath } of volumeDevices) add(name, devicePath);
+    for (const { name } of volumeDevices) devices.add(name);
   }
   return (spec?.volumes ?? []).flatMap((volume) => {
     const used = paths.get(volume.name);
@@ -49,6 +53,7 @@ export function mountsOf({ metadata = {}, spec }: WirePod): Mount[] {
       paths: [...used],
       readOnly: readOnly.has(volume.name) || volume.persistentVolumeClaim?.readOnly === true,
       isHostPath: 'hostPath' in volume,
+      isDevice: devices.has(volume.name),
     };
   });
 }

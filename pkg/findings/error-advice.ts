@@ -53,11 +53,15 @@ const pathBlocked = byStorage((request) =>
     : `Check that the storage backend is healthy, and that the driver's controller pod can reach its API over the network: endpoint, DNS, proxy, firewall and certificate. See ${logOf(request)}`,
 );
 
+const staleInDriver = byStorage(
+  () => "A mount of the driver's own pod has lost its server. Once that is back, restart the driver's controller",
+);
+
 /** What each class of error means, whichever request met it. */
 const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
   absent: byStorage(
     () =>
-      'Look in the storage for the disk that the volume names. If its handle is wrong, create the PersistentVolume again with the right one. If it was deleted, no retry brings it back: restore a snapshot or backup into a new claim',
+      'Look in the storage for the disk that the volume names, in the account, region and zone that the driver uses. If its handle is wrong, create the PersistentVolume again with the right one. If it was deleted, no retry brings it back: restore a snapshot or backup into a new claim',
     showVolume,
   ),
   'timed-out': pathBlocked,
@@ -69,11 +73,12 @@ const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
   ),
   denied: byStorage(
     () =>
-      "Give the driver's identity the permission that the storage denies, on any encryption key too, or renew its credentials: its Secret, service account or cloud role",
+      "Give the driver's identity the permission that the storage denies, on any export or encryption key too, or renew its credentials: its Secret, service account or cloud role",
   ),
   'out-of-room': byStorage(() => 'Add or free capacity in the storage, or have its quota raised'),
   throttled: byStorage(
-    () => "The storage's API is throttling the driver. Find what calls it so often, or have the rate limit raised",
+    () =>
+      "The storage's API is throttling the driver, which tries again by itself. Wait for as long as the error says; if it lasts, find what calls so often, or have the rate limit raised",
   ),
   busy: byStorage(
     (request) =>
@@ -89,6 +94,7 @@ const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
     showVolume,
   ),
   stale(request, view) {
+    if (!isOnNode(request)) return staleInDriver(request, view);
     const plan = stopPods(view, request.pod ? [request.pod] : [], 'replace');
     const advice = `The mount has lost its server or its FUSE process. Once that is back, replace the pod to mount afresh; if the error stays, unmount the stale path on the node. ${plan.how}`;
     return inSteps(OWNER, advice, plan.stop, request.object);
@@ -118,14 +124,38 @@ const smallerRequest = byOwner(
   ({ object }) => on('edit', object),
 );
 
+const otherSize = byOwner(
+  () =>
+    "Create the claim again with a size that this class can give: an unbound claim's request cannot be edited. If the size is right, have the class's parameters corrected",
+  showClass,
+);
+
+/** Not every driver says so when it refuses these. */
+function doubtAboutModes({ claim }: Request): string {
+  const asked = [...(claim?.accessModes ?? []), claim?.volumeMode ?? 'Filesystem'];
+  const unusual = asked.filter((mode) => mode !== 'ReadWriteOnce' && mode !== 'Filesystem');
+  return unusual.length
+    ? `. Check too that the driver can serve ${unusual.join(' and ')}; if not, create the claim again with a plain ReadWriteOnce volume, or with another class`
+    : '';
+}
+
+const notProvisioned = byStorage(
+  (request) =>
+    `The request arrives and fails. Fix what the error names, in the class's parameters or in the storage; ${logOf(request)} has more${doubtAboutModes(request)}`,
+  showClass,
+);
+
+const cannotGrow = byStorage(
+  (request) =>
+    `The storage will not grow this volume as it stands. Correct what the error names; see ${logOf(request)}. If the driver cannot grow such a volume at all, copy the data to a larger claim`,
+  showVolume,
+);
+
 /** Where the request changes who must act, or how. */
 const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise>>>> = {
   provision: {
-    unknown: byStorage(
-      (request) =>
-        `The request arrives and fails. Fix what the error names, in the class's parameters or in the storage; ${logOf(request)} has more`,
-      showClass,
-    ),
+    unknown: notProvisioned,
+    busy: notProvisioned,
     absent: byAdmin(
       () =>
         "Something that the class's parameters name, such as a pool, file system or key, does not exist in the storage. Create it, or create the class again with the right name",
@@ -133,21 +163,21 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     ),
     refused: either(
       SIZE,
-      byOwner(
-        () =>
-          "Create the claim again with a size that this class can give: an unbound claim's request cannot be edited. If the size is right, have the class's parameters corrected",
-        showClass,
-      ),
+      otherSize,
       byAdmin(
         () =>
           "The storage rejects the class's parameters, so a retry cannot help. They cannot be edited: create the class again with the one that the error names corrected",
         showClass,
       ),
     ),
-    'out-of-room': byStorage(
-      () =>
-        'Add or free capacity in the storage, or have its quota raised. Or create the claim again with a smaller request',
-      showClass,
+    'out-of-room': either(
+      LARGEST,
+      otherSize,
+      byStorage(
+        ({ node }) =>
+          `Add or free capacity in the storage${node ? ` that node ${node} can reach` : ''}, or have its quota raised. Or create the claim again with a smaller request`,
+        showClass,
+      ),
     ),
   },
   attach: {
@@ -208,7 +238,7 @@ const BY_OPERATION: Readonly<Record<Operation, Partial<Record<ErrorClass, Advise
     'out-of-room': byNode((request) => `Free space on the node's own disk, or in the volume; see ${logOf(request)}`),
   },
   expand: {
-    refused: either(SIZE, smallerRequest, IN_GENERAL.refused),
+    refused: either(SIZE, smallerRequest, cannotGrow),
     'out-of-room': either(
       LARGEST,
       smallerRequest,

@@ -8,6 +8,8 @@ interface Signs {
   readonly http?: readonly number[];
   /** The same in the words of an API that gives no code. CamelCase has been split. */
   readonly words?: RegExp;
+  /** Words that APIs add to any error. They count only where no others do. */
+  readonly hints?: RegExp;
 }
 
 const SIGNS = {
@@ -19,46 +21,51 @@ const SIGNS = {
       /n[o']t (be )?found|is not a (directory|file|socket|block)|no longer exists|does ?n[o']t exist|not exist|no such|(cannot|can't|could not|couldn't|unable to|failed to) find/gi,
   },
   'timed-out': {
-    errno: /\bETIMEDOUT\b|(connection|operation) timed out|i\/o timeout/gi,
+    // mount.cifs reports a connect that got no answer as EINPROGRESS.
+    errno: /\bETIMEDOUT\b|(connection|operation) timed out|i\/o timeout|operation now in progress/gi,
     grpc: ['DeadlineExceeded', 'Canceled'],
     http: [408, 504],
     words: /timed out|time ?out(?!=)|deadline exceeded/gi,
   },
   unreachable: {
     errno:
-      /\bE(CONNREFUSED|CONNRESET|HOSTUNREACH|NETUNREACH)\b|connection (refused|reset)|no route to host|(network|host) is (unreachable|down)|no such host|(could not|failed to) resolve (address|server|host)|name or service not known|x509:/gi,
+      /\bE(CONNREFUSED|CONNRESET|HOSTUNREACH|NETUNREACH)\b|connection (refused|reset)|no route to host|(network|host) is (unreachable|down)|no such host|(could not|failed to) resolve (address|server|host)|name or service not known|name resolution|server misbehaving|x509:|tls:/gi,
     grpc: ['Unavailable'],
     http: [502, 503],
-    words: /unreachable|unavailable|offline|(cannot|could not|unable to|failed to) (connect|reach)/gi,
+    words:
+      /unreachable|unavailable|offline|not (responding|reachable)|no \w+ (\w+ )?is up|(cannot|could not|unable to|failed to) (connect|reach)/gi,
   },
   refused: {
     errno: /\bE(INVAL|OPNOTSUPP)\b|invalid argument|(operation|protocol) not supported|incorrect mount option/gi,
     grpc: ['InvalidArgument', 'OutOfRange', 'Unimplemented', 'AlreadyExists'],
     http: [400, 405, 422, 501],
-    words: /invalid|bad request|not (be )?support|unsupported|only supports?|not allowed|must (be|have)|incompatible/gi,
+    words: /not (be )?support|unsupported|only supports?|must (be|have)|incompatible/gi,
+    hints: /invalid|bad request|not allowed|not valid|is required|missing/gi,
   },
   denied: {
-    errno: /\bE(ACCES|PERM)\b|permission denied|operation not permitted|access (is )?denied/gi,
+    errno:
+      /\bE(ACCES|PERM)\b|permission denied|operation not permitted|access (is )?denied|to (get|fetch|load|refresh|retrieve) (cached )?credentials/gi,
     grpc: ['PermissionDenied', 'Unauthenticated'],
     http: [401, 403],
     words:
-      /unauthori[sz]ed|not authori[sz]ed|forbidden|denied|auth\w* fail|(not |un|to )authenticat|credential|token (has |is )?expired|not writ[e]?able/gi,
+      /unauthori[sz]ed|not authori[sz]ed|forbidden|denied|auth\w* fail|(not |un|to )authenticat|credential|token (has |is )?expired|not writ[e]?able|(not have|no|insufficient|lacks?|missing|required) (\S+ ){0,2}(permission|privilege|authori[sz]ation)|(invalid|wrong|incorrect|bad) (\w+ ){0,2}(token|password)|log ?in fail/gi,
   },
   'out-of-room': {
     // Clouds report a quota as 400, 403, 409 or 413.
-    errno: /\bE(NOSPC|DQUOT)\b|no space left|disk (is )?full|quota\W+(\S+ ){0,3}exceeded|exceed\w* (\S+ ){0,5}quota/gi,
+    errno:
+      /\bE(NOSPC|DQUOT)\b|no space left|disk (is )?full|quota\W+(\S+ ){0,3}exceeded|exceed\w* (\S+ ){0,5}quota|(over|out of|insufficient) quota/gi,
     grpc: ['ResourceExhausted'],
     http: [413, 507],
     words:
-      /limit (\w+ )?(exceeded|reached)|exceed\w* (\S+ ){0,3}(limit|maximum)|maximum number|too many|(insufficient|not enough|out of|no free|no available) (\w+ ){0,2}(space|storage|capacity|slots?|room|nodes|backends?|pools?)|\bis full\b/gi,
+      /limit (\w+ )?(exceeded|reached)|exceed\w* (\S+ ){0,3}(limit|maximum)|max(imum)? (allowed )?number|too many|(attach|have) more than|exhausted|(insufficient|not? (have )?enough|out of|no (free|available|more)) (\w+ ){0,2}(space|storage|capacity|slots?|room|nodes|backends?|pools?|resources|devices?|luns?)|\bno space\b|\bis full\b/gi,
   },
-  throttled: { errno: /throttl|rate ?limit|request limit exceeded|too many requests/gi, http: [429] },
+  throttled: { errno: /throttl|rate ?limit|rate exceeded|request limit exceeded|too many requests/gi, http: [429] },
   busy: {
     errno: /\bEBUSY\b|(device or resource|target is|mount point) busy|resource temporarily unavailable/gi,
     grpc: ['FailedPrecondition'],
     http: [409, 423],
     words:
-      /\bin[ -]use\b|(already|still|currently) (being )?(attached|mounted|used|published|mapped)|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|in (the )?\W?\w+\W? state|has (\w+ )?(snapshots|clones|dependent)/gi,
+      /\bin[ -]use\b|(already|still|currently|being) (being )?(attached|mounted|used|published|mapped)|(attached|published) to (another|a different)|\bbusy\b|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|in (the )?\W?\w+\W? state|has (\w+ )?(snapshots|clones|dependent)/gi,
   },
   /** The driver is still at work on an earlier call for the same volume. */
   'in-progress': {
@@ -70,7 +77,7 @@ const SIGNS = {
   stale: { errno: /\bE(STALE|NOTCONN)\b|stale (nfs )?file handle|(transport endpoint|socket) is not connected/gi },
   damaged: {
     errno:
-      /\bE(IO|UCLEAN)\b|input\/output error|structure needs cleaning|bad (superblock|magic number)|can't read superblock|unexpected inconsistency|fsck'? found errors/gi,
+      /\bE(IO|UCLEAN)\b|input\/output error|structure needs cleaning|: bad message|bad (superblock|magic number)|can't read superblock|unexpected inconsistency|fsck'? found errors/gi,
     grpc: ['DataLoss'],
     words: /corrupt|damaged|faulted|run (e2)?fsck|xfs_repair/gi,
   },
@@ -88,7 +95,7 @@ const HTTP_STATUS =
 const QUOTED_NAME = /\b(volume|StorageClass|claim|pod|node) \\?"[^" ]*"/gi;
 
 /** The class of the sign that comes last, which is the nearest to the cause. */
-function lastSign(text: string, tier: 'errno' | 'words'): ErrorClass | undefined {
+function lastSign(text: string, tier: 'errno' | 'words' | 'hints'): ErrorClass | undefined {
   let last: { found: ErrorClass; end: number } | undefined;
   for (const [found, signs] of ROWS)
     for (const match of signs[tier] ? text.matchAll(signs[tier]) : []) {
@@ -108,7 +115,8 @@ const oneLine = (error: string): string => error.slice(-MOST_READ).replace(/(\s|
 const splitWords = (text: string): string => text.replace(/([a-z])([A-Z])/g, '$1 $2').replaceAll('_', ' ');
 
 /** For an application's log, where only the operating system's own errors can be trusted to be about a file. */
-export const errnoClassOf = (text: string): ErrorClass => lastSign(text.slice(-MOST_READ), 'errno') ?? 'unknown';
+export const errnoClassOf = (text: string): ErrorClass =>
+  lastSign(splitWords(text.slice(-MOST_READ)), 'errno') ?? 'unknown';
 
 /** Classifies by errno, then gRPC code, then HTTP status, then plain words. `Internal` and 500 tell nothing. */
 export function classOf(error: string): ErrorClass {
@@ -120,7 +128,10 @@ export function classOf(error: string): ErrorClass {
     lastCode(text, HTTP_STATUS, ({ http }, code) => http?.includes(Number(code)));
   // Many APIs answer every fault with "bad request", "conflict" or "try again", and say which in words.
   const isVague = coded === undefined || ['refused', 'busy', 'in-progress', 'unreachable'].includes(coded);
-  return lastSign(prose, 'errno') ?? (isVague ? words : undefined) ?? coded ?? 'unknown';
+  // Clouds also answer a limit with "forbidden".
+  const isLimit = coded === 'denied' && words === 'out-of-room';
+  const said = isVague || isLimit ? words : undefined;
+  return lastSign(prose, 'errno') ?? said ?? coded ?? lastSign(prose, 'hints') ?? 'unknown';
 }
 
 const NOUNS = /\b(?:(instance|node|vm|machine|server|droplet)|volume|disk|image|lun)s?\b/gi;
@@ -140,11 +151,16 @@ export function lacksMachine(error: string): boolean {
 /** What failed, where that is not the storage. These forms are Kubernetes' own, or those of Linux's tools. */
 export type Obstacle =
   | { readonly kind: 'missing-object'; readonly resource: string; readonly name: string }
+  | { readonly kind: 'missing-key'; readonly key: string }
   | { readonly kind: 'missing-right'; readonly user: string; readonly verb: string; readonly resource: string }
   | { readonly kind: 'webhook'; readonly name: string }
-  | { readonly kind: 'driver-socket' | 'driver-crash' | 'kubelet-folder' | 'missing-program' };
+  | { readonly kind: 'driver-socket' | 'driver-crash' | 'kubelet-folder' | 'kubelet-api' | 'missing-program' };
 
-const MISSING_OBJECT = /\b(secret|configmap|serviceaccount)s? \\?"([a-z0-9][a-z0-9.-]*)\\?" not found/i;
+const MISSING_OBJECT =
+  /\b(secret|configmap|serviceaccount|storageclass)(?:s|\.storage\.k8s\.io)? \\?"([a-z0-9][a-z0-9.-]*)\\?" not found/i;
+const MISSING_KEY = /references non-existent (?:secret|config) key: ([\w.-]+)/;
+/** The kubelet makes these volumes itself, from objects that it gets from the API server. */
+const KUBELET_API = /failed to sync (secret|configmap) cache|failed to fetch token|object \S+ not registered/;
 const MISSING_RIGHT = /User \\?"([\w:.@-]+)\\?" cannot (\w+) resource \\?"(\w[\w/.-]*)/;
 const WEBHOOK = /(?:admission|calling) webhook \\?"([\w.-]+)/;
 const DRIVER_SOCKET = /list of registered CSI drivers|dial unix \S*(csi|plugins)/;
@@ -152,7 +168,7 @@ const DRIVER_SOCKET = /list of registered CSI drivers|dial unix \S*(csi|plugins)
 const DRIVER_CRASH = /Unavailable desc = (error reading from server|transport is closing|connection closed)/;
 const KUBELET_FOLDER = /\/(pods|plugins)\/\S*kubernetes\.io[~/]csi\S*: no such file or directory\W*$/;
 const MISSING_PROGRAM =
-  /executable file not found|command not found|exit status 127|module \S+ not found|unknown filesystem type|might need a \S+ helper|failed to execute \S+: no such file/i;
+  /executable file not found|command not found|exit status 127|module \S+ not found|unknown filesystem type|might need a \S+ helper|failed to execute \S+: no such file|file ?system not supported by|mount\S*: no such device(?! or)|modprobe.{0,40}(fail|error)|(iscsid|statd) is not running|connect to iscsid/i;
 
 export function obstacleIn(error: string): Obstacle | undefined {
   const text = oneLine(error);
@@ -160,6 +176,9 @@ export function obstacleIn(error: string): Obstacle | undefined {
   if (resource && name) return { kind: 'missing-object', resource: resource.toLowerCase(), name };
   const [, user, verb = '', needed = ''] = MISSING_RIGHT.exec(text) ?? [];
   if (user) return { kind: 'missing-right', user, verb, resource: needed };
+  const [, key] = MISSING_KEY.exec(text) ?? [];
+  if (key) return { kind: 'missing-key', key };
+  if (KUBELET_API.test(text)) return { kind: 'kubelet-api' };
   const [, webhook] = WEBHOOK.exec(text) ?? [];
   if (webhook) return { kind: 'webhook', name: webhook };
   if (DRIVER_SOCKET.test(text)) return { kind: 'driver-socket' };

@@ -5,7 +5,14 @@ import type { Quantity } from '../model/quantity.ts';
 import { refOf, type Advice, type Blame } from './finding.ts';
 import { memo } from './memo.ts';
 import { checkNodePlugin, describe, listClaims, on, OWNER } from './remedies.ts';
-import { driverAdmin, mayExplain, type ClassifiedRequest, type FactCheck } from './request.ts';
+import {
+  ACCESS_MODES,
+  blamesSecret,
+  driverAdmin,
+  mayExplain,
+  type ClassifiedRequest,
+  type FactCheck,
+} from './request.ts';
 import type { ClusterSnapshot } from './snapshot.ts';
 
 /** What about a claim keeps its provisioner from making a volume. */
@@ -142,13 +149,12 @@ const hasSelector: ClaimCheck = (_view, claim, request) => {
   };
 };
 
-const CAPABILITY = /access ?_?mode|capabilit|multi[ _-]?(node|attach|writer)|ReadWriteMany|ReadOnlyMany|\bR[WO]X\b/i;
 /** An error that names one of these is about the class or the size, whatever modes the claim has. */
 const OTHER_FIELD = /parameter|\bsize\b|secret|topolog|\bzone/i;
 
 const unusualModes: ClaimCheck = (_view, claim, request) => {
   const isAboutModes =
-    mayExplain(request, CAPABILITY) || (request.errorClass === 'refused' && !mayExplain(request, OTHER_FIELD));
+    mayExplain(request, ACCESS_MODES) || (request.errorClass === 'refused' && !mayExplain(request, OTHER_FIELD));
   const modes = claim.accessModes.filter((mode) => mode !== 'ReadWriteOnce');
   const isBlock = claim.volumeMode === 'Block';
   if (isBlock && (modes.length ? mayExplain(request, /block.*not supp|support.*block/i) : isAboutModes))
@@ -192,12 +198,27 @@ const unregisteredDriver: ClaimCheck = (view, claim, request) => {
   };
 };
 
+const classSecret: ClaimCheck = (view, { className = '' }, request) => {
+  const parameters = view.classes.get(className)?.secretParameters;
+  if (!parameters || !blamesSecret(request)) return undefined;
+  const name = parameters['csi.storage.k8s.io/provisioner-secret-name'];
+  return {
+    detail: `Class ${className} names ${name ? `the Secret ${name}` : 'no Secret'} for provisioning`,
+    actor: driverAdmin(request.driver),
+    advice: name
+      ? `Check that Secret ${name} is in the namespace that the class names, and has the keys that the driver expects`
+      : 'Create the class again with the parameters csi.storage.k8s.io/provisioner-secret-name and -namespace',
+    remedy: on('get', { kind: 'storageclass', name: className }, '-o', 'yaml'),
+  };
+};
+
 const CHECKS = [
   selectedNodeGone,
   cloneSource,
   snapshotSource,
   populatedSource,
   unusableSource,
+  classSecret,
   hasSelector,
   unusualModes,
   unregisteredDriver,

@@ -1,10 +1,10 @@
-import { attachmentsByNode, attachmentsByVolume } from '../model/indexes.ts';
+import { attachmentsByNode, attachmentsByVolume, podsByClaim } from '../model/indexes.ts';
 import { keyOf } from '../model/meta.ts';
 import type { Volume } from '../model/volume.ts';
 import { refOf, someOf } from './finding.ts';
 import { memo } from './memo.ts';
-import { ADMIN, checkNodePlugin, inSteps, mergePatch, on, OWNER } from './remedies.ts';
-import { mayExplain, type FactCheck, type Operation } from './request.ts';
+import { ADMIN, checkNodePlugin, describe, inSteps, mergePatch, on, OWNER } from './remedies.ts';
+import { ACCESS_MODES, blamesSecret, driverAdmin, mayExplain, type FactCheck, type Operation } from './request.ts';
 import { remakeVolume } from './rescue.ts';
 import type { ClusterSnapshot } from './snapshot.ts';
 import { stopPods } from './stop-pods.ts';
@@ -53,6 +53,24 @@ const lacksSecret: FactCheck = (view, request) => {
     return { detail, ...remakeVolume(view, volume, `${advice}, which takes creating it again`, spec) };
   }
   return undefined;
+};
+
+/** The volume has all that its class names, and the driver still complains of its Secret. */
+const unusableSecret: FactCheck = (view, request) => {
+  const volume = view.volumes.get(request.volume?.name ?? '');
+  const fields = SECRETS[request.operation].map(([, field]) => field);
+  if (!volume?.spec || fields.length === 0 || !blamesSecret(request)) return undefined;
+  const [secret] = fields.flatMap((field) => volume.spec?.csi[field] ?? []);
+  return {
+    detail: secret
+      ? `The driver is called with the Secret ${secret.namespace ?? ''}/${secret.name ?? ''}`
+      : `The volume has no ${fields.join(' or ')}, so the driver is called with no Secret`,
+    actor: driverAdmin(request.driver),
+    advice: secret
+      ? 'Check that this Secret has the keys that the driver expects'
+      : `Give the volume a ${fields[0] ?? ''}${request.operation === 'expand' ? '' : ', which takes retaining it and creating it again'}. Name that Secret in its class too, for later volumes`,
+    remedy: on('get', refOf('pv', volume), '-o', 'yaml'),
+  };
 };
 
 const driverNotOnNode: FactCheck = (view, request) => {
@@ -118,18 +136,56 @@ const lacksAffinity: FactCheck = (view, request) => {
 /** Access modes are only a declaration. Kubernetes asks for a second attach, and the storage refuses it. */
 const sharedInNameOnly: FactCheck = (view, request) => {
   const { operation, volume, node } = request;
-  if (operation !== 'attach' || !volume?.source.manyNodes) return undefined;
-  if (!mayExplain(request, /multi[ _-]?(node|attach)|access ?mode/i, 'busy', 'refused', 'unknown')) return undefined;
+  if ((operation !== 'attach' && operation !== 'mount') || !volume?.source.manyNodes) return undefined;
   const others = view.attachments
     .by(attachmentsByVolume, volume.name, 20)
     .filter((each) => each.attached && each.nodeName !== node);
-  if (others.length !== 1) return undefined;
+  const isSecond =
+    operation === 'attach' && others.length === 1 && ['busy', 'refused', 'unknown'].includes(request.errorClass);
+  if (!isSecond && !mayExplain(request, ACCESS_MODES)) return undefined;
+  const attached = others.length ? ` and is attached to node ${someOf(others.map(({ nodeName }) => nodeName))}` : '';
   return {
-    detail: `The volume declares the access modes ${volume.accessModes.join(', ')} and is attached to node ${someOf(others.map(({ nodeName }) => nodeName))}, but that does not make the storage able to serve two nodes`,
+    detail: `The volume declares the access modes ${volume.accessModes.join(', ')}${attached}, but that does not make the storage able to serve two nodes`,
     actor: OWNER,
     advice:
       'Run its pods on one node and declare it ReadWriteOnce, or move the data to shared file storage such as NFS',
     remedy: on('describe', refOf('pv', volume)),
+  };
+};
+
+/** The kubelet sets up none of a pod's volumes while one is used in the wrong mode. */
+const usedInOtherMode: FactCheck = (view, { operation, pod, object }) => {
+  const mounts = operation === 'mount' && pod ? view.pods.get(keyOf(pod))?.mounts : undefined;
+  for (const { name, claimKey = '', isDevice } of mounts ?? []) {
+    const claim = view.claims.get(claimKey);
+    if (!claim || (claim.volumeMode === 'Block') === isDevice) continue;
+    const [used, right] = isDevice ? ['volumeDevices', 'volumeMounts'] : ['volumeMounts', 'volumeDevices'];
+    return {
+      detail: `Claim ${claim.name} has volumeMode ${claim.volumeMode}, and the pod lists it under ${used}`,
+      ...describe(
+        OWNER,
+        object,
+        `List volume ${name} under ${right} in the pod's template, or use a claim of the other volumeMode`,
+      ),
+    };
+  }
+  return undefined;
+};
+
+/** Some drivers give a volume to one pod at a time, even on one node, and others lock it for a node with no attach. */
+const heldByOtherPod: FactCheck = (view, { operation, errorClass, volume, pod }) => {
+  if (operation !== 'mount' || errorClass !== 'busy' || !volume?.claimRef || volume.source.manyNodes) return undefined;
+  const holder = view.pods
+    .by(podsByClaim, keyOf(volume.claimRef), 100)
+    .find(({ uid, containers }) => uid !== pod?.uid && containers.some(({ running }) => running));
+  if (!holder || view.nodes.get(holder.nodeName)?.ready === false) return undefined;
+  return {
+    detail: `Pod ${holder.name} has the volume mounted on node ${holder.nodeName}`,
+    ...describe(
+      OWNER,
+      refOf('pod', holder),
+      `Run one pod at a time on this volume, as a Deployment does with the strategy Recreate, or give each its own claim. Or have the class allow a shared mount, if the driver can. This pod starts once ${holder.name} has ended`,
+    ),
   };
 };
 
@@ -148,6 +204,9 @@ const isXfsCopy: FactCheck = (view, request) => {
   };
 };
 
+/** A password may have commas, so all that follows it is hidden. */
+const SECRET_OPTION = /((?:pass|pwd|secret|key|token|cred|sas|auth)[\w-]*)[= ].*/is;
+
 /** Nothing validates mount options before the mount. */
 const hasMountOptions: FactCheck = (view, request) => {
   const volume = view.volumes.get(request.volume?.name ?? '');
@@ -155,8 +214,7 @@ const hasMountOptions: FactCheck = (view, request) => {
   const isRefused =
     request.errorClass === 'refused' && /mount/i.test(request.error?.replace(/^MountVolume\S*/, '') ?? '');
   if (!isRefused && !mayExplain(request, /(bad|unknown|unrecognized|invalid) (mount )?option/i)) return undefined;
-  // Their values can be passwords.
-  const names = volume.mountOptions.map((option) => option.replace(/(pass\w*|secret|key)=[^,]*/gi, '$1=...'));
+  const names = volume.mountOptions.map((option) => option.replace(SECRET_OPTION, '$1=...'));
   return {
     detail: `The volume has the mountOptions ${names.join(', ')}, which nothing has validated`,
     actor: ADMIN,
@@ -167,10 +225,13 @@ const hasMountOptions: FactCheck = (view, request) => {
 };
 
 export const VOLUME_FACTS = [
+  usedInOtherMode,
   atAttachLimit,
   lacksSecret,
+  unusableSecret,
   driverNotOnNode,
   sharedInNameOnly,
+  heldByOtherPod,
   lacksAffinity,
   isXfsCopy,
   hasMountOptions,

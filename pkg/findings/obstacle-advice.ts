@@ -9,6 +9,12 @@ export function adviceForObstacle(request: Request, obstacle: Obstacle): Advice 
   switch (obstacle.kind) {
     case 'missing-object': {
       const { resource, name } = obstacle;
+      if (resource === 'storageclass')
+        return {
+          actor: ADMIN,
+          advice: `Create class ${name} again as it was: the driver's sidecars read its parameters and Secrets`,
+          remedy: ['get', 'storageclass'],
+        };
       const isPods = operation === 'mount' && !volume;
       const namedBy = volume ? `volume ${volume.name}` : `class ${claim?.className ?? ''}`;
       return {
@@ -24,6 +30,18 @@ export function adviceForObstacle(request: Request, obstacle: Obstacle): Advice 
         ],
       };
     }
+    case 'missing-key':
+      return describe(
+        OWNER,
+        object,
+        `Add key ${obstacle.key} to the Secret or ConfigMap, or correct the items of the pod's volume`,
+      );
+    case 'kubelet-api':
+      return describe(
+        nodeAdmin(node),
+        node ? refOf('node', { name: node }) : object,
+        "It is not a storage problem: the kubelet makes this volume from API objects. Check that it can reach the API server, and read the kubelet's log",
+      );
     case 'missing-right':
       return {
         actor: ADMIN,
@@ -62,7 +80,7 @@ export function adviceForObstacle(request: Request, obstacle: Obstacle): Advice 
       return describe(
         nodeAdmin(node),
         node ? refOf('node', { name: node }) : object,
-        'Install the mount helper, program or kernel module that the error names, such as nfs-common, cifs-utils or open-iscsi, on this node and in its image',
+        "Install or start the mount helper, program or kernel module that the error names, such as nfs-common, cifs-utils or open-iscsi, on this node and in its image. Some drivers need it in their node plugin's image",
       );
   }
 }

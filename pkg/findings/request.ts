@@ -39,6 +39,14 @@ export function mayExplain(
   return classes.includes(errorClass) || topic.test(error.replace(/"[^" ]*"/g, ''));
 }
 
+/** How drivers speak of the access modes that they cannot serve. */
+export const ACCESS_MODES =
+  /access ?_?mode|capabilit|(multi|single)[ _-]?(node|attach|writer)|(one|several|multiple|many) nodes?\b|Read(Write|Only)(Many|Once)|\bR[WO]X\b/i;
+
+/** Whether the driver complains of the Secret that it was, or was not, called with. */
+export const blamesSecret = (request: ClassifiedRequest): boolean =>
+  ['refused', 'absent', 'unknown'].includes(request.errorClass) && mayExplain(request, /\bsecrets?\b/i);
+
 export const driverAdmin = (driver: string | undefined): string => `the administrator of ${driver || 'the storage'}`;
 export const nodeAdmin = (node: string | undefined): string =>
   `the administrator of ${node ? `node ${node}` : 'the node'}`;
