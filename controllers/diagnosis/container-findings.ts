@@ -1,6 +1,6 @@
 import type { ContainerState, Mount } from '../../pkg/findings/containers.ts';
 import type { DetailedPod } from '../../pkg/findings/details.ts';
-import { adviceForError } from '../../pkg/findings/error-advice.ts';
+import { adviceForError, mountAfresh } from '../../pkg/findings/error-advice.ts';
 import { errnoClassOf } from '../../pkg/findings/error-class.ts';
 import { refOf, someOf, withBlame, type Blame, type Finding } from '../../pkg/findings/finding.ts';
 import { describe, inSteps, mergePatch, on, OWNER } from '../../pkg/findings/remedies.ts';
@@ -19,6 +19,8 @@ import type { Snapshot } from './snapshot.ts';
 /** How the kubelet and the runtimes speak of a pod's volume while they create a container. */
 const SETS_UP_VOLUME =
   /subPath|volumeMount|cannot find volume|volumes\/kubernetes\.io~(csi|nfs|local-volume|iscsi|fc)\//i;
+/** The runtime fails on the kubelet's own mount point, before anything of the container's is involved. */
+const BROKEN_MOUNT_POINT = /\b(mkdir|l?stat) "?\/[^ ]{0,200}\/volumes\/kubernetes\.io~[\w-]+\/[^/ ]+(\/mount)?"?:/;
 const WRITES_FILE = /\b(open|mkdir|create|writ|chown|chmod|touch|lock|file|director)/i;
 /** Programs that check a folder for themselves give no errno. */
 const OWNERSHIP = /\bowner(ship)?\b|\bpermissions?\b|not (writ|read)e?able|(cannot|can't|unable to) write/i;
@@ -109,6 +111,16 @@ function blameUse(view: Snapshot, use: Use): Blame | undefined {
       detail: 'The root of a new file system is not empty, since it has lost+found',
       ...describe(OWNER, object, 'Keep the data in a folder below the mount point, or mount the volume with a subPath'),
     };
+  const request = {
+    operation: 'mount',
+    error,
+    object,
+    pod,
+    volume,
+    node: pod.nodeName,
+    driver: volume?.source.driver,
+  } as const;
+  if (errorClass === 'unknown' && BROKEN_MOUNT_POINT.test(error)) return { detail: '', ...mountAfresh(request, view) };
   if (errorClass === 'busy' || errorClass === 'unknown') {
     const blame = blameFiles(view, use);
     if (blame) return blame;
@@ -121,10 +133,8 @@ function blameUse(view: Snapshot, use: Use): Blame | undefined {
     case 'read-only':
       return blameReadOnly(view, use, volume);
     case 'stale':
-    case 'damaged': {
-      const request = { operation: 'mount', error, object, pod, volume, node: pod.nodeName } as const;
-      return { detail: '', ...adviceForError(view, { ...request, driver: volume?.source.driver }, error) };
-    }
+    case 'damaged':
+      return { detail: '', ...adviceForError(view, request, error) };
     default:
       return undefined;
   }

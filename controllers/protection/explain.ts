@@ -128,6 +128,13 @@ const dataAtStake = (view: ClusterSnapshot, claim: Claim, volume: Volume): Findi
 function volumeHolder(view: ClusterSnapshot, volume: Volume, finalizer: string): Blame | undefined {
   const object = refOf('pv', volume);
   const attachments = view.attachments.by(attachmentsByVolume, volume.name);
+  const failing = attachments.find(({ deletedAt, detachError }) => deletedAt !== undefined && detachError);
+  if (failing) {
+    const { detachError: error, driver, nodeName: node } = failing;
+    const request = { error, object: refOf('volumeattachment', failing), driver, volume, node };
+    const blame = blameRequest(view, { ...request, operation: 'detach' });
+    return blame && { ...blame, detail: `Its detach from node ${node} fails` };
+  }
   if (attachments.length)
     return {
       detail: `It has VolumeAttachment ${someOf(attachments.map(({ name, nodeName }) => `${name} on node ${nodeName}`))}`,

@@ -1,7 +1,7 @@
 import type { Wait } from '../../pkg/model/decision.ts';
 import { blameRequest } from '../../pkg/findings/blame.ts';
 import { stopPods } from '../../pkg/findings/stop-pods.ts';
-import { podsByClaim } from '../../pkg/model/indexes.ts';
+import { attachmentsByVolume, podsByClaim } from '../../pkg/model/indexes.ts';
 import { lastWarning } from '../../pkg/findings/details.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
 import { refOf, withBlame, type Advice, type Finding } from '../../pkg/findings/finding.ts';
@@ -63,15 +63,24 @@ function waiting(
 
 function adviceFor(view: BinderSnapshot, volume: Volume, reason: VolumeWaitReason): Advice {
   const self = refOf('pv', volume);
-  const { annotations, source, claimRef } = volume;
+  const { annotations, claimRef } = volume;
   switch (reason) {
     case 'HeldForRestoredClaim':
     case 'KeptAfterDeletion':
       return rebind(volume);
     case 'Retained':
       return reuse(view, volume);
-    case 'ExternalDeletion':
-      return checkDriver('provisioner', annotations[MIGRATED_TO] ?? annotations[PROVISIONED_BY] ?? source.driver ?? '');
+    case 'ExternalDeletion': {
+      const [attachment] = view.attachments.by(attachmentsByVolume, volume.name, 1);
+      if (attachment) {
+        const advice = `A provisioner deletes no volume that has an attachment, so see what keeps it on node ${attachment.nodeName}`;
+        return describe(ADMIN, refOf('volumeattachment', attachment), advice);
+      }
+      const provisioner = annotations[MIGRATED_TO] ?? annotations[PROVISIONED_BY];
+      if (provisioner) return checkDriver('provisioner', provisioner);
+      const advice = `The volume lacks the annotation ${PROVISIONED_BY}, and older provisioners leave such a volume alone. If it stays and its data is not needed, delete the storage by hand, and then the volume`;
+      return describe(ADMIN, self, advice);
+    }
     case 'VolumeModeMismatch':
       return describe(OWNER, self, "Create the claim again with the volume's volumeMode");
     case 'ReclaimFailed':

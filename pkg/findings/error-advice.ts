@@ -53,6 +53,13 @@ const pathBlocked = byStorage((request) =>
     : `Check that the storage backend is healthy, and that the driver's controller pod can reach its API over the network: endpoint, DNS, proxy, firewall and certificate. See ${logOf(request)}`,
 );
 
+/** For a mount that the kubelet believes in, and that no longer works. */
+export const mountAfresh: Advise = (request, view) => {
+  const plan = stopPods(view, request.pod ? [request.pod] : [], 'replace');
+  const advice = `The mount is gone, or has lost its server or its FUSE process. Once that is back, replace the pod to mount afresh; if the error stays, unmount the stale path on the node and restart the kubelet. ${plan.how}`;
+  return inSteps(OWNER, advice, plan.stop, request.object);
+};
+
 const staleInDriver = byStorage(
   () => "A mount of the driver's own pod has lost its server. Once that is back, restart the driver's controller",
 );
@@ -93,18 +100,14 @@ const IN_GENERAL: Readonly<Record<ErrorClass, Advise>> = {
     (request) => `Find out why the disk, export or path is read-only, and make it writable; see ${logOf(request)}`,
     showVolume,
   ),
-  stale(request, view) {
-    if (!isOnNode(request)) return staleInDriver(request, view);
-    const plan = stopPods(view, request.pod ? [request.pod] : [], 'replace');
-    const advice = `The mount has lost its server or its FUSE process. Once that is back, replace the pod to mount afresh; if the error stays, unmount the stale path on the node. ${plan.how}`;
-    return inSteps(OWNER, advice, plan.stop, request.object);
-  },
+  stale: (request, view) => (isOnNode(request) ? mountAfresh : staleInDriver)(request, view),
   damaged: byStorage(
     (request) => `Check the health of the disk in the storage, and ${logOf(request)}. If it is damaged, ${REPAIR}`,
     showVolume,
   ),
   unknown: byStorage(
-    (request) => `The request arrives and fails. Fix what the error names; ${logOf(request)} has more`,
+    (request) =>
+      `The request arrives and fails. Fix what the error names, in the driver's configuration or the storage; ${logOf(request)} has more`,
   ),
 };
 
@@ -141,7 +144,7 @@ function doubtAboutModes({ claim }: Request): string {
 
 const notProvisioned = byStorage(
   (request) =>
-    `The request arrives and fails. Fix what the error names, in the class's parameters or in the storage; ${logOf(request)} has more${doubtAboutModes(request)}`,
+    `The request arrives and fails. Fix what the error names, in the class's parameters, the driver's configuration or the storage; ${logOf(request)} has more${doubtAboutModes(request)}`,
   showClass,
 );
 

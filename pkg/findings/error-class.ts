@@ -65,7 +65,7 @@ const SIGNS = {
     grpc: ['FailedPrecondition'],
     http: [409, 423],
     words:
-      /\bin[ -]use\b|(already|still|currently|being) (being )?(attached|mounted|used|published|mapped)|(attached|published) to (another|a different)|\bbusy\b|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|in (the )?\W?\w+\W? state|has (\w+ )?(snapshots|clones|dependent)/gi,
+      /\bin[ -]use\b|(already|still|currently|being) (being )?(attached|mounted|used|published|mapped)|(volume|disk) (\S+ )?is (attached|published)|(attached|published) to (another|a different)|\bbusy\b|locked|exclusive|reservation|(invalid|incorrect|wrong) (\w+ )?(state|status)|not ready|in (the )?\W?\w+\W? state|has (\w+ )?(snapshots|clones|dependent)/gi,
   },
   /** The driver is still at work on an earlier call for the same volume. */
   'in-progress': {
@@ -74,7 +74,10 @@ const SIGNS = {
   },
   'read-only': { errno: /\bEROFS\b|read-only file ?system|write-protected/gi },
   /** A mount that has lost what was behind it. */
-  stale: { errno: /\bE(STALE|NOTCONN)\b|stale (nfs )?file handle|(transport endpoint|socket) is not connected/gi },
+  stale: {
+    errno: /\bE(STALE|NOTCONN)\b|stale (nfs )?file handle|(transport endpoint|socket) is not connected/gi,
+    words: /not (appear |yet )?staged|is not mounted|not a mount ?point/gi,
+  },
   damaged: {
     errno:
       /\bE(IO|UCLEAN)\b|input\/output error|structure needs cleaning|: bad message|bad (superblock|magic number)|can't read superblock|unexpected inconsistency|fsck'? found errors/gi,
