@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { creating, DRIVER, event, unattached } from '../support/causes.ts';
+import { creating, event, unattached } from '../support/causes.ts';
 import { wire } from '../support/objects.ts';
 import {
   ADMIN,
