@@ -152,9 +152,9 @@ export const Warnings: Kind<Warning> = {
     const firstAt = timeOf(wire.firstTimestamp ?? wire.eventTime ?? wire.metadata.creationTimestamp);
     return {
       ...metaOf(wire),
-      aboutUid: wire.involvedObject.uid ?? '',
-      aboutKind: wire.involvedObject.kind ?? '',
-      aboutName: wire.involvedObject.name ?? '',
+      aboutUid: bounded(wire.involvedObject.uid ?? ''),
+      aboutKind: bounded(wire.involvedObject.kind ?? ''),
+      aboutName: bounded(wire.involvedObject.name ?? ''),
       reason: bounded(wire.reason ?? ''),
       message: bounded(wire.message ?? ''),
       firstAt,
