@@ -8,9 +8,12 @@ const needsDriver = (row: Registration) => row.needs !== 'api';
 const NAMES = namesOf(REGISTRY.filter((row) => needsDriver(row) || !row.companion));
 export const DEFAULT_CONTROLLERS = namesOf(API_ROWS.filter(({ byDefault }) => byDefault));
 
-/** Each controller's own flags, by the heading under which `--help` lists them. */
+/** Each controller's own flags, by the heading under which `--help` lists them. A shared one is under the first. */
 export const CONTROLLER_FLAGS: Record<string, FlagTable> = {};
-for (const { name, flags } of REGISTRY) if (flags) CONTROLLER_FLAGS[name] = { ...CONTROLLER_FLAGS[name], ...flags };
+for (const { name, flags = {} } of REGISTRY)
+  for (const [flag, entry] of Object.entries(flags))
+    if (!Object.values(CONTROLLER_FLAGS).some((table) => flag in table))
+      CONTROLLER_FLAGS[name] = { ...CONTROLLER_FLAGS[name], [flag]: entry };
 
 export const isOnlySidecar = (name: string): boolean =>
   REGISTRY.every((row) => row.name !== name || row.needs === 'driver');

@@ -4,7 +4,8 @@ import type { Registration } from '../registration.ts';
 
 const FLAGS = {
   'worker-threads': {
-    describe: 'Attaches at once, and as many detaches; a node that has none in progress may always start one',
+    describe:
+      'Attaches at once, and as many detaches; a node that has none in progress may always start one. csi-provisioner takes it too, and uses 100 without it',
     parse: wholeNumber(1),
     default: '10',
   },

@@ -29,7 +29,7 @@ const toggle = (describe: string, initial: 'true' | 'false' = 'false') => ({
 
 const FLAGS = {
   'worker-threads': {
-    describe: 'Claims that are provisioned at once, and as many deletions; for csi-attacher, see its own default',
+    describe: 'Claims that are provisioned at once, and as many deletions',
     parse: wholeNumber(1),
     default: '100',
   },
