@@ -82,13 +82,20 @@ scenario('removes a left-over attachment, but not while the node has it in use',
   await w.gone(held);
 });
 
-scenario("leaves someone else's attachment alone, and counts it", async (w) => {
+scenario("leaves someone else's attachment in place, and counts it", async (w) => {
   const [node, { volume, claim }] = await Promise.all([w.node('a'), w.bound('data')]);
   const foreign = await attachByHand(w, volume, node, { name: `${w.id}-backup` });
   // Attachments arrive in order, so once this one is dealt with the controller has seen the other.
   await w.gone(await attachByHand(w, await w.available('marker'), node));
   const other = await waitsElsewhere(w, claim, volume);
-  expect((await w.api.get(foreign)).metadata.resourceVersion).toBe(foreign.metadata.resourceVersion);
+  // Its disk is noted on it, so that it still counts once its volume is gone.
+  const noted = await w.until(foreign, 'is noted', ({ metadata }) => metadata.annotations);
+  expect(noted.metadata.annotations).toEqual({ 'volume-controllers/disk': diskOf(volume) });
+  expect([noted.metadata.deletionTimestamp, noted.spec, noted.status]).toEqual([
+    undefined,
+    foreign.spec,
+    foreign.status,
+  ]);
   await w.api.remove(foreign);
   await w.attachRequested(volume, other);
 });
