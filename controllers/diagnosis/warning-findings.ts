@@ -6,6 +6,7 @@ import { ADMIN, describe, OWNER } from '../../pkg/findings/remedies.ts';
 import { driverAdmin, type Operation } from '../../pkg/findings/request.ts';
 import { formatAge } from '../../pkg/model/duration.ts';
 import { keyOf, type Meta } from '../../pkg/model/meta.ts';
+import { REASONS } from '../../pkg/model/reasons.ts';
 import type { Link } from './chain.ts';
 import { PULLS_IMAGE } from './kubelet-findings.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -36,6 +37,13 @@ const REPEATS = new Map<string, readonly Finding['reason'][]>([
   ['BackOff', ['PodStuck', 'ContainerVolumeError', 'VolumeFull']],
   ['FailedScheduling', ['Unschedulable', 'PodStuck']],
   ['FailedAttachVolume', ['AttachFailed', 'AttachedElsewhere']],
+  ['WaitingForFence', ['NodeUnreachable', 'ForcedDetach']],
+  ['ForceDetach', ['ForcedDetach']],
+]);
+/** Our controllers' events about a wait that the objects show. While the wait lasts, there is a finding for it. */
+const OWN_WAITS = new Set([
+  'WaitingForFence',
+  ...Object.entries(REASONS).flatMap(([reason, traits]) => ('waits' in traits ? reason : [])),
 ]);
 
 const ABOUT_STORAGE = /volume|mount|attach|\bdisk|file ?system|storage|\bcsi|\bpvc?\b/i;
@@ -57,6 +65,7 @@ function objectOf(view: Snapshot, ref: Ref): Meta | undefined {
 
 /** Whether the step that the event is about has since been done. */
 function isOvertaken(view: Snapshot, ref: Ref, { reason, lastAt }: Warning): boolean {
+  if (OWN_WAITS.has(reason) && !view.volumes.hidden) return true;
   const operation = OPERATIONS.get(reason);
   if (ref.kind === 'pvc') {
     const claim = view.claims.get(keyOf(ref));

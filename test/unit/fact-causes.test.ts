@@ -145,6 +145,12 @@ describe('nothing is passed over in silence', () => {
       /a replica is gone/,
     ],
     ['its node has one', { warnings: [ofNode] }, ['RecentWarning warning'], /Rebooted/],
+    [
+      'that is about a wait of ours which has ended',
+      { warnings: [event('GrowLimitReached', 'it needs more room', 5, 'data')] },
+      ['RecentWarning info'],
+      /since overtaken/,
+    ],
     ['that is old', { warnings: [event('Odd', 'x', 61)] }, []],
     [
       'its claim has lost data',
