@@ -5,6 +5,7 @@ import type { Clock } from '../../pkg/time/clock.ts';
 import { Track, type Reading } from '../../pkg/usage/track.ts';
 import { AUTORESIZER } from './decide-policy.ts';
 import { blankRecord, describes, storedRecord, withChangeOf, type GrowthRecord } from './decide-record.ts';
+import { sizeOf } from './decide-size.ts';
 import { isResizing, type Observed } from './view.ts';
 
 /** A claim that is mounted on many nodes is followed on this many. */
@@ -12,11 +13,14 @@ const MAX_TRACKS = 3;
 /** Figures count as missing, and a resize as slow, after this many rounds. */
 const MISSING_AFTER = { rounds: 5, leastMs: 12_000 };
 const SLOW_AFTER = { rounds: 10, leastMs: 15_000 };
+/** A filesystem is seldom a smaller share of its disk than this. */
+const USUAL_SHARE = 0.9;
 
 /** Times are by the monotonic clock. */
 interface Entry {
   readonly uid: string;
   tracks: readonly Track[];
+  readonly followedSince: number;
   /** Figures from before this may be from the middle of a growth. */
   settledAt: number;
   resizingSince: number;
@@ -131,8 +135,11 @@ export class Memory {
     const monotonic = this.#clock.monotonic();
     const entry = this.#entries.get(key) ?? this.#newEntry(claim);
     const read = entry.tracks.filter((track) => this.#isRead(track));
+    // Someone may have grown the claim by hand just before we began to follow it. The kubelet then still has the old size.
+    const mayBeOutgrown = ({ takenAfter, capacityBytes }: Track): boolean =>
+      takenAfter < entry.followedSince && capacityBytes < USUAL_SHARE * sizeOf(claim);
     const sample = read
-      .filter(({ takenAfter }) => takenAfter >= entry.settledAt)
+      .filter((track) => track.takenAfter >= entry.settledAt && !mayBeOutgrown(track))
       .sort((a, b) => b.takenAfter - a.takenAfter)
       .map((track) => track.sample(monotonic, this.#intervalMs))
       .find(Boolean);
@@ -161,13 +168,16 @@ export class Memory {
     return entry;
   }
 
-  #newEntry({ uid, annotations }: Claim): Entry {
+  #newEntry({ uid, annotations, allocated }: Claim): Entry {
     const monotonic = this.#clock.monotonic();
     // Nothing tells when a growth that we did not watch ended, so it may have been a moment ago.
-    const wasGrown = [GROWTH_RECORD, GROWN_FROM, AUTORESIZER.previousCapacity].some((name) => name in annotations);
+    const wasGrown =
+      allocated !== undefined ||
+      [GROWTH_RECORD, GROWN_FROM, AUTORESIZER.previousCapacity].some((name) => name in annotations);
     return {
       uid,
       tracks: [],
+      followedSince: monotonic,
       settledAt: wasGrown ? monotonic : -Infinity,
       resizingSince: monotonic,
       expectedSince: monotonic,

@@ -80,6 +80,10 @@ export class Track {
     return this.#takenAfter;
   }
 
+  get capacityBytes(): number {
+    return this.#usage.capacityBytes;
+  }
+
   get readAt(): number {
     return this.#readAt;
   }

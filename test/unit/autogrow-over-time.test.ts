@@ -13,11 +13,11 @@ import { virtualClock } from '../support/virtual-clock.ts';
 
 const [TICK, MINUTE, HOUR] = [10_000, 60_000, 3_600_000];
 const KEY = 'ns/data';
-const claimOf = (request, capacity, annotations) =>
+const claimOf = (request, capacity, annotations, status) =>
   projectClaim({
     metadata: { namespace: 'ns', name: 'data', uid: 'u', annotations },
     spec: { storageClassName: 'c', accessModes: ['ReadWriteOnce'], resources: { requests: { storage: request } } },
-    status: { phase: 'Bound', capacity: { storage: capacity } },
+    status: { phase: 'Bound', capacity: { storage: capacity }, ...status },
   });
 
 /** Follows a claim of 100Gi, and returns when it was grown and whether it was ever full. */
@@ -82,6 +82,25 @@ test('a still volume is grown once, although it has no cooldown and the kubelet 
   holds({ ...WORLD, ...RESTARTS }, (world) => {
     expect(simulate({ ...world, hours: 1, used: 85, cooldown: '0s' }).growths).toHaveLength(1);
   });
+});
+
+test.each([
+  ['the old filesystem', 100, {}, false],
+  ['the middle of that growth', 200, { allocatedResources: { storage: '200Gi' } }, false],
+  ['a claim that never grew', 200, {}, true],
+])('figures of %s, from before a claim of 200Gi opted in', (_what, size, status, areBelieved) => {
+  const clock = virtualClock();
+  const claim = claimOf('200Gi', '200Gi', {}, status);
+  const memory = new Memory(clock, MINUTE);
+  memory.follow(claim);
+  function hasSampleAfter(measuredAt) {
+    const [usage, at] = [{ measuredAt, capacityBytes: 0.97 * size * GIB, availableBytes: GIB }, clock.monotonic()];
+    memory.measured(KEY, 'a', { usage, askedAt: at, receivedAt: at, now: clock.now() });
+    return memory.observed(KEY, claim, () => undefined).sample !== undefined;
+  }
+  expect(hasSampleAfter(clock.now() - MINUTE)).toBe(areBelieved);
+  clock.skip(MINUTE);
+  expect(hasSampleAfter(clock.now())).toBe(true);
 });
 
 test('a steady writer never fills a volume that gives it a quarter of an hour', () => {
