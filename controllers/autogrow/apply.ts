@@ -1,5 +1,5 @@
 import type { CachedClient } from '../../pkg/cache/cached-client.ts';
-import { disownRequest, growClaim } from '../../pkg/cache/grow-claim.ts';
+import { disownRequest, growClaim, RequestKeptError } from '../../pkg/cache/grow-claim.ts';
 import { isRefused } from '../../pkg/kube/errors.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import { normal } from '../../pkg/model/decision.ts';
@@ -24,19 +24,21 @@ export interface GrowthTools {
 /** The size and the record go in one write, so that no crash can leave a growth that the cooldown does not know of. */
 async function growTo({ context, claims, memory, metrics }: GrowthTools, action: Grow, size: Quantity): Promise<void> {
   const { claim, usage, trigger, why } = action;
-  const [from, to] = [sizeOf(claim), Number(toBytes(size))];
-  const record = withGrowth(action.record, from, to, usage, context.clock.now());
-  await growClaim(claims, claim, size, recordAnnotation(record));
-  memory.grown(keyOf(claim), record);
-  metrics.grown(trigger, to - from);
-  const message = `growing from ${(claim.capacity ?? claim.request).text} to ${size.text}: ${why}`;
+  const from = sizeOf(claim);
+  const record = withGrowth(action.record, from, Number(toBytes(size)), usage, context.clock.now());
+  const stored = await growClaim(claims, claim, size, recordAnnotation(record));
+  const to = Number(toBytes(stored));
+  // A record with another size than the claim's would be dropped, and the cooldown with it.
+  memory.grown(keyOf(claim), { ...record, request: to });
+  metrics.grown(trigger, Math.max(0, to - from));
+  const message = `growing from ${(claim.capacity ?? claim.request).text} to ${stored.text}: ${why}`;
   context.recorder.event(normal(PERSISTENT_VOLUME_CLAIMS, claim, 'Autogrowing', message));
 }
 
 async function grow(tools: GrowthTools, action: Grow): Promise<void> {
   try {
     await growTo(tools, action, action.size).catch((error: unknown) => {
-      if (!isRefused(error) || !action.fallback) throw error;
+      if (!isRefused(error) || error instanceof RequestKeptError || !action.fallback) throw error;
       return growTo(tools, action, action.fallback);
     });
   } catch (error) {

@@ -48,14 +48,12 @@ function start(context: Context): void {
     const action = decideAgain();
     if (action?.kind !== 'grow-claim' || action.intent !== first.intent) return;
     const { claim, set, size } = action;
-    try {
-      await growClaim(claims, claim, size);
-    } catch (error) {
+    const stored = await growClaim(claims, claim, size).catch((error: unknown) => {
       if (isRefused(error)) reportRefusal(action, error);
       throw error;
-    }
+    });
     grown.inc();
-    const message = `claim ${claim.name} now requests ${size.text} instead of ${claim.request.text}`;
+    const message = `claim ${claim.name} now requests ${stored.text} instead of ${claim.request.text}`;
     recorder.event(normal(STATEFUL_SETS, set, 'GrowingClaim', message));
   }
 

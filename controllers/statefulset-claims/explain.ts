@@ -67,7 +67,9 @@ function dueFinding(view: ClusterSnapshot, claim: Claim, wantedBy: Candidate, si
   const refusal = warningsAbout(view.warnings, set).find(
     // The same reason is given for a class that could not expand, which is no longer so.
     ({ reason, message }) =>
-      reason === 'SetGrowthRefused' && message.startsWith(cannotGrow(claim, size)) && / [45]\d\d /.test(message),
+      reason === 'SetGrowthRefused' &&
+      message.startsWith(cannotGrow(claim, size)) &&
+      / [45]\d\d |: admission /.test(message),
   );
   if (refusal) {
     const { message, firstAt: since } = refusal;
