@@ -38,10 +38,11 @@ export class UnverifiedKubeletError extends Error {}
 
 /** The certificates of a PEM file, which must hold at least one. */
 export function readAuthority(path: string): string {
-  const certificates = readTextFile(path).match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  const certificates = [...readTextFile(path).matchAll(/-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/g)];
   if (certificates.length === 0) throw new Error(`${path} holds no PEM certificate`);
   try {
-    return certificates.map((pem) => new X509Certificate(pem).toString()).join('');
+    // OpenSSL's own reader of PEM refuses one that is indented, as when it was copied out of YAML.
+    return certificates.map(([, body = '']) => new X509Certificate(Buffer.from(body, 'base64')).toString()).join('');
   } catch (cause) {
     throw new Error(`${path} holds a damaged certificate`, { cause });
   }
@@ -115,7 +116,8 @@ export class KubeletReader {
     if (!ca) throw new UnverifiedKubeletError('there is no certificate authority by which to verify it');
     const tls = { ...identity.tls, ca };
     if (!this.#secure || !isDeepStrictEqual(this.#secure.tls, tls))
-      this.#secure = { tls, context: createSecureContext(tls) };
+      // As in Go, an intermediate authority is trusted without its root, which would certify much else.
+      this.#secure = { tls, context: createSecureContext({ ...tls, allowPartialTrustChain: true }) };
     return this.#secure.context;
   }
 }

@@ -31,6 +31,7 @@ interface Series {
   readonly claimKey: string;
   readonly node: string | undefined;
   readonly instance: unknown;
+  readonly cluster: unknown;
   /** Seconds since the epoch, and the value as text. Oldest first. */
   readonly points: readonly (readonly unknown[])[];
 }
@@ -41,14 +42,21 @@ function seriesIn(json: Buffer): Series | undefined {
   const { metric, values = [series.value] } = series;
   // Without honor_labels, the scrape's own namespace displaces the claim's.
   const namespace = metric.exported_namespace ?? metric.namespace;
-  const { persistentvolumeclaim: name, node, instance } = metric;
+  const { persistentvolumeclaim: name, node, instance, cluster } = metric;
   if (typeof namespace !== 'string' || typeof name !== 'string' || !Array.isArray(values)) return undefined;
   return {
     claimKey: keyOf({ namespace, name }),
     node: typeof node === 'string' ? node : undefined,
     instance,
+    cluster,
     points: values.filter((point) => Array.isArray(point)),
   };
+}
+
+function readToken(path: string): string {
+  const token = readTextFile(path).trim();
+  if (!token) throw new Error(`the token file ${path} is empty`);
+  return token;
 }
 
 /** It asks for a range, because an instant query gives the time of the query instead of that of the scrape. */
@@ -61,7 +69,7 @@ async function eachSeries(
   const target = new URL(url);
   target.pathname = `${url.pathname.replace(/\/+$/, '')}/api/v1/query`;
   target.searchParams.set('query', `${metric}${selector ? `{${selector}}` : ''}[${LOOKBACK_MS / 1000}s]`);
-  const headers = tokenFile ? { authorization: `Bearer ${readTextFile(tokenFile).trim()}` } : {};
+  const headers = tokenFile ? { authorization: `Bearer ${readToken(tokenFile)}` } : {};
   const request = (url.protocol === 'https:' ? httpsGet : httpGet)(target, { headers, signal, agent: false });
   request.on('error', () => undefined);
   try {
@@ -104,7 +112,11 @@ export async function readUsageFromPrometheus(
   signal: AbortSignal,
 ): Promise<Map<string, Usage>> {
   const scrapes = new Map<string, Scrape>();
-  await eachSeries(settings, METRICS.availableBytes, signal, ({ claimKey, node, instance, points }) => {
+  const clusters = new Set<unknown>();
+  await eachSeries(settings, METRICS.availableBytes, signal, ({ claimKey, node, instance, cluster, points }) => {
+    // A full volume of another cluster would grow the claim that has its name here.
+    if (!settings.selector && clusters.add(cluster).size > 1)
+      throw new Error('its series differ in the label cluster: choose this cluster with --prometheus-selector');
     const latest = points.at(-1);
     const seconds = Number(latest?.[0]);
     if (seconds > (scrapes.get(claimKey)?.seconds ?? 0) && isWanted(claimKey, node))
