@@ -82,9 +82,9 @@ growthPolicies:
   # With statefulset-claims or autogrow, where the server has MutatingAdmissionPolicy: let a StatefulSet's manifest
   # have a larger template, and a grown claim's its old size. Read docs/guides/grow-a-statefulset.md before you turn it off.
   enabled: true
-  # Make a new replica's claim at the larger size, for which API servers read StatefulSets and StorageClasses.
-  # If false, it is made at the template's size, and grown once it is Bound.
-  newClaims: true
+  # Make a new replica's claim at the larger size, instead of growing it once it is Bound. For that, API servers read
+  # StatefulSets, and two faults of Kubernetes apply: read docs/guides/grow-a-statefulset.md before you turn it on.
+  newClaims: false
 
 interlock:
   # Admission policies that refuse kube-controller-manager the writes of the enabled controllers.

@@ -7,7 +7,7 @@ import { helmOf } from '../support/tools.ts';
 import { mutatingPolicyFlags } from '../support/cluster.ts';
 import { asking, LIMIT, markBound, requests, setManifest, SIZES } from '../support/stateful-sets.ts';
 import { useCluster } from '../support/suite.ts';
-import { eventually } from '../support/wait.ts';
+import { consistently, eventually } from '../support/wait.ts';
 import { createWorld } from '../support/world.ts';
 
 const programs = await findPrograms(['kubectl']);
@@ -81,7 +81,7 @@ const RELEASE = ['vc', 'charts/volume-controllers', '--namespace=vc', '--set=mod
 
   beforeAll(async () => {
     const { plane, api } = suite.cluster;
-    await tool(helmOf(4), ['install', ...RELEASE, '--create-namespace']);
+    await tool(helmOf(4), ['install', ...RELEASE, '--create-namespace', '--set=growthPolicies.newClaims=true']);
     await suite.cluster.runUpstream(['statefulset-controller', 'garbage-collector-controller']);
     const deployment = { apiVersion: 'apps/v1', kind: 'Deployment' };
     const metadata = { namespace: 'vc', name: 'vc-volume-controllers-statefulset-claims' };
@@ -224,11 +224,41 @@ const RELEASE = ['vc', 'charts/volume-controllers', '--namespace=vc', '--set=mod
     await expect(w.api.patch(other, to('1Gi'))).rejects.toMatchObject({ status: 422 });
   });
 
+  scenario('a policy of someone else that keeps a claim at its size is a refusal', async (w) => {
+    const claim = await markBound(w.api, await w.claim('data-db-0'));
+    const { apiVersion } = JSON.parse(await kubectl(['get', 'mutatingadmissionpolicies', '-o', 'json'])).items[0];
+    const expression = "[JSONPatch{op: 'replace', path: '/spec/resources/requests/storage', value: '1Gi'}]";
+    const spec = {
+      reinvocationPolicy: 'Never',
+      matchConstraints: {
+        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': w.id } },
+        resourceRules: [
+          { apiGroups: [''], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['persistentvolumeclaims'] },
+        ],
+      },
+      mutations: [{ patchType: 'JSONPatch', jsonPatch: { expression } }],
+    };
+    const metadata = { name: w.id };
+    await apply({ apiVersion, kind: 'MutatingAdmissionPolicy', metadata, spec });
+    await apply({ apiVersion, kind: 'MutatingAdmissionPolicyBinding', metadata, spec: { policyName: w.id } });
+    const shrink = { spec: { resources: { requests: { storage: '1Mi' } } } };
+    await eventually('the policy is in force', () => w.api.patch(claim, shrink).catch(() => false));
+    const set = await w.api.create(db(w, { data: '2Gi' }, { replicas: 0 }));
+    await w.event(set, 'SetGrowthRefused', /cannot grow to 2Gi: admission keeps the request at 1Gi/);
+    expect((await w.events(set)).map(({ reason }) => reason)).not.toContain('GrowingClaim');
+    await kubectl(['delete', 'mutatingadmissionpolicybinding', w.id]);
+    await sizes(w, { 'data-db-0': '2Gi' });
+  });
+
   describe('the release', () => {
     suite.alone(
       'replaces nothing, goes to replacing and back in place, and can be done without',
       async (w) => {
         const { api } = w;
+        await w.storageClass({ allowVolumeExpansion: true });
+        const typo = await api.create(setManifest(w, 'typo', { data: '1Gi' }, { replicas: 0, ...asking('data=1Ti') }));
+        const ofTypo = { labels: { app: 'typo' } };
+        await isBornAt(w, 'data-typo-0', '1Ti', ofTypo);
         const state = async () => ({
           interlock: (
             await api.list('ValidatingAdmissionPolicy', { labelSelector: '!volume-controllers/outlives-release' })
@@ -246,7 +276,6 @@ const RELEASE = ['vc', 'charts/volume-controllers', '--namespace=vc', '--set=mod
         await upgrade('mode=add-on,takeover.enabled=true');
         expect(await state()).toEqual({ interlock: 0, inKubeSystem: 0, hasBinder: false });
 
-        await w.storageClass({ allowVolumeExpansion: true });
         const retention = { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete', whenScaled: 'Delete' } };
         await release(w, 4, [db(w, { data: '1Gi' }, retention)]);
         const claim = await bind(w, 'data-db-0');
@@ -267,6 +296,16 @@ const RELEASE = ['vc', 'charts/volume-controllers', '--namespace=vc', '--set=mod
           claim.metadata.uid,
           undefined,
         ]);
+
+        // The API server still has the sets as they were when the policies for new claims were removed.
+        await api.patch(typo, asking('data=2Gi'));
+        await upgrade('growthPolicies.enabled=true');
+        const probe = () => apply(db(w, { data: '3Gi' }, retention), '--dry-run=server').then(Boolean, () => false);
+        await eventually('the policies are back', probe);
+        await consistently('a size that was taken back stays so', async () => {
+          expect(await bornAt(w, 'data-typo-0', ofTypo)).toBe('1Gi');
+          return true;
+        });
       },
       180_000,
     );

@@ -79,8 +79,10 @@ larger-template:
     ['claim-sizes', 'applied-sizes'].filter(key, variables.wanted[key] == '').map(key, JSONPatch{op: 'remove',
     path: '/metadata/annotations/volume-controllers~1' + key}))
 
-# A claim cannot grow until it is Bound, so a new replica's is made at the larger size. A policy reads only one other
-# kind, so this one reads the set, and leaves the size in an annotation for the next, which reads the class's limit.
+# Makes a new replica's claim at the larger size. A policy reads only one other kind, so this one reads the set, and
+# leaves the size in an annotation for the next, which reads the class's limit.
+# No policy with a paramKind may be on by default. Once its binding has been removed, as by an uninstall, an API server
+# stops following that kind until it restarts, and would make claims at a size that has since been taken back.
 new-claim:
   for: [statefulset-claims]
   rule: { apiGroups: [""], resources: [persistentvolumeclaims], operations: [CREATE] }

@@ -131,8 +131,8 @@ describe('the chart', () => {
     const count = async (values, options = { flags }) =>
       ofKind(await render(values, options), 'MutatingAdmissionPolicy').length;
     const mode = 'add-on';
-    assert.equal(await count({ mode }), 4);
-    assert.equal(await count({ mode, growthPolicies: { newClaims: false } }), 2);
+    assert.equal(await count({ mode }), 2);
+    assert.equal(await count({ mode, growthPolicies: { newClaims: true } }), 4);
     assert.equal(await count({ mode }, {}), 0);
     for (const values of [{}, { mode, dryRun: on }, { mode, growthPolicies: { enabled: false } }])
       assert.equal(await count(values), 0);
