@@ -49,6 +49,8 @@ export async function dial(access: ClusterAccess, tls: Identity['tls'], protocol
       host: serverName,
       servername,
       rejectUnauthorized: !insecure,
+      // As in Go, the authority may be an intermediate one, given without its root.
+      allowPartialTrustChain: true,
       ALPNProtocols: protocols,
     });
     await once(socket, 'secureConnect', { signal });

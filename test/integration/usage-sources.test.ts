@@ -5,6 +5,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
+import { dial } from '../../pkg/kube/dial.ts';
 import { KubeletReader, readAuthority, UnverifiedKubeletError } from '../../pkg/usage/kubelet.ts';
 import { readUsageFromPrometheus } from '../../pkg/usage/prometheus.ts';
 import { serve } from '../support/proxy.ts';
@@ -49,6 +50,19 @@ describe("the kubelets' authority", () => {
 
   test('may be an intermediate one', async () => {
     expect(await read(ours.cert, serving('ours'))).toEqual([new Map(), ['Bearer t']]);
+  });
+
+  test("is the API server's by default, so that may be an intermediate one too", async () => {
+    const { port, close } = await serve(createHttpsServer(serving('ours')));
+    const access = { server: new URL(`https://127.0.0.1:${port}`) };
+    const isVerifiedBy = ({ cert }) =>
+      dial(access, { ca: cert }, []).then(
+        (socket) => socket.destroy().authorized,
+        () => false,
+      );
+    const outcomes = [await isVerifiedBy(ours), await isVerifiedBy(sibling)];
+    close();
+    expect(outcomes).toEqual([true, false]);
   });
 
   test('lends no trust to its root, nor to what else that has signed', async () => {
