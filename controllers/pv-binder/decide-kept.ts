@@ -22,7 +22,7 @@ export interface Kept {
   /** The value of keep-deleted-for that applies. */
   readonly keepFor: string;
   readonly since: number;
-  /** Infinity for `never`, and for a value that cannot be read. */
+  /** Infinity for `never`, and for a duration or a deadline that cannot be read. */
   readonly until: number;
   /** False until the binder has seen that the claim is gone. The times are then those of a wait that began now. */
   readonly hasBegun: boolean;
@@ -53,6 +53,20 @@ export function keepForOf(view: KeepView, volume: Volume): string | undefined {
   return copy !== undefined && parsePolicy(copy) !== undefined && hasLostClaim(view, volume) ? copy : undefined;
 }
 
+const dueAfter = (since: number, duration: number): number => since + Math.ceil(duration / 1000) * 1000;
+
+/**
+ * The stored deadline, if it is later than the record's own duration gives. Someone has then asked for more time, which
+ * no change to the class and no restore may take back. One that is no time, such as `never` or `30d`, has no end.
+ */
+function postponedTo(volume: Volume): number | undefined {
+  const record = keptRecordOf(volume);
+  if (record[KEPT] !== deletionOf(volume) || record[KEPT_UNTIL] === undefined) return undefined;
+  const until = timeOf(record[KEPT_UNTIL]) ?? Infinity;
+  const due = dueAfter(timeOf(record[KEPT_SINCE]) ?? 0, parsePolicy(record[KEEP_DELETED_FOR] ?? '0s') ?? Infinity);
+  return until === Infinity || until > due ? until : undefined;
+}
+
 /** The volume's wait, even if that is over. */
 export function waitOf(view: KeepView, volume: Volume, now: number): Kept | undefined {
   const { claimRef, reclaimPolicy, deletedAt } = volume;
@@ -68,8 +82,7 @@ export function waitOf(view: KeepView, volume: Volume, now: number): Kept | unde
   // The volume may have been brought back and used since the etcd snapshot was taken, so a restore starts the wait again.
   const hasBegun = storedSince !== undefined && storedSince >= restoredAt;
   const since = hasBegun ? storedSince : nextSecond(serverTime(view, now));
-  const storedUntil = hasBegun && record[KEEP_DELETED_FOR] === keepFor ? timeOf(record[KEPT_UNTIL]) : undefined;
-  const due = Math.max(since + Math.ceil(duration / 1000) * 1000, storedUntil ?? 0);
+  const due = Math.max(dueAfter(since, duration), postponedTo(volume) ?? 0);
   // A deadline that passed while no binder led may come from a restore that this process did not see. Leave time to notice.
   const until = due < leadingSince ? nextSecond(leadingSince + Math.min(duration / 10, LONGEST_GRACE_MS)) : due;
   return { claimRef, keepFor, since, until, hasBegun };
@@ -111,11 +124,13 @@ export function decideKept(view: KeepView, volume: Volume, now: number): VolumeD
     const isWithdrawn = hasStoredWait(volume) && volume.deletedAt === undefined && !isReleased(volume);
     return isWithdrawn && hasLostClaim(view, volume) ? decideCopy(view, volume) : undefined;
   }
+  // Where the duration has no end, no deadline is stored. It would pass for a postponement once the duration is fixed.
+  const hasDeadline = kept.until !== Infinity || postponedTo(volume) !== undefined;
   const action = store(volume, {
     [KEEP_DELETED_FOR]: kept.keepFor,
     [KEPT]: deletionOf(volume),
     [KEPT_SINCE]: formatTime(kept.since),
-    [KEPT_UNTIL]: kept.until === Infinity ? 'never' : formatTime(kept.until),
+    ...(hasDeadline && { [KEPT_UNTIL]: kept.until === Infinity ? 'never' : formatTime(kept.until) }),
   });
   if (action) return { action };
   const ahead = serverTime(view, now) - now;

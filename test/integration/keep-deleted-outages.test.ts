@@ -169,6 +169,11 @@ alone(
     });
     await ours.stop('SIGTERM');
     await keeping(w, '1h');
+    // No binder of ours is there to correct a deadline that is missing or cannot be read.
+    for (const until of [null, 'never', '12h', '2999-02-31T00:00:00Z']) {
+      await w.api.patch(timed.volume, { metadata: { annotations: { [UNTIL]: until } } });
+      await expect(release(timed)).rejects.toThrow('keeps this volume');
+    }
 
     const builtIn = await suite.cluster.runUpstream(['persistentvolume-binder'], ['--pvclaimbinder-sync-period=1s']);
     try {

@@ -33,11 +33,11 @@ export async function deleteClaim(w, pair) {
   await w.api.remove(pair.claim);
 }
 
-/** A volume whose wait has begun. `until` is its stored deadline. */
+/** A volume whose wait has begun. `until` is its stored deadline, if it has one. */
 export async function keptPair(w, name) {
   const pair = await provisioned(w, name);
   await deleteClaim(w, pair);
-  pair.until = Date.parse((await annotated(w, pair, UNTIL)).metadata.annotations[UNTIL]);
+  pair.until = Date.parse((await annotated(w, pair, 'volume-controllers/kept')).metadata.annotations[UNTIL]);
   return pair;
 }
 

@@ -19,7 +19,7 @@ const record = (keepFor, since, until, kept = 'uid-v/uid-c') => ({
   [FOR]: keepFor,
   [KEPT]: kept,
   [SINCE]: at(since),
-  [UNTIL]: typeof until === 'number' ? at(until) : until,
+  ...(until !== undefined && { [UNTIL]: typeof until === 'number' ? at(until) : until }),
 });
 const claimOf = (uid, volumeName) => wire.claim('c', { metadata: { uid }, storageClassName: 'k', volumeName });
 
@@ -50,10 +50,11 @@ function viewOf({ keepFor, annotations, claim, volume = {}, deleted, leadingSinc
 /** A write of our annotations is shown as what it stores. */
 const outcomeOf = ({ action, wait }) => action?.record ?? action?.kind ?? wait?.reason ?? 'settled';
 const SECOND = 1 / 3600;
-const begun = (keepFor, hours) => record(keepFor, SECOND, hours === 'never' ? hours : hours + SECOND);
+const begun = (keepFor, hours) => record(keepFor, SECOND, hours && hours + SECOND);
 const waiting = { keepFor: '72h', annotations: record('72h', -10, 62) };
 const over = { keepFor: '72h', annotations: record('72h', -80, -8) };
-const unreadable = record('3d', -10, 'never');
+const putOff = { keepFor: '72h', annotations: record('72h', -80, 500) };
+const unreadable = record('3d', -10);
 const own = claimOf('uid-c', 'v');
 const policy = (persistentVolumeReclaimPolicy) => ({ volume: { persistentVolumeReclaimPolicy } });
 const inStatus = (json) => ({ volume: { status: { phase: 'Bound', message: `volume-controllers: ${json}` } } });
@@ -86,7 +87,16 @@ test.each([
   ['the annotation is removed meanwhile', { ...waiting, keepFor: undefined }, 'KeptAfterDeletion'],
   ['someone has put the deadline off', { ...over, annotations: record('72h', -80, 5) }, 'KeptAfterDeletion'],
   ['someone has brought it forward', { ...waiting, annotations: record('72h', -10, -1) }, waiting.annotations],
-  ['the deadline is garbled', { ...waiting, annotations: record('72h', -10, 'soon') }, waiting.annotations],
+  ['someone has put it off for ever', { ...over, annotations: record('72h', -80, 'never') }, 'KeptAfterDeletion'],
+  ['the deadline is garbled', { ...over, annotations: record('72h', -80, '30d') }, record('72h', -80, 'never')],
+  ['it was put off, and the class changes', { ...putOff, keepFor: '75h' }, record('75h', -80, 500)],
+  ['it was put off, and etcd is restored', { ...putOff, restoredAt: -1 }, record('72h', SECOND, 500)],
+  [
+    'it was put off for an earlier claim',
+    { ...over, annotations: record('72h', -80, 500, 'uid-v/x') },
+    begun('72h', 72),
+  ],
+  ['the copy gets an unreadable value', { keepFor: GONE, annotations: record('3d', -10, 62) }, unreadable],
   ['the start is garbled', { ...over, annotations: { ...over.annotations, [SINCE]: 'x' } }, begun('72h', 72)],
   ["the times are an earlier claim's", { ...over, annotations: record('72h', -80, -8, 'uid-v/x') }, begun('72h', 72)],
   ['they came with a backup', { ...over, annotations: record('72h', -80, -8, 'x/uid-c') }, begun('72h', 72)],
@@ -98,7 +108,7 @@ test.each([
   ...['never', '3d', '-5s', '', '1M', '72'].map((value) => [
     `the value is "${value}"`,
     { keepFor: value },
-    begun(value, 'never'),
+    begun(value),
   ]),
   ['an unreadable value is fixed', { keepFor: '72h', annotations: unreadable }, waiting.annotations],
   ['it is fixed on the copy', { keepFor: GONE, annotations: { ...unreadable, [FOR]: '72h' } }, waiting.annotations],

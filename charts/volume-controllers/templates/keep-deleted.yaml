@@ -2,7 +2,7 @@
 The built-in binder releases a volume as soon as its claim is gone. This policy refuses that until the deadline that our
 binder has stored on the volume, so it must outlive the release. It needs no process of ours: the API server stamps
 lastPhaseTransitionTime before admission, and the built-in binder tries again every 15 s.
-It lets pass every volume without a deadline, and whatever it cannot evaluate.
+It lets pass every volume whose wait has not begun, and whatever it cannot evaluate.
 */}}
 {{- if and .Values.interlock.enabled (include "volume-controllers.enabled" . | splitList "," | has "pv-binder") (not .Values.dryRun.enabled) }}
 {{- $name := "volume-controllers-keep-deleted" }}
@@ -44,12 +44,13 @@ spec:
         variables.json.contains('/kept":"' + variables.deletion + '"')
     - name: until
       expression: >-
-        variables.json == '' ? string(oldObject.metadata.annotations['volume-controllers/kept-until']) :
-        variables.json.find('/kept-until":"[^"]*').split('"')[2]
+        variables.json == '' ? string(oldObject.metadata.annotations[?'volume-controllers/kept-until'].orValue('never')) :
+        (variables.json + '/kept-until":"never').find('/kept-until":"[^"]*').split('"')[2]
   validations:
+    # The times are compared as text. timestamp() fails on a mistyped deadline, and a failure would let the release pass.
     - expression: >-
-        !variables.isKept || (variables.until != 'never' &&
-        timestamp(object.status.lastPhaseTransitionTime) >= timestamp(variables.until))
+        !variables.isKept || (variables.until.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+Z$') &&
+        string(object.status.lastPhaseTransitionTime) >= variables.until)
       messageExpression: >-
         'volume-controllers keeps this volume (kept-until: ' + variables.until +
         '). Delete the PersistentVolume to give up its data sooner'
