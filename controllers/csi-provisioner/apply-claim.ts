@@ -116,6 +116,8 @@ async function reportLeak(provisioner: Provisioner, { key, claim }: Step<'report
   context.recorder.event(warning(CLAIMS, claim, 'PossibleLeak', message));
   // A namespace that is being deleted takes no events.
   context.recorder.event(warning(CSI_DRIVERS, { namespace: '', name: driver, uid: disk }, 'PossibleLeak', message));
+  // The refusal may be the ground for this report, which is made once.
+  provisioner.attempts.delete(key);
   await releaseClaim(provisioner, key, current.claim);
 }
 
@@ -124,7 +126,7 @@ function reportFailure({ context, metrics, view }: Provisioner, action: ClaimAct
   let message = messageOf(error);
   if (action.kind === 'discard' || (action.kind === 'create' && !action.isWanted)) {
     const { driver, settings } = view();
-    message = `disk ${volumeNameFor(settings, claim)} may exist and is not needed, so the claim keeps the finalizer ${finalizerOf(driver)} until the driver can delete it. To give up, delete the disk by hand and remove that finalizer. ${message}`;
+    message = `disk ${volumeNameFor(settings, claim)} may exist and is not needed, so the claim keeps the finalizer ${finalizerOf(driver)} until that disk is deleted or has a volume. To give up, delete the disk by hand and remove that finalizer. ${message}`;
   } else metrics.provision.failed(labelsOf(claim));
   context.recorder.event(warning(CLAIMS, claim, 'ProvisioningFailed', message));
 }

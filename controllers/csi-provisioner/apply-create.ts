@@ -8,7 +8,7 @@ import { keyOf } from '../../pkg/model/meta.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS, VOLUME_ATTRIBUTES_CLASSES } from '../../pkg/model/resources.ts';
 import type { StringMap, WireObject } from '../../pkg/model/wire.ts';
 import type { ClaimAction } from './decide-claim.ts';
-import { volumeFor } from './decide-order.ts';
+import { isRetained, volumeFor } from './decide-order.ts';
 import { secretsIfThere, withFinalizer, type Provisioner } from './provisioner.ts';
 import type { Sources } from './sources.ts';
 import { finalizerOf, Obstacle, type Attempt, type MadeDisk, type Order } from './view.ts';
@@ -120,7 +120,7 @@ export async function createDisk(
   provisioner.capacityChanged(order.storageClass.name, disk.accessibleTopology);
   // A request that was rebuilt only to find the disk may lack a part of its volume.
   const made: MadeDisk = (attempt.made = { disk, order, startedAt, mayBeOlder, isUnusable: true });
-  if (!isWanted) return;
+  if (!isWanted && !isRetained(order)) return;
   // This throws for a disk that is too small or empty. The next step deletes it, and the next call waits out a backoff.
   volumeFor(view(), claim, made);
   made.isUnusable = false;

@@ -4,7 +4,7 @@ import { csiDiskName } from '../../pkg/model/disk.ts';
 import { SELECTED_NODE } from '../../pkg/model/names.ts';
 import { PERSISTENT_VOLUME_CLAIMS as CLAIMS } from '../../pkg/model/resources.ts';
 import { isServedBy } from './decide-class.ts';
-import { lastingObstacle, orderFor, selectedNodeOf, volumeNameFor } from './decide-order.ts';
+import { isRetained, lastingObstacle, orderFor, selectedNodeOf, volumeNameFor } from './decide-order.ts';
 import { isCopied, sourceKeyOf } from './decide-source.ts';
 import { isWithin } from './decide-topology.ts';
 import { volumesOfDisk } from './decide-volume.ts';
@@ -14,7 +14,7 @@ import type { Attempt, MadeDisk, Order, ProvisionerClass, ProvisionerView } from
 /**
  * A claim gets our finalizer before CreateVolume is sent, and keeps it while a disk may exist that has no volume. CSI
  * cannot look a disk up by name, so the only way to learn its ID is to repeat the call until it succeeds. The disk then
- * gets its volume, or is deleted if the claim no longer wants it.
+ * gets its volume, or is deleted if the claim no longer wants it and its class does not retain it.
  */
 export type ClaimAction = { readonly key: string; readonly claim: CsiClaim; readonly bookkeeping?: boolean } & (
   | { readonly kind: 'create'; readonly order: Order; readonly isWanted: boolean }
@@ -84,10 +84,10 @@ function decideMade(situation: Situation, made: MadeDisk, isWanted: boolean): Cl
   // A volume that may still land must not find its disk deleted, so it is sent again until the server answers.
   if (isUseful || made.unansweredAt !== undefined) return { action: { kind: 'save', key, claim, made } };
   const [other] = volumesOfDisk(view.volumes, csiDiskName(view.driver, made.disk.volumeId));
-  if (!other) return { action: { kind: 'discard', key, claim, made, bookkeeping: true } };
-  return isWanted
-    ? cannotProvision(situation, `the driver returned the disk of volume ${other.name}`)
-    : release(situation);
+  if (other && isWanted) return cannotProvision(situation, `the driver returned the disk of volume ${other.name}`);
+  if (other) return release(situation);
+  if (!isWanted && !made.isUnusable && isRetained(made.order)) return { action: { kind: 'save', key, claim, made } };
+  return { action: { kind: 'discard', key, claim, made, bookkeeping: true } };
 }
 
 /** The refused request with no topology, if the driver has the disk: it may be where an earlier selected node was. */
@@ -97,7 +97,7 @@ function anywhere({ attempt, inDoubt }: Situation): Order | undefined {
   return { ...order, request: { ...order.request, accessibilityRequirements: undefined } };
 }
 
-/** Finds the disk of a claim that is deleted, or bound to another volume, so that it can be deleted. */
+/** Finds the disk of a claim that is deleted, or bound to another volume, so that it can be deleted or retained. */
 function decideUnwanted(situation: Situation): ClaimDecision {
   const { view, key, claim, attempt, storageClass } = situation;
   const { refusal } = attempt ?? {};
@@ -116,7 +116,7 @@ function decideUnwanted(situation: Situation): ClaimDecision {
       return reportLeak(situation, `its request cannot be rebuilt whole, and the driver says: ${refusal.message}`);
     order = rebuilt;
   }
-  const message = `a call for disk ${order.request.name} had no clear outcome, and is repeated so that the disk can be deleted`;
+  const message = `a call for disk ${order.request.name} had no clear outcome, and is repeated so that the disk does not leak`;
   return {
     action: { kind: 'create', key, claim, order, isWanted: false, bookkeeping: true },
     wait: { reason: 'ProvisioningInDoubt', message },
@@ -192,6 +192,9 @@ export function decideClaim(view: ProvisionerView, key: string, now: number): Cl
   const isWanted = !isGone && claim.deletedAt === undefined && isAddressed && isOpen;
   if (volume?.claimRef?.uid && volume.claimRef.uid !== uid && isWanted)
     return cannotProvision(situation, `the name ${name} is taken by the volume of another claim`);
+  // Another provisioner made it, or we did before an etcd restore. It may hold data, so it is named and not deleted.
+  if (!volume && !isWanted && !inDoubt && attempt?.refusal?.code === 'AlreadyExists')
+    return reportLeak(situation, `the driver had one of that name already: ${attempt.refusal.message}`);
   if (volume || !(isWanted || inDoubt)) return SETTLED;
   // A retained disk outlives its volume. Nothing shows any more which disk the claim was bound to, so none is deleted.
   const mayHaveHadIt = claim.phase !== 'Pending' || !attempt?.order;

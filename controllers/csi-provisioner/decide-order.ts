@@ -21,6 +21,12 @@ const MAX_BYTES = 2n ** 63n - 1n;
 export const volumeNameFor = ({ namePrefix, uidLength }: Settings, { uid }: Pick<Claim, 'uid'>): string =>
   `${namePrefix}-${uidLength < 0 ? uid : uid.replaceAll('-', '').slice(0, uidLength)}`;
 
+/**
+ * A disk of such a class gets its volume even if its claim has gone, and is not deleted. It need not be empty: some
+ * drivers answer CreateVolume with storage that exists, such as an NFS folder that is named after the claim.
+ */
+export const isRetained = ({ storageClass }: Order): boolean => storageClass.reclaimPolicy === 'Retain';
+
 /** Without a topology, the driver is told nothing of the node. */
 export const selectedNodeOf = ({ places }: ProvisionerView, claim: Claim): string =>
   (places && claim.annotations[SELECTED_NODE]) ?? '';

@@ -34,7 +34,7 @@ function doubtFindings(view: ClusterSnapshot, claim: Claim): Finding[] {
         since: claim.deletedAt,
         message: hasVolume
           ? `its disk has a volume, and the finalizer ${finalizer} is left over. Only csi-provisioner removes it`
-          : `${driver} may have made a disk for it that has no volume, and the finalizer ${finalizer} holds the claim until csi-provisioner has deleted that disk${error ? `. The last error was: ${error}` : ''}`,
+          : `${driver} may have made a disk for it that has no volume, and the finalizer ${finalizer} holds the claim until csi-provisioner has deleted that disk, or given it a volume if its class retains it${error ? `. The last error was: ${error}` : ''}`,
         actor: ADMIN,
         advice: hasVolume
           ? 'If csi-provisioner no longer runs, remove the finalizer'

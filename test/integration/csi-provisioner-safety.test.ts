@@ -114,6 +114,16 @@ describe('no disk leaks', () => {
     }),
   );
 
+  scenario('unseen: it is named if the driver had it before our first call', async (w) => {
+    const claim = await w.claim('data');
+    w.inject(w.nameOf(claim), 'CreateVolume', { action: 'fail', code: 'AlreadyExists' });
+    await w.storageClass();
+    await w.event(claim, 'ProvisioningFailed', /AlreadyExists/);
+    await w.api.remove(claim);
+    await w.event(claim, 'PossibleLeak', new RegExp(w.nameOf(claim)));
+    await w.gone(claim);
+  });
+
   separately('unseen: it is named if its class went during a restart', {}, async (w, run) => {
     const first = await run();
     const { claim, storageClass } = await unanswered(w);
@@ -195,6 +205,15 @@ describe('no disk is deleted', () => {
     expect(w.diskOf(claim)).toBeDefined();
     await w.api.remove(twin.claim);
     await Promise.all([w.gone(old), w.gone(twin.volume), diskGoes(w, claim)]);
+  });
+
+  scenario('of a class with the Retain policy, even if its claim goes during the call', async (w) => {
+    const { claim, heal } = await unanswered(w, { reclaimPolicy: 'Retain' });
+    await w.api.remove(claim);
+    heal();
+    await w.gone(claim);
+    expect(w.diskOf(claim)).toBeDefined();
+    await w.reaches({ kind: 'PersistentVolume', metadata: { name: w.nameOf(claim) } }, 'Released');
   });
 
   scenario('that another volume retains, even after that volume is removed', async (w) => {

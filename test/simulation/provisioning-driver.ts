@@ -15,6 +15,7 @@ function objection(sim, replica, disk) {
   const { api } = sim;
   const volumes = volumesOf(sim, disk.id);
   if (disk.hadVolume && !volumes.length) return 'it has had a volume, which is gone';
+  if (disk.classPolicy === 'Retain' && !volumes.length) return 'its class retains it';
   for (const volume of volumes) {
     const [name, { claimRef, persistentVolumeReclaimPolicy: policy }] = [o.nameOf(volume), volume.spec];
     if (volume.status.phase !== 'Released' || policy !== 'Delete')
@@ -27,11 +28,11 @@ function objection(sim, replica, disk) {
 }
 
 const EFFECTS = {
-  CreateVolume({ disks, api, count }, { name, volumeContentSource: contentSource }) {
+  CreateVolume({ disks, api, count }, { name, parameters, volumeContentSource: contentSource }) {
     let disk = [...disks.values()].find((each) => each.name === name);
     if (!disk) {
       if (contentSource && !disks.has(contentSource.volume.volumeId)) throw new CsiError('NotFound', 'no source');
-      disk = { name, id: `${name}@${api.version}` };
+      disk = { name, id: `${name}@${api.version}`, classPolicy: parameters.reclaimPolicy };
       disks.set(disk.id, disk);
       count(contentSource ? 'disk cloned' : 'disk made');
     }

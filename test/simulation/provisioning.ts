@@ -15,7 +15,12 @@ const isRetained = ({ spec }) => spec.persistentVolumeReclaimPolicy === 'Retain'
 function addClass({ api }, reclaimPolicy) {
   const name = CLASSES[reclaimPolicy];
   if (!api.get('storageclasses', name))
-    api.create('storageclasses', { metadata: { name }, provisioner: DRIVER, reclaimPolicy });
+    api.create('storageclasses', {
+      metadata: { name },
+      provisioner: DRIVER,
+      reclaimPolicy,
+      parameters: { reclaimPolicy },
+    });
 }
 
 function addClaim(sim, source) {

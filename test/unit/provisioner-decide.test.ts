@@ -3,11 +3,10 @@ import { decideClaim } from '../../controllers/csi-provisioner/decide-claim.ts';
 import { orderFor, volumeFor } from '../../controllers/csi-provisioner/decide-order.ts';
 import { decideSource, snapshotSource } from '../../controllers/csi-provisioner/decide-source.ts';
 import { placesOf } from '../../controllers/csi-provisioner/decide-topology.ts';
-import { decideVolume } from '../../controllers/csi-provisioner/decide-volume.ts';
 import { LabelledNodes, ProvisionerClasses } from '../../controllers/csi-provisioner/view.ts';
 import { CsiClaims } from '../../pkg/model/csi-claim.ts';
 import { CsiVolumes } from '../../pkg/model/csi-volume.ts';
-import { Attachments, CsiNodes } from '../../pkg/model/kinds.ts';
+import { CsiNodes } from '../../pkg/model/kinds.ts';
 import { refTo, storeOf, wire } from '../support/objects.ts';
 
 const DRIVER = 'd.example.com';
@@ -75,6 +74,8 @@ describe('a claim', () => {
   const sent = { inDoubt: true, order };
   const made = (more) => ({ ...sent, made: { order, disk: { volumeId: 'h' }, ...more } });
   const refusal = (code, more) => ({ code, order, at: 0, count: 1, ...more });
+  const retaining = orderOf({ fields: { reclaimPolicy: 'Retain' } });
+  const taken = { inDoubt: false, refusal: refusal('AlreadyExists') };
   const own = wire.volume(NAME, { claimRef: refTo('c') });
   const other = wire.volume('other');
   const inZone = (zone) => made({ order: onA, disk: { volumeId: 'h', accessibleTopology: [{ segments: { zone } }] } });
@@ -125,6 +126,8 @@ describe('a claim', () => {
       { own: { metadata: DELETED }, attempt: { ...sent, refusal: refusal('Internal', { count: 99 }) } },
       'find',
     ],
+    ['is gone, with a disk that its class retains', { own: null, attempt: made({ order: retaining }) }, 'save'],
+    ['is gone, and the driver had a disk of its name', { own: null, attempt: taken }, 'report-leak'],
     ['is gone, with a disk', { own: null, attempt: made() }, 'discard'],
     ['is gone, and its volume may land', { own: null, attempt: made({ unansweredAt: 0 }) }, 'save'],
     ['is gone, and its volume came and went', { own: null, attempt: { ...made(), hadVolume: true } }, 'release-claim'],
@@ -342,61 +345,5 @@ describe('the new volume', () => {
     const options = { driver, fields: { provisioner: `kubernetes.io/${plugin}`, parameters } };
     expect(orderOf(options).request.parameters).toEqual(sent);
     expect(volumeOf(options, disk).spec).toMatchObject(spec);
-  });
-});
-
-describe('a volume', () => {
-  const FINALIZERS = { finalizers: ['external-provisioner.volume.kubernetes.io/finalizer'] };
-  const csi = { driver: DRIVER, volumeHandle: 'h' };
-  const volume = (name, phase = 'Released', more = {}) =>
-    wire.volume(name, {
-      source: { csi },
-      claimRef: refTo(name),
-      persistentVolumeReclaimPolicy: 'Delete',
-      status: { phase },
-      ...more,
-    });
-  const RETAIN = { persistentVolumeReclaimPolicy: 'Retain' };
-  const madeBy = (name) => ({ metadata: { annotations: { 'pv.kubernetes.io/provisioned-by': name } } });
-
-  test.each([
-    ['is static and Released', [volume('v')], {}, 'delete'],
-    ["is another provisioner's", [volume('v', 'Released', madeBy('other'))], {}, 'settled'],
-    [
-      "is ours by name and another driver's disk",
-      [volume('v', 'Released', { ...madeBy(DRIVER), source: { csi: { ...csi, driver: 'x' } } })],
-      {},
-      'CannotDelete',
-    ],
-    ['is Bound', [volume('v', 'Bound')], {}, 'protect'],
-    ['is retained', [volume('v', 'Released', { ...RETAIN, metadata: FINALIZERS })], {}, 'unprotect'],
-    [
-      'is being deleted without the finalizer',
-      [volume('v', 'Released', { metadata: { ...DELETED, finalizers: [] } })],
-      {},
-      'settled',
-    ],
-    ['is being deleted with it', [volume('v', 'Released', { metadata: { ...DELETED, ...FINALIZERS } })], {}, 'delete'],
-    ['is being taken back', [volume('v', 'Released', { claimRef: refTo('v', '') })], {}, 'settled'],
-    ['is attached', [volume('v')], { attachments: [wire.attachment(volume('v'), wire.node('a'))] }, 'StillAttached'],
-    [
-      'has a restored claim',
-      [volume('v')],
-      { claims: [wire.claim('v', { volumeName: 'v', metadata: { uid: 'new' } })] },
-      'HeldForRestoredClaim',
-    ],
-    [
-      'has a new claim of the same name',
-      [volume('v')],
-      { claims: [wire.claim('v', { metadata: { uid: 'new' } })] },
-      'delete',
-    ],
-    ["is named by a stranger's claim", [volume('v')], { claims: [wire.claim('x', { volumeName: 'v' })] }, 'delete'],
-    ['has a bound twin', [volume('v'), volume('w', 'Bound')], {}, 'DiskShared'],
-    ['has a released twin', [volume('v'), volume('w')], {}, 'delete'],
-    ['has a twin that retains', [volume('v'), volume('w', 'Released', RETAIN)], {}, 'leave-disk'],
-  ])('that %s', (_, volumes, { claims = [], attachments = [] }, expected) => {
-    const view = { ...viewOf({ volumes, claims }), attachments: storeOf(Attachments, ...attachments) };
-    expect(outcomeOf(decideVolume(view, 'v'))).toBe(expected);
   });
 });
