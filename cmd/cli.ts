@@ -8,6 +8,7 @@ import { VERSION } from './connect.ts';
 import { doctor, preflight } from './doctor.ts';
 import { explain } from './explain.ts';
 import { list } from './list.ts';
+import { withGatesJoined } from '../pkg/flags/feature-gates.ts';
 import { UsageError } from '../pkg/flags/flags.ts';
 import { declareFlags, type Command } from './command.ts';
 import { run } from './run/command.ts';
@@ -46,7 +47,7 @@ function refuseAfterDashes(words: unknown): void {
 
 async function dispatch(program: Program, argv: readonly string[]): Promise<number> {
   let exitCode = 0;
-  const parser = yargs(argv[0] === 'run' ? argv : argv.flatMap(splitShortFlag))
+  const parser = yargs(argv[0] === 'run' ? withGatesJoined(argv) : argv.flatMap(splitShortFlag))
     .scriptName(program.name)
     .locale('en')
     .version(VERSION)

@@ -31,6 +31,15 @@ function featureGates(given: string): FeatureGates {
   return { set, ignored };
 }
 
+/** In Go the lists of a repeated `--feature-gates` add up. Our parser takes the last, so this puts them all in a last one. */
+export function withGatesJoined(argv: readonly string[]): readonly string[] {
+  const lists = argv.flatMap((word, index) => {
+    const match = /^--?feature-gates(?:=(.*))?$/s.exec(word);
+    return match ? (match[1] ?? argv[index + 1] ?? '') : [];
+  });
+  return lists.length > 1 ? [...argv, `--feature-gates=${lists.join()}`] : argv;
+}
+
 export const GATES = {
   'feature-gates': {
     describe:

@@ -233,10 +233,11 @@ describe('the process', () => {
   test.concurrent.each([
     ['--node-deployment', /--node-deployment: not supported/],
     ['--feature-gates=CrossNamespaceVolumeDataSource=true', /CrossNamespaceVolumeDataSource is not supported/],
+    ['--feature-gates CrossNamespaceVolumeDataSource=true -feature-gates=Topology=true', /is not supported/],
     ['--enable-capacity', /needs the environment variable NAMESPACE/],
-  ])('refuses %s', async (flag, message) => {
+  ])('refuses %s', async (flags, message) => {
     const rig = await startRig(suite.cluster);
-    await expect(suite.cluster.run([PROVISIONER, ...rig.flags, flag]))
+    await expect(suite.cluster.run([PROVISIONER, ...rig.flags, ...flags.split(' ')]))
       .rejects.toThrow(message)
       .finally(rig.stop);
   });
