@@ -6,7 +6,7 @@ import { PERSISTENT_VOLUME_CLAIMS as CLAIMS } from '../../pkg/model/resources.ts
 import { isServedBy } from './decide-class.ts';
 import { isRetained, lastingObstacle, orderFor, selectedNodeOf, volumeNameFor } from './decide-order.ts';
 import { isCopied, sourceKeyOf } from './decide-source.ts';
-import { isWithin } from './decide-topology.ts';
+import { isWithin, topologyKeysOf } from './decide-topology.ts';
 import { volumesOfDisk } from './decide-volume.ts';
 import { finalizerOf, Obstacle } from './view.ts';
 import type { Attempt, MadeDisk, Order, ProvisionerClass, ProvisionerView } from './view.ts';
@@ -71,10 +71,13 @@ function orderOrObstacle(...args: Parameters<typeof orderFor>): Order | Obstacle
 }
 
 /** Whether the disk was made for a node that has gone since, and no other node can reach it. */
-function isStranded({ places }: ProvisionerView, { disk, order, mayBeOlder }: MadeDisk): boolean {
+function isStranded({ places, driver }: ProvisionerView, { disk, order, mayBeOlder }: MadeDisk): boolean {
   if (!places || !order.node || !disk.accessibleTopology?.length) return false;
   if (!mayBeOlder && places.nodes.get(order.node)) return false;
-  const nodes = [...places.nodes.values()];
+  // A node in the disk's zone is of no use unless the driver runs there.
+  const nodes = [...places.nodes.values()].filter(
+    ({ name }) => name === order.node || topologyKeysOf(places.csiNodes.get(name), driver).length > 0,
+  );
   return !disk.accessibleTopology.some(({ segments = {} }) => nodes.some(({ labels }) => isWithin(segments, labels)));
 }
 

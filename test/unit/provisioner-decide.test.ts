@@ -152,6 +152,7 @@ describe('a claim', () => {
     ],
     ['has lost that node', { zones: 'bc', attempt: { ...sent, order: onA } }, 'create'],
     ['has a disk that no node is left to reach', { own: { node: 'a' }, zones: 'bc', attempt: inZone('a') }, 'discard'],
+    ['has a disk near no node with the driver', { own: { node: 'a' }, zones: 'bd', attempt: inZone('d') }, 'discard'],
     ['has a disk that another node can reach', { own: { node: 'a' }, zones: 'bc', attempt: inZone('b') }, 'save'],
     [
       'has a full node',
