@@ -88,7 +88,8 @@ async function takeStep(
       return event(warning(PODS, pod, 'FailoverEvicted', message));
     }
     case 'fail-pod':
-      return void (await pods.patch(asRead, { status: { phase: 'Failed' } }, 'status'));
+      await pods.patch(asRead, { status: { phase: 'Failed' } }, 'status');
+      return;
     case 'remove-pod': {
       await pods.delete(pod, { gracePeriodSeconds: 0 });
       tools.completed(pod);

@@ -71,7 +71,8 @@ export function withoutStaleRecyclers({ stale, strays }: RecyclerPods, decision:
   const erasing = stale.find(mayBeErasing);
   if (erasing && next !== 'release') return removeRecycler(erasing);
   // An ended recycler goes before its successor starts, which can then have the usual name.
-  const removable = next === undefined ? [...stale, ...strays] : next === 'start-recycler' ? stale : [];
+  if (next !== undefined && next !== 'start-recycler') return decision;
+  const removable = next === undefined ? [...stale, ...strays] : stale;
   const leftover = removable.find(({ deletedAt }) => deletedAt === undefined);
   return leftover ? { ...decision, ...removeRecycler(leftover) } : decision;
 }

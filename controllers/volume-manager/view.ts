@@ -6,14 +6,14 @@ import type { CsiSpec, CsiVolume } from '../../pkg/model/csi-volume.ts';
 import { attachmentName } from '../../pkg/model/disk.ts';
 import { podsByClaim } from '../../pkg/model/indexes.ts';
 import { Attachments, type Kind } from '../../pkg/model/kinds.ts';
-import { keyOf, metaOf, timeOf, type Meta, type ProjectionOf } from '../../pkg/model/meta.ts';
+import { keyOf, metaOf, type ProjectionOf } from '../../pkg/model/meta.ts';
 import { NODE_LEASES, projectNodeLease, type NodeLease } from '../../pkg/model/node-lease.ts';
 import { projectNode, type Node } from '../../pkg/model/node.ts';
 import { boundVolume } from '../../pkg/model/pod-claims.ts';
 import { claimNameOf, projectPod, type Pod } from '../../pkg/model/pod.ts';
 import type { Index, Reader } from '../../pkg/model/reader.ts';
 import { CSI_NODES, LEASES, NODES, PODS } from '../../pkg/model/resources.ts';
-import type { StringMap, WireAttachment, WireCsiNode, WireLease, WireNode, WirePod } from '../../pkg/model/wire.ts';
+import type { StringMap, WireAttachment, WireCsiNode, WireNode, WirePod } from '../../pkg/model/wire.ts';
 
 export const NODE_IDS = 'csi.volume.kubernetes.io/nodeid';
 
