@@ -40,6 +40,9 @@ export const isUncertain = (error: unknown): boolean => error instanceof ApiErro
 /** The server, or a webhook, objects to what the request says. */
 export const isRefused = (error: unknown): boolean =>
   error instanceof ApiError && !error.uncertain && error.status >= 400 && ![404, 409, 429].includes(error.status);
+/** Authorization, and not admission, has refused. An API server that is starting does so until it has read the RBAC rules. */
+export const lacksRight = (error: unknown): boolean =>
+  error instanceof ApiError && error.status === 403 && /is forbidden: User ".*" cannot /.test(error.message);
 /** Trying the same request again may work. */
 export const isTransient = (error: unknown): boolean =>
   error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);

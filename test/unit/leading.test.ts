@@ -25,7 +25,7 @@ function cluster() {
   const { clock } = fakeServices();
   const api = new MemoryApi(clock.now);
   const watches = new Set();
-  const admission = { refusesAnnotations: false };
+  const admission = { refusesAnnotations: false, forbidsNextPut: false };
   api.create('nodes', { metadata: { name: 'a' } });
 
   const send = (request) =>
@@ -34,6 +34,11 @@ function cluster() {
       const call = readRequest(request);
       if (admission.refusesAnnotations && Object.keys(call.body?.metadata?.annotations ?? {}).length)
         return resolve({ status: 422, body: JSON.stringify({ message: 'unknown annotation' }) });
+      if (admission.forbidsNextPut && request.method === 'PUT') {
+        admission.forbidsNextPut = false;
+        const message = 'leases "main" is forbidden: User "ours" cannot update resource "leases"';
+        return resolve({ status: 403, body: JSON.stringify({ message }) });
+      }
       if (!call.query.watch) {
         const { status, object } = serve(api, call);
         // As on a real server, a reply names its kind and the items of a list do not.
@@ -250,6 +255,17 @@ test.each([true, false])('admission that refuses annotations stops no election (
   admission.refusesAnnotations = false;
   await clock.advance(302_000);
   expect(api.get('leases', LEASE).metadata.annotations).toHaveProperty(['volume-controllers/settings']);
+});
+
+test('the 403 of an API server that has yet to read its RBAC rules does not take the annotations off a Lease', async () => {
+  const { api, start, clock, admission } = cluster();
+  await start('first');
+  admission.forbidsNextPut = true;
+  await clock.advance(10_000);
+  const states = ['main', 'helper'].map(
+    (name) => api.get('leases', `ns/${name}`).metadata.annotations?.['volume-controllers/state'],
+  );
+  expect([admission.forbidsNextPut, ...states]).toEqual([false, expect.any(String), expect.any(String)]);
 });
 
 test('a standby that hears of a release and a new holder together leaves the Lease alone', async () => {
