@@ -147,7 +147,9 @@ describe('with no controller running before', () => {
       metadata: { namespace: w.id, name: 'volume-controllers-statefulset-claims' },
       spec: { holderIdentity: 'tenant', leaseDurationSeconds: 600, renewTime },
     });
-    await run([...FLAGS, '--leader-elect=true', '--leader-elect-resource-namespace=default'], { ready: false });
+    const flags = [...FLAGS, '--leader-elect=true', '--leader-elect-resource-namespace=default'];
+    const child = await run(flags, { ready: false });
     await sizes(w, { 'data-db-0': '2Gi' });
+    expect(child.output()).not.toMatch(/another installation/);
   });
 });
