@@ -18,7 +18,7 @@ const selectorsOf = (query) =>
 export default async function (cluster) {
   const { prometheus } = cluster;
   const app = await createApp(cluster, 'monitoring');
-  await app.claim('stuck');
+  await app.claim('stuck', { storageClassName: '' });
   await app.volume('spare', { accessModes: ['ReadOnlyMany'] });
   await prometheus.sees('volume_controllers_waiting{controller="pv-binder",queue="claims"} > 0');
   await prometheus.sees(
