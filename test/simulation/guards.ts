@@ -191,6 +191,7 @@ const inUnit = (file, guards) => guards.map((name) => [name, `test/unit/${file}.
 
 /** Guards whose hazard the simulation meets rarely or never, and the test that fails without each. */
 export const CAUGHT_BY_TEST = Object.fromEntries([
+  ...inUnit('provisioner-decide', ['provisioner: keep a disk whose volume is gone']),
   ...inUnit('attach-progress', [
     "a fencer's finalizer holds",
     'a node that lists the disk holds it',

@@ -92,18 +92,19 @@ const PROVISIONING_ACTIONS = {
       sim.later(15_000, () => addClass(sim, 'Delete'));
     },
   ],
-  'a retained volume is removed with its claim': [
+  'a volume is retained, and removed with its claim': [
     2,
     withSome(
       PV,
       (sim, { spec }, name) => {
         sim.mayGiveUp = true;
+        sim.api.patch(PV, name, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
         remove(sim, PVC, keyOf({ metadata: spec.claimRef }));
         remove(sim, PV, name);
       },
       ({ api }, volume) =>
-        isRetained(volume) &&
-        volume.spec.storageClassName === 'kept' &&
+        volume.status.phase === 'Bound' &&
+        volume.spec.storageClassName &&
         volume.spec.claimRef &&
         api.get(PVC, keyOf({ metadata: volume.spec.claimRef }))?.spec.volumeName === o.nameOf(volume),
     ),
