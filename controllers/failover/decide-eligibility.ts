@@ -1,4 +1,4 @@
-import type { Attachment } from '../../pkg/model/attachment.ts';
+import { isAttacherFinalizer, type Attachment } from '../../pkg/model/attachment.ts';
 import { detachEffectOf } from '../../pkg/model/detach-effect.ts';
 import { failoverDelayOf } from '../../pkg/model/detach-policy.ts';
 import { attachmentName, parseCsiDisk, type DiskName } from '../../pkg/model/disk.ts';
@@ -57,6 +57,13 @@ function detachable(view: FailoverView, pod: Pod, claimKey: string): Detachable 
   // A deleted pod's volume may have been detached already.
   if (pod.deletedAt === undefined && !attachment)
     return { refusal: `volume ${volume.name} is not attached to the node` };
+  // An attachment that was made again under a mount calls no driver when it is deleted, until an attacher has taken it up.
+  const mayBeMounted = pod.phase === 'Running' || view.nodes.get(pod.nodeName)?.inUse.has(disk);
+  const isNew = attachment?.attached === false && attachment.deletedAt === undefined;
+  if (mayBeMounted && isNew && !attachment.finalizers.some(isAttacherFinalizer))
+    return {
+      refusal: `no attacher has taken up the attachment of volume ${volume.name}, so a detach would do nothing`,
+    };
   // The class's annotation vouches for a driver that we know nothing of, and cannot outrank what we know.
   if (
     detachEffectOf({ disk, volume, storageClass: view.classes.get(volume.className), attachment }) === 'does-not-fence'

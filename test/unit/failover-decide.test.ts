@@ -56,7 +56,7 @@ function podOf(name, { claims = ['quick'], inline = [], owner = 'StatefulSet', m
   });
 }
 
-function attachmentOf(volume, { detachError, finalizers = ['external-attacher/example'], detaching }) {
+function attachmentOf(volume, { detachError, finalizers = ['external-attacher/example'], detaching, attached = true }) {
   const spec = {
     attacher: volume.spec.csi.driver,
     nodeName: 'a',
@@ -69,7 +69,7 @@ function attachmentOf(volume, { detachError, finalizers = ['external-attacher/ex
       deletionTimestamp: detaching && ago(1),
     },
     spec,
-    status: { attached: true, detachError },
+    status: { attached, detachError },
   });
 }
 
@@ -157,6 +157,7 @@ test.each([
   [{ claims: ['quick', 'nfs'] }, 'volume nfs is not an attached CSI volume'],
   [{ claims: ['ceph'] }, 'does not cut the node off from volume ceph'],
   [{ attachments: { finalizers: [] } }, 'does not cut the node off from volume quick'],
+  [{ attachments: { finalizers: [], attached: false } }, 'no attacher has taken up the attachment of volume quick'],
   [{ claims: ['shared'], owner: 'ReplicaSet' }, 'volume shared is ReadWriteMany'],
   [{ attachRequired: false }, 'volume quick is not an attached CSI volume'],
   [{ detached: ['quick'] }, 'volume quick is not attached'],
