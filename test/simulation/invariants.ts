@@ -136,7 +136,7 @@ class Judge {
         continue;
       }
       const [was, is] = [before, after].map((node) => held(node).includes(disk.name));
-      if (is && !was) this.checkDirectExclusion(disk, nodeName, held);
+      if (is && !was) this.checkDirectExclusion(disk, after, held);
       // A record alone lets no kubelet mount the disk, so dropping it takes nothing away.
       const wasOnlyRecorded = !o.listed(before).includes(disk.name) && !this.world.holds(disk, nodeName);
       if (was && !is && !wasOnlyRecorded) {
@@ -147,7 +147,14 @@ class Judge {
     }
   }
 
-  checkDirectExclusion(disk, nodeName, held) {
+  checkDirectExclusion(disk, node, held) {
+    const nodeName = o.nameOf(node);
+    const isEarlierGrant = ({ plural, before, after, by }) =>
+      plural === 'nodes' &&
+      by &&
+      after !== node &&
+      !held(before).includes(disk.name) &&
+      held(after).includes(disk.name);
     for (const other of this.world.machines.keys()) {
       if (other === nodeName) continue;
       if (!this.world.holds(disk, other)) continue;
@@ -155,6 +162,8 @@ class Judge {
         // No storage cuts an iSCSI disk off. Once its entry has gone, by force or by hand, only the Node's report is left.
         if (after) return !held(after).includes(disk.name);
         if (!held(last).includes(disk.name) || o.isFenced(last)) return true;
+        // That grant was judged by the policy of its time. A later change of the class does not give the disk back.
+        if (this.api.changes.some((change) => change.at > at && isEarlierGrant(change))) return true;
         // The record went with its Node. A process that did not see that can know only through the disk's volume.
         const isRemembered = disk.pristine && o.recordsOf(last).some(({ volume }) => volume === disk.name);
         if (at < this.by.leadingSince && !isRemembered) return true;
