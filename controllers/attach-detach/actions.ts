@@ -44,6 +44,7 @@ export type AttachAction = { readonly volumeOnNode: VolumeOnNode } & (
       readonly bookkeeping: true;
       readonly volume: Volume;
       readonly nodes: readonly string[];
+      readonly policy: string | undefined;
       /** Also takes back a declaration that this node is off. */
       readonly revokes: boolean;
       readonly force?: ForceCause;

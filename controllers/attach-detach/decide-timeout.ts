@@ -5,15 +5,13 @@ import type { AttachView } from './view.ts';
 
 /** The force-detach timeout: how long it is for a disk, and how far it has got. */
 
+type StoredPolicy = Pick<AttachmentRecord, 'forceDetachAfter'>;
+
 const CHECKPOINTS = 5;
 const MIN_CHECKPOINT_MS = 1000;
 
 /** The class's annotation as it is now, or as it last was if the class is gone. */
-export function policyOf(
-  view: AttachView,
-  className: string,
-  record: AttachmentRecord | undefined,
-): string | undefined {
+export function policyOf(view: AttachView, className: string, record: StoredPolicy | undefined): string | undefined {
   const storageClass = view.classes.get(className);
   if (storageClass) return storageClass.forceDetachAfter;
   const deletion = view.classes.recentlyDeleted.get(className);
@@ -31,7 +29,7 @@ export function policyOf(
 export function timeoutFor(
   view: AttachView,
   className: string,
-  record: AttachmentRecord | undefined,
+  record: StoredPolicy | undefined,
   cutsOff: boolean,
 ): number {
   const timeout = timeoutOf(view, policyOf(view, className, record), cutsOff);

@@ -32,6 +32,7 @@ export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
 export const ATTACHMENT_RECORD = 'volume-controllers/attachment';
 export const NODE_RECORDS = 'volume-controllers/attachments';
 export const VOLUME_NODES = 'volume-controllers/nodes';
+export const NOTED_POLICY = 'volume-controllers/noted-force-detach-after';
 export const ATTACHED_DISK = 'volume-controllers/disk';
 export const LEADER_SETTINGS = 'volume-controllers/settings';
 export const CLAIM_SIZES = 'volume-controllers/claim-sizes';

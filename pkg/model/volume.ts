@@ -4,7 +4,7 @@ import { messageOf } from './error-text.ts';
 import { csiSpecOf, MIGRATED_TYPES, type CsiSource } from './in-tree.ts';
 import { internList, internMap, internText, internValue } from './intern.ts';
 import { metaOf, timeOf, volumeAnnotations, type ProjectionOf } from './meta.ts';
-import { BETA_STORAGE_CLASS, SAFE_TO_DETACH, VOLUME_NODES } from './names.ts';
+import { BETA_STORAGE_CLASS, NOTED_POLICY, SAFE_TO_DETACH, VOLUME_NODES } from './names.ts';
 import { storageOf, ZERO, type Quantity } from './quantity.ts';
 import type { NodeSelector, StringMap, WireVolume } from './wire.ts';
 
@@ -33,6 +33,8 @@ export interface NodeNotes {
   readonly nodes: readonly string[];
   /** A deleted node that an operator has declared to be off. */
   readonly declaredSafe: string | undefined;
+  /** The class's policy, for when both the class and the Node, with its record, are gone. */
+  readonly forceDetachAfter: string | undefined;
 }
 
 /** A PersistentVolume. */
@@ -91,9 +93,9 @@ function readSource(wire: WireVolume): { source: VolumeSource; disk?: DiskName }
 }
 
 function nodeNotesOf(annotations: StringMap = {}): NodeNotes | undefined {
-  const { [VOLUME_NODES]: nodes, [SAFE_TO_DETACH]: declaredSafe } = annotations;
+  const { [VOLUME_NODES]: nodes, [SAFE_TO_DETACH]: declaredSafe, [NOTED_POLICY]: forceDetachAfter } = annotations;
   if (nodes === undefined && declaredSafe === undefined) return undefined;
-  return { nodes: nodes ? nodes.split(',') : [], declaredSafe: declaredSafe?.trim() };
+  return { nodes: nodes ? nodes.split(',') : [], declaredSafe: declaredSafe?.trim(), forceDetachAfter };
 }
 
 export function projectVolume(wire: WireVolume): Volume {

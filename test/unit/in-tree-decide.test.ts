@@ -30,8 +30,15 @@ function nodeOf(name, { ready = true, listed, inUse, record, fenced, unmanaged }
 }
 
 /** One iSCSI disk, on node a and node b. */
-function viewOf(a, b = {}, { accessModes = ['ReadWriteOnce'], pods = [], noted = 'a', safe, timeout = 360_000 } = {}) {
-  const metadata = { annotations: { 'volume-controllers/nodes': noted, 'volume-controllers/safe-to-detach': safe } };
+function viewOf(a, b = {}, options = {}) {
+  const { accessModes = ['ReadWriteOnce'], pods = [], noted = 'a', safe, policy, timeout = 360_000 } = options;
+  const metadata = {
+    annotations: {
+      'volume-controllers/nodes': noted,
+      'volume-controllers/safe-to-detach': safe,
+      'volume-controllers/noted-force-detach-after': policy,
+    },
+  };
   const sides = Object.entries({ a, b });
   const users = sides.flatMap(([nodeName, { pod: phase }]) =>
     phase ? wire.pod(`on-${nodeName}`, 'data', { nodeName, status: { phase } }) : [],
@@ -103,6 +110,16 @@ test.each([
 ])('a noted Node that no process saw go %s', (_, volume, expected) => {
   const view = viewOf(WANTED, { gone: true }, { noted: 'a,b', ...volume });
   expect(summary(decideVolumeOnNode(view, { node: 'a', disk: DISK }, NOW))).toBe(expected);
+});
+
+test("a class's `never` is noted on the volume, and holds when both the class and the Node are gone", () => {
+  const decide = (view) => decideVolumeOnNode(view, { node: 'a', disk: DISK }, NOW);
+  const view = viewOf({ ...MOUNTED, record: { pods: ['uid-on-a'] } });
+  const classes = new Store([{ name: view.volumes.get('data').className, namespace: '', forceDetachAfter: 'never' }]);
+  expect(decide({ ...view, classes }).action).toMatchObject({ kind: 'note-nodes', nodes: ['a'], policy: 'never' });
+  expect(decide(viewOf({ gone: true })).wait.until).toBeGreaterThan(NOW);
+  const { wait } = decide(viewOf({ gone: true }, {}, { policy: 'never' }));
+  expect([wait.reason, wait.until]).toEqual(['NodeUnreachable', undefined]);
 });
 
 test('with no setting, a silent node keeps its disk until it is fenced', () => {

@@ -1,6 +1,6 @@
 import { formatRecord, formatRecords, type AttachmentRecord } from '../../../pkg/model/attachment-record.ts';
 import { warning } from '../../../pkg/model/decision.ts';
-import { NODE_RECORDS, SAFE_TO_DETACH, VOLUME_NODES } from '../../../pkg/model/names.ts';
+import { NODE_RECORDS, NOTED_POLICY, SAFE_TO_DETACH, VOLUME_NODES } from '../../../pkg/model/names.ts';
 import { projectNode } from '../../../pkg/model/node.ts';
 import { NODES, PERSISTENT_VOLUMES } from '../../../pkg/model/resources.ts';
 import type { WireNode } from '../../../pkg/model/wire.ts';
@@ -56,8 +56,12 @@ export function noteRecords({ memory, recorder }: AttachTools, { node, changes }
 }
 
 export async function noteNodes(tools: AttachTools, action: ActionOf<'note-nodes'>): Promise<void> {
-  const { volumeOnNode, volume, nodes, revokes, force } = action;
-  const annotations = { [VOLUME_NODES]: nodes.join() || null, ...(revokes && { [SAFE_TO_DETACH]: null }) };
+  const { volumeOnNode, volume, nodes, policy, revokes, force } = action;
+  const annotations = {
+    [VOLUME_NODES]: nodes.join() || null,
+    [NOTED_POLICY]: policy ?? null,
+    ...(revokes && { [SAFE_TO_DETACH]: null }),
+  };
   await annotate(tools, tools.volumes, PERSISTENT_VOLUMES, volume, annotations);
   if (force) tools.outcomes.forced(volumeOnNode, force);
   const message = `Removed ${SAFE_TO_DETACH}, because node ${volumeOnNode.node} exists and may be using the volume`;

@@ -36,7 +36,7 @@ export function deletedNodeCountdown(
   if (!noting && !record && !deletion?.last.attached.has(disk)) return undefined;
   const className = (noting ?? volumes[0])?.className ?? record?.className ?? '';
   const since = goneSince(view, deletion?.at ?? 0) || now;
-  return countdownOf(view, since, timeoutFor(view, className, record, true), now);
+  return countdownOf(view, since, timeoutFor(view, className, record ?? noting?.nodeNotes, true), now);
 }
 
 function deletedNodes(view: AttachView, disk: DiskName, now: number): Holder[] {

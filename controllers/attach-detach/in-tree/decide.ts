@@ -5,6 +5,7 @@ import type { ActionOf, AttachDecision, EntryChange } from '../actions.ts';
 import { attachFailed, awaitOutcome } from '../decide-common.ts';
 import { decideExclusion, decideGrant } from '../decide-exclusion.ts';
 import { awaitCountdown, decideRelease, whyKept } from '../decide-release.ts';
+import { policyOf } from '../decide-timeout.ts';
 import type { PodVolume } from '../desired-state.ts';
 import { factsOf, recordIsDue, type Facts } from '../facts.ts';
 import type { ForceCause } from '../node-state.ts';
@@ -116,9 +117,11 @@ function noteNode(
     const isDue = change === 'keep' ? noted.includes(node) : change === 'add' && !volume.source.manyNodes;
     // A Node of that name is back, so its next deletion needs a new declaration.
     const revokes = volume.nodeNotes?.declaredSafe === node && nodeState.node !== undefined;
-    if (isDue === noted.includes(node) && !revokes) continue;
     const nodes = [...noted.filter((name) => name !== node), ...(isDue ? [node] : [])];
-    return { kind: 'note-nodes', bookkeeping: true, volumeOnNode, volume, nodes, revokes, force };
+    const policy = nodes.length ? policyOf(view, volume.className, volume.nodeNotes) : undefined;
+    const isPolicyDue = isDue && policy !== volume.nodeNotes?.forceDetachAfter;
+    if (isDue === noted.includes(node) && !revokes && !isPolicyDue) continue;
+    return { kind: 'note-nodes', bookkeeping: true, volumeOnNode, volume, nodes, policy, revokes, force };
   }
   return undefined;
 }
