@@ -69,7 +69,7 @@ class Judge {
     if (!this.sim.settings.leaderElect) return;
     const { plural, before, after } = this.change;
     const movesDisk = plural === 'nodes' ? o.listed(after).length > o.listed(before).length : !before || !after;
-    const isNote = plural === PV && o.notedNodesOf(before) !== o.notedNodesOf(after);
+    const isNote = plural === PV && o.notesOf(before) !== o.notesOf(after);
     const controller = isNote ? 'attach-detach' : (CONTROLLER_OF[plural] ?? 'attach-detach');
     const key = `${o.LEASE_NAMESPACE}/volume-controllers-${controller}`;
     const holders = this.since('leases', key, this.by.sentVersion).map(

@@ -29,7 +29,11 @@ export const isMarked = (pod) => pod?.status.conditions?.some(({ type }) => type
 export const birthOf = (object) => parseInt(object.metadata.uid.slice('uid-'.length));
 export const recordOf = (attachment) => JSON.parse(attachment?.metadata.annotations?.[RECORD] ?? 'null');
 export const recordsOf = (node) => JSON.parse(node?.metadata.annotations?.[`${RECORD}s`] ?? '[]');
-export const notedNodesOf = (volume) => volume?.metadata.annotations?.['volume-controllers/nodes'];
+/** What attach-detach, and not the binder, writes on a volume. */
+export const notesOf = (volume) =>
+  ['nodes', 'noted-force-detach-after']
+    .map((name) => volume?.metadata.annotations?.[`volume-controllers/${name}`])
+    .join(' ');
 export const claimKeysOf = (pod) =>
   pod.spec.volumes.map((each) => `${NAMESPACE}/${each.persistentVolumeClaim.claimName}`);
 export const gibibytes = (resources) => parseInt(resources?.storage ?? '0');
