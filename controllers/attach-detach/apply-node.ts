@@ -6,7 +6,7 @@ import { NODE_RECORDS } from '../../pkg/model/names.ts';
 import { sendConfirmed } from '../../pkg/runtime/confirmed-write.ts';
 import { attachFailed } from './decide-common.ts';
 import { volumesAttachedAfter, type NodeAction } from './decide-node-status.ts';
-import { noteRecords, recordsAfter, recordsIfRefused } from './in-tree/apply.ts';
+import { hasMountWithOnlyRecord, noteRecords, recordsAfter, recordsIfRefused } from './in-tree/apply.ts';
 import { classesOf, type AttachTools } from './tools.ts';
 
 type DecideFor = (disks: readonly DiskName[]) => NodeAction | undefined;
@@ -58,7 +58,9 @@ async function writeEntries(
     // Some clusters refuse every annotation that they do not know, and so any update of a Node that has one already.
     const hasOurs = Boolean(records) || (records === undefined && node.records.size > 0);
     if (!hasOurs || !isRefused(error)) throw error;
-    await writeEntries(tools, action, decideFor, records ? recordsIfRefused : () => null);
+    const fewerRecords = records ? recordsIfRefused : () => null;
+    if (fewerRecords(action) === null && hasMountWithOnlyRecord(action)) throw error;
+    await writeEntries(tools, action, decideFor, fewerRecords);
   }
 }
 

@@ -3,6 +3,7 @@ import { decideVolumeOnNode } from '../../controllers/attach-detach/decide.ts';
 import { inheritedPolicies } from '../../controllers/attach-detach/inherited.ts';
 import { decideNodeStatus, volumesAttachedAfter } from '../../controllers/attach-detach/decide-node-status.ts';
 import { recordsAfter } from '../../controllers/attach-detach/in-tree/apply.ts';
+import { hasMountWithOnlyRecord } from '../../controllers/attach-detach/in-tree/apply.ts';
 import { Store } from '../../pkg/cache/store.ts';
 import { Nodes } from '../../pkg/model/kinds.ts';
 import { MANAGED, OUT_OF_SERVICE } from '../support/builders.ts';
@@ -120,6 +121,15 @@ test("a class's `never` is noted on the volume, and holds when both the class an
   expect(decide(viewOf({ gone: true })).wait.until).toBeGreaterThan(NOW);
   const { wait } = decide(viewOf({ gone: true }, {}, { policy: 'never' }));
   expect([wait.reason, wait.until]).toEqual(['NodeUnreachable', undefined]);
+});
+
+test.each([
+  ['is mounted and has lost its entry', { inUse: true, record: {} }, [], true],
+  ['gets its entry back in the same write', { inUse: true, record: {} }, [{ change: 'add', disk: DISK }], false],
+  ['has its entry', { inUse: true, listed: true, record: {} }, [], false],
+  ['is not mounted', { record: {} }, [], false],
+])('whether a refused annotation must stay, for a disk that %s', (_, a, changes, expected) => {
+  expect(hasMountWithOnlyRecord({ node: viewOf(a).nodes.get('a'), changes })).toBe(expected);
 });
 
 test('with no setting, a silent node keeps its disk until it is fenced', () => {

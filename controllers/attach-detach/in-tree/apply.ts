@@ -40,6 +40,12 @@ export function recordsAfter({ node, changes }: NodeAction): string | null | und
 export const recordsIfRefused = ({ node, changes }: NodeAction): null | undefined =>
   changes.some(({ change, disk }) => change === 'remove' && node.records.has(disk)) ? null : undefined;
 
+/** Where another disk's entry has been overwritten, removing the annotation would release that disk while it is mounted. */
+export const hasMountWithOnlyRecord = ({ node, changes }: NodeAction): boolean =>
+  [...node.records.keys()].some(
+    (disk) => node.inUse.has(disk) && !node.attached.has(disk) && !changes.some((entry) => entry.disk === disk),
+  );
+
 /** Keeps in memory the records that the server's reply lacks. */
 export function noteRecords({ memory, recorder }: AttachTools, { node, changes }: NodeAction, reply: WireNode): void {
   const written = changes.filter(({ isAttachment }) => isAttachment);
