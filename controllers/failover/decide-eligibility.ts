@@ -65,10 +65,13 @@ function detachable(view: FailoverView, pod: Pod, claimKey: string): Detachable 
       refusal: `no attacher has taken up the attachment of volume ${volume.name}, so a detach would do nothing`,
     };
   // The class's annotation vouches for a driver that we know nothing of, and cannot outrank what we know.
-  if (
-    detachEffectOf({ disk, volume, storageClass: view.classes.get(volume.className), attachment }) === 'does-not-fence'
-  )
+  const effect = detachEffectOf({ disk, volume, storageClass: view.classes.get(volume.className), attachment });
+  if (effect === 'does-not-fence')
     return { refusal: `a detach by driver ${csi.driver} does not cut the node off from volume ${volume.name}` };
+  // If someone else removed the attachment from under a mount, nothing shows that the driver was ever called.
+  const isMounted = pod.phase === 'Running' && (view.nodes.get(pod.nodeName)?.inUse.has(disk) ?? true);
+  if (isMounted && !attachment && !pod.failoverMark && effect !== 'fences')
+    return { refusal: `volume ${volume.name} has lost its attachment, and may still be mounted` };
   // Other owners make the successor as soon as the pod is deleted, and nothing would keep it from a shared volume.
   if (volume.accessModes.includes('ReadWriteMany') && pod.ownerKind !== 'StatefulSet')
     return { refusal: `volume ${volume.name} is ReadWriteMany, so its successor could write to it before the detach` };

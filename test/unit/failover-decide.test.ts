@@ -161,6 +161,7 @@ test.each([
   [{ claims: ['shared'], owner: 'ReplicaSet' }, 'volume shared is ReadWriteMany'],
   [{ attachRequired: false }, 'volume quick is not an attached CSI volume'],
   [{ detached: ['quick'] }, 'volume quick is not attached'],
+  [{ detached: ['quick'], deleted: true, gone: true }, 'volume quick has lost its attachment'],
   [{ claims: ['quick', 'absent'] }, 'claim ns/absent is not bound'],
   [{ inline: [{ nfs: { server: 'nas', path: '/' } }] }, 'volume v1 is inline'],
   [{ others: [{ owner: null }] }, 'pod other-0 shares volume quick'],
