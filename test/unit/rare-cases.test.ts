@@ -14,7 +14,7 @@ const wasMarked = ({ api }, key = POD) => api.history('pods', key).some(({ last 
 
 /** The pod's claim is force-removed, and made again for a new CSI disk. The pod keeps the old disk mounted. */
 function replaceClaim({ sim, api }) {
-  const disk = sim.world.addDisk({ className: 'quick' });
+  const disk = sim.world.addDisk({ className: 'quick', on: 'cloud' });
   api.delete(PVC, CLAIM);
   api.delete(PV, 'd0');
   addBoundPair(sim, 'd0', disk, disk.id);
