@@ -1,4 +1,5 @@
 import { areBound, type Claim, type DataSource } from '../../pkg/model/claim.ts';
+import { CLONING_FINALIZER } from '../../pkg/model/names.ts';
 import { isBeingProvisioned } from '../../pkg/model/csi-claim.ts';
 import type { ContentSource } from '../../pkg/model/csi-messages.ts';
 import { SETTLED, type Decision } from '../../pkg/model/decision.ts';
@@ -8,7 +9,6 @@ import type { Index, Reader } from '../../pkg/model/reader.ts';
 import type { WireObject } from '../../pkg/model/wire.ts';
 import { attemptKey, Obstacle, type ProvisionerView } from './view.ts';
 
-export const CLONE_FINALIZER = 'provisioner.storage.kubernetes.io/cloning-protection';
 export const SNAPSHOT_FINALIZER = 'provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection';
 const ALLOW_MODE_CHANGE = 'snapshot.storage.kubernetes.io/allow-volume-mode-change';
 
@@ -43,7 +43,8 @@ export function cloneSource(
   const source = claims.get(keyOf(from));
   if (!source) throw refuse('does not exist');
   // With the finalizer it stays, and a clone that has begun must be able to finish.
-  if (source.deletedAt !== undefined && !source.finalizers.includes(CLONE_FINALIZER)) throw refuse('is being deleted');
+  if (source.deletedAt !== undefined && !source.finalizers.includes(CLONING_FINALIZER))
+    throw refuse('is being deleted');
   const volume = volumes.get(source.volumeName);
   if (!volume || !areBound(source, volume)) throw refuse('is not Bound');
   if (volume.spec?.csi.driver !== driver) throw refuse(`is not a volume of ${driver}`);
@@ -115,7 +116,7 @@ export function decideSource(
   key: string,
 ): Decision<ReleaseSource, 'SourceInUse'> {
   const source = key.startsWith(CLAIM) ? claims.get(key.slice(CLAIM.length + 1)) : undefined;
-  if (!source?.finalizers.includes(CLONE_FINALIZER) && !heldSnapshots.has(key)) return SETTLED;
+  if (!source?.finalizers.includes(CLONING_FINALIZER) && !heldSnapshots.has(key)) return SETTLED;
   const user = claimThatNeeds(claims, key, attempts);
   if (user)
     return { wait: { reason: 'SourceInUse', message: `claim ${user.name} is being made from it`, routine: true } };

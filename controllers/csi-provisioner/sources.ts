@@ -1,11 +1,12 @@
 import { isForbidden, isNotFound } from '../../pkg/kube/errors.ts';
+import { CLONING_FINALIZER } from '../../pkg/model/names.ts';
 import type { Claim } from '../../pkg/model/claim.ts';
 import type { ContentSource } from '../../pkg/model/csi-messages.ts';
 import { keyOf, metaOf, splitKey } from '../../pkg/model/meta.ts';
 import { VOLUME_SNAPSHOTS, type Resource } from '../../pkg/model/resources.ts';
 import type { WireClaim } from '../../pkg/model/wire.ts';
 import type { Loop } from '../../pkg/runtime/loop.ts';
-import { CLAIM, CLONE_FINALIZER, cloneSource, decideSource, SNAPSHOT, SNAPSHOT_FINALIZER } from './decide-source.ts';
+import { CLAIM, cloneSource, decideSource, SNAPSHOT, SNAPSHOT_FINALIZER } from './decide-source.ts';
 import { snapshotSource, sourceKey, sourceKeyOf } from './decide-source.ts';
 import type { ReleaseSource, WireSnapshot, WireSnapshotContent } from './decide-source.ts';
 import { withFinalizer, type Provisioner } from './provisioner.ts';
@@ -29,7 +30,7 @@ export class Sources {
       apply: ({ key }, decideAgain) => this.#inTurn(key, () => this.#release(key, () => decideAgain() !== undefined)),
     });
     const keysOf = (claim: Claim): string[] =>
-      claim.finalizers.includes(CLONE_FINALIZER) ? [sourceKey(CLAIM, claim)] : [];
+      claim.finalizers.includes(CLONING_FINALIZER) ? [sourceKey(CLAIM, claim)] : [];
     claims.onChange((claim) => {
       for (const key of keysOf(claim)) this.#loop.add(key);
       this.reconsider(claim);
@@ -79,8 +80,8 @@ export class Sources {
     if (!claim.dataSource) return undefined;
     const wire = await claims.refresh<WireClaim>(keyOf(claim.dataSource));
     const content = cloneSource(view(), claim, claim.dataSource);
-    if (wire && !wire.metadata?.finalizers?.includes(CLONE_FINALIZER))
-      await claims.replace(withFinalizer(wire, CLONE_FINALIZER, true));
+    if (wire && !wire.metadata?.finalizers?.includes(CLONING_FINALIZER))
+      await claims.replace(withFinalizer(wire, CLONING_FINALIZER, true));
     return content;
   }
 
@@ -114,7 +115,7 @@ export class Sources {
     const { claims } = this.#provisioner;
     if (key.startsWith(CLAIM)) {
       const wire = await claims.refresh<WireClaim>(key.slice(CLAIM.length + 1));
-      if (wire && isStillDue()) await claims.replace(withFinalizer(wire, CLONE_FINALIZER, false));
+      if (wire && isStillDue()) await claims.replace(withFinalizer(wire, CLONING_FINALIZER, false));
       return;
     }
     const snapshot = await this.#readSnapshot(key);

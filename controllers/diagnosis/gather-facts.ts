@@ -1,5 +1,6 @@
 import type { DetailedPod } from '../../pkg/findings/details.ts';
-import { CLONING_FINALIZER, SNAPSHOT_FINALIZER } from '../../pkg/findings/finalizers.ts';
+import { CLONING_FINALIZER } from '../../pkg/model/names.ts';
+import { SNAPSHOT_FINALIZER } from '../../pkg/findings/finalizers.ts';
 import { parseCsiDisk } from '../../pkg/model/disk.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
 import type { Volume } from '../../pkg/model/volume.ts';

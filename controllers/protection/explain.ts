@@ -1,7 +1,7 @@
 import { blameRequest } from '../../pkg/findings/blame.ts';
 import { lastWarning } from '../../pkg/findings/details.ts';
 import { isClone } from '../../pkg/findings/facts-claim.ts';
-import { CLONING_FINALIZER, heldBy, SNAPSHOT_FINALIZER } from '../../pkg/findings/finalizers.ts';
+import { heldBy, SNAPSHOT_FINALIZER } from '../../pkg/findings/finalizers.ts';
 import {
   refOf,
   someOf,
@@ -21,7 +21,7 @@ import { areBound, type Claim } from '../../pkg/model/claim.ts';
 import { attachmentsByVolume } from '../../pkg/model/indexes.ts';
 import { keptRecordOf } from '../../pkg/model/kept-record.ts';
 import { keyOf } from '../../pkg/model/meta.ts';
-import { EXTERNAL_DELETION_FINALIZER, KEEP_DELETED_FOR } from '../../pkg/model/names.ts';
+import { CLONING_FINALIZER, EXTERNAL_DELETION_FINALIZER, KEEP_DELETED_FOR } from '../../pkg/model/names.ts';
 import { hasEnded } from '../../pkg/model/pod.ts';
 import type { Index } from '../../pkg/model/reader.ts';
 import type { Volume } from '../../pkg/model/volume.ts';

@@ -2,6 +2,7 @@ import { authorOf } from '../model/authorship.ts';
 import type { StringMap, WireObject } from '../model/wire.ts';
 import type { Finding, Ref } from './finding.ts';
 import {
+  CLONING_FINALIZER,
   ATTACHER_FINALIZER,
   EXTERNAL_DELETION_FINALIZER,
   IN_TREE_DELETION_FINALIZER,
@@ -10,7 +11,6 @@ import {
 import { on } from './remedies.ts';
 
 export const SNAPSHOT_FINALIZER = 'snapshot.storage.kubernetes.io/';
-export const CLONING_FINALIZER = 'provisioner.storage.kubernetes.io/cloning-protection';
 
 export interface HasFinalizers {
   readonly deletedAt: number | undefined;

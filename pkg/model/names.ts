@@ -26,6 +26,8 @@ export const FORCE_DETACH_AFTER = 'volume-controllers/force-detach-after';
 export const FAILOVER_AFTER = 'volume-controllers/failover-after';
 /** csi-provisioner's finalizer on a claim for which a disk may exist without a volume. The driver's name follows. */
 export const PROVISIONING_FINALIZER = 'provisioning.volume-controllers/';
+/** A provisioner's finalizer on a claim that is being cloned. */
+export const CLONING_FINALIZER = 'provisioner.storage.kubernetes.io/cloning-protection';
 /** A pod condition. */
 export const FAILING_OVER = 'volume-controllers/FailingOver';
 export const SAFE_TO_DETACH = 'volume-controllers/safe-to-detach';
